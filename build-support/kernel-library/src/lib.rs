@@ -3,9 +3,8 @@
 //! ```no_run
 //! tenon_kernel_library::Library::new("lookup")
 //!     .depends_on(["tenon-embedding-index"])
-//!     .cpu_registry("crate::Registry")
-//!     .cpu(["kernels/cpu/pool.rs"])
-//!     .gpu(["kernels/pool.cu"])
+//!     .cpu(["src/cpu/pool.rs"])
+//!     .gpu(["src/gpu.rs", "kernels/pool.cu"])
 //!     .cuda(["kernels/cuda/atomics.cu"])
 //!     .rocm(["kernels/rocm/atomics.cu"])
 //!     .build();
@@ -15,9 +14,12 @@
 //!
 //! | Function | Registers |
 //! |---|---|
-//! | `register_cpu(registry)` | The CPU group. Each file is a module with a `pub fn register(registry: &mut Registry)` |
-//! | `register_gpu(add)` | The group for any GPU, by calling `add(library, file name, text)` for each file |
-//! | `register_cuda(add)`, `register_rocm(add)` | That group, and the vendor's own |
+//! | `register_cpu(registry)` | The CPU group |
+//! | `register_gpu(registry)` | The group for any GPU |
+//! | `register_cuda(registry)`, `register_rocm(registry)` | That group, and the vendor's own |
+//!
+//! The registries are those of `tenon_runtime::library`. A Rust file is an ordinary module of the crate, whose
+//! `register(registry)` adds its custom calls. Any other file is source for a GPU, known by its name without the folder.
 //!
 //! This crate is internal to Tenon and makes no promise of stability.
 //!
@@ -42,7 +44,6 @@ use std::{env, fmt, fs, io};
 pub struct Library {
     name: String,
     dependencies: Vec<String>,
-    cpu_registry: Option<String>,
     sources: Vec<(Group, PathBuf)>,
 }
 
@@ -74,8 +75,8 @@ pub enum Error {
     Duplicate { group: Group, name: String },
     #[error("{0:?} must be a Rust identifier")]
     Identifier(String),
-    #[error("it has CPU sources or dependencies, so it must name a cpu_registry")]
-    NoRegistry,
+    #[error("{0} must be a Rust module under src")]
+    NotModule(PathBuf),
 }
 
 impl Library {
@@ -89,18 +90,12 @@ impl Library {
         self
     }
 
-    /// The path of the type that the CPU files, and those of the dependencies, register with.
-    pub fn cpu_registry(mut self, path: &str) -> Self {
-        self.cpu_registry = Some(path.into());
-        self
-    }
-
-    /// Rust files. Each becomes a module named after it, within a module `cpu`.
+    /// Rust files.
     pub fn cpu(self, files: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.add(Group::Cpu, files)
     }
 
-    /// Source for any GPU.
+    /// Source for any GPU, and the Rust files that launch it.
     pub fn gpu(self, files: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.add(Group::Gpu, files)
     }
@@ -142,18 +137,19 @@ impl Library {
             let unreadable = |source| Error::Unreadable { group: *group, path: path.clone(), source };
             fs::read_to_string(root.join(path)).map_err(unreadable)?;
         }
-        for group in [Group::Cpu, Group::Cuda, Group::Rocm] {
-            let shared = self.files(Group::Gpu).filter(|_| group != Group::Cpu);
+        for group in [Group::Cuda, Group::Rocm] {
+            let texts = self.files(Group::Gpu).chain(self.files(group)).filter(|path| !is_rust(path));
             let mut seen = BTreeSet::new();
-            if let Some(name) = shared.chain(self.files(group)).map(file_name).find(|name| !seen.insert(name.clone())) {
+            if let Some(name) = texts.map(file_name).find(|name| !seen.insert(name.clone())) {
                 return Err(Error::Duplicate { group, name });
             }
         }
-        let mut identifiers = self.files(Group::Cpu).map(module_name).chain(self.dependencies.clone()).peekable();
-        if identifiers.peek().is_some() && self.cpu_registry.is_none() {
-            return Err(Error::NoRegistry);
+        let mut modules = self.sources.iter().filter(|(group, path)| *group == Group::Cpu || is_rust(path));
+        if let Some((_, path)) = modules.find(|(_, path)| module_path(path).is_none()) {
+            return Err(Error::NotModule(path.clone()));
         }
-        identifiers.find(|name| !is_identifier(name)).map_or(Ok(()), |name| Err(Error::Identifier(name)))
+        let wrong = self.dependencies.iter().find(|name| !is_identifier(name));
+        wrong.map_or(Ok(()), |name| Err(Error::Identifier(name.clone())))
     }
 
     fn files(&self, group: Group) -> impl Iterator<Item = &Path> {
@@ -165,8 +161,15 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-fn module_name(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
+fn is_rust(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "rs")
+}
+
+/// `cpu::pool` for `src/cpu/pool.rs` or `src/cpu/pool/mod.rs`.
+fn module_path(path: &Path) -> Option<String> {
+    let path = path.to_str()?.strip_prefix("src/")?.strip_suffix(".rs")?;
+    let path = path.strip_suffix("/mod").unwrap_or(path);
+    path.split('/').all(is_identifier).then(|| path.replace('/', "::"))
 }
 
 fn is_identifier(name: &str) -> bool {

@@ -7,30 +7,48 @@ use std::process::Command;
 use tempfile::{TempDir, tempdir};
 use tenon_kernel_library::Library;
 
-/// A library with a file in every group, each of which says whose it is.
+/// Registries that print what they are given.
+const RUNTIME: &str = r#"
+pub mod library {
+    pub mod cpu { pub struct Registry; }
+    pub mod gpu {
+        pub struct Registry;
+        impl Registry {
+            pub fn add_source(&mut self, library: &str, name: &str, text: &str) { println!("{library} {name}: {text}") }
+        }
+    }
+}"#;
+
+/// A library in the folder `root`, with files in every group, each of which says whose it is.
 fn declare(root: &Path, name: &str, dependencies: &[&str]) -> Library {
-    let file = |group: &str, file: &str, text: String| {
-        let path = Path::new(name).join(group).join(file);
-        fs::create_dir_all(root.join(name).join(group)).unwrap();
-        fs::write(root.join(&path), text).unwrap();
-        [path]
+    let file = |path: &'static str, text: String| {
+        fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+        fs::write(root.join(path), text).unwrap();
+        path
     };
-    let source = |group, file_name| file(group, file_name, format!("{group} text of {name}"));
+    let source = |group, path| file(path, format!("{group} text of {name}"));
+    let module = |group, path| {
+        let registry = format!("tenon_runtime::library::{group}::Registry");
+        file(path, format!("pub fn register(_: &mut {registry}) {{ println!(\"{group} calls of {name}\") }}"))
+    };
     Library::new(name)
         .depends_on(dependencies.iter().copied())
-        .cpu_registry("Vec<&'static str>")
-        .cpu(file("cpu", "sum.rs", format!("pub fn register(it: &mut Vec<&'static str>) {{ it.push({name:?}) }}")))
-        .gpu(source("gpu", "sum.cu"))
-        .cuda(source("cuda", "dialect.cu"))
-        .rocm(source("rocm", "dialect.cu"))
+        .cpu([module("cpu", "src/cpu/mod.rs")])
+        .gpu([module("gpu", "src/gpu.rs"), source("gpu", "sum.cu")])
+        .cuda([source("cuda", "cuda/dialect.cu")])
+        .rocm([source("rocm", "rocm/dialect.cu")])
 }
 
 fn compile(root: &Path, name: &str, kind: &str, code: &str, crates: &[&str]) {
-    fs::write(root.join(name).with_extension("rs"), code).unwrap();
+    let source = root.join(format!("{name}.crate/src/lib.rs"));
+    fs::create_dir_all(source.parent().unwrap()).unwrap();
+    fs::write(&source, code).unwrap();
     let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    rustc.args(["--edition=2024", "-Dwarnings", "--crate-type", kind, "-L"]).arg(root).arg("--out-dir").arg(root);
-    rustc.args(crates.iter().map(|name| format!("--extern={}", name.replace('-', "_"))));
-    let output = rustc.arg(root.join(name).with_extension("rs")).output().unwrap();
+    rustc.args(["--edition=2024", "-Dwarnings", "--crate-name", name, "--crate-type", kind]);
+    rustc.arg("-L").arg(root).arg("--out-dir").arg(root);
+    let crates = crates.iter().chain(Some(&"tenon_runtime").filter(|&&it| it != name));
+    rustc.args(crates.map(|name| format!("--extern={}", name.replace('-', "_"))));
+    let output = rustc.arg(source).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
@@ -38,28 +56,36 @@ fn compile(root: &Path, name: &str, kind: &str, code: &str, crates: &[&str]) {
 fn a_plugin_gets_its_own_groups_once_with_dependencies_first() {
     let folder = TempDir::with_prefix("a \"quoted\" folder").unwrap();
     let root = folder.path();
+    compile(root, "tenon_runtime", "lib", RUNTIME, &[]);
     compile(root, "empty", "lib", &Library::new("empty").generate(root).unwrap(), &[]);
     for (name, dependencies) in [("the_base", &["empty"][..]), ("left", &["the-base"]), ("top", &["left", "the-base"])]
     {
-        compile(root, name, "lib", &declare(root, name, dependencies).generate(root).unwrap(), dependencies);
+        let folder = root.join(format!("{name}.crate"));
+        let code = declare(&folder, name, dependencies).generate(&folder).unwrap();
+        compile(root, name, "lib", &format!("mod cpu; mod gpu; {code}"), dependencies);
     }
-    let plugin = |body: &str| {
-        compile(root, "plugin", "bin", &format!("fn main() {{ {body} }}"), &["top"]);
+    let plugin = |group: &str, registry: &str| {
+        let code = format!("fn main() {{ top::register_{group}(&mut tenon_runtime::library::{registry}::Registry) }}");
+        compile(root, "plugin", "bin", &code, &["top"]);
         let output = Command::new(root.join("plugin")).output().unwrap();
         let binary = String::from_utf8_lossy(&fs::read(root.join("plugin")).unwrap()).into_owned();
         (String::from_utf8(output.stdout).unwrap(), binary)
     };
 
-    let (listed, binary) = plugin("let mut names = Vec::new(); top::register_cpu(&mut names); print!(\"{names:?}\")");
-    assert_eq!(listed, r#"["the_base", "left", "top"]"#);
-    assert!(!binary.contains("gpu text") && !binary.contains("cuda text") && !binary.contains("rocm text"));
+    let (listed, binary) = plugin("cpu", "cpu");
+    assert_eq!(listed, "cpu calls of the_base\ncpu calls of left\ncpu calls of top\n");
+    assert!(["gpu calls", "gpu text", "cuda text", "rocm text"].iter().all(|text| !binary.contains(text)));
 
     for (vendor, other) in [("cuda", "rocm"), ("rocm", "cuda")] {
-        let (listed, binary) =
-            plugin(&format!("top::register_{vendor}(&mut |a, b, c| println!(\"{{a}} {{b}}: {{c}}\"))"));
-        let lines = |name| format!("{name} sum.cu: gpu text of {name}\n{name} dialect.cu: {vendor} text of {name}\n");
+        let (listed, binary) = plugin(vendor, "gpu");
+        let lines = |name| {
+            format!(
+                "gpu calls of {name}\n{name} sum.cu: gpu text of {name}\n{name} dialect.cu: {vendor} text of {name}\n"
+            )
+        };
         assert_eq!(listed, ["the_base", "left", "top"].map(lines).concat());
         assert!(binary.contains(&format!("{vendor} text")) && !binary.contains(&format!("{other} text")));
+        assert!(!binary.contains("cpu calls"));
     }
 }
 
@@ -71,7 +97,7 @@ fn mistakes_are_named() {
 
     let missing = refusal(library.clone().rocm(["absent.cu"]));
     assert!(missing.starts_with("its rocm group lists absent.cu, which cannot be read"), "{missing}");
-    assert_eq!(refusal(library.clone().gpu(["one/cuda/dialect.cu"])), "cuda would get two files named dialect.cu");
+    assert_eq!(refusal(library.clone().gpu(["cuda/dialect.cu"])), "cuda would get two files named dialect.cu");
     assert_eq!(refusal(library.depends_on(["a b"])), "\"a b\" must be a Rust identifier");
-    assert!(refusal(Library::new("two").depends_on(["one"])).contains("cpu_registry"));
+    assert_eq!(refusal(Library::new("two").cpu(["sum.cu"])), "sum.cu must be a Rust module under src");
 }

@@ -1,5 +1,6 @@
 //! The host's processors as a device.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use tenon_compiler::Target;
@@ -7,6 +8,7 @@ use tenon_compiler::plan::Routine;
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I32, I64};
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress};
+use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
 
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
@@ -16,15 +18,20 @@ use crate::{allocator, pool::Pool};
 /// A copy is shared between threads in pieces of at least this size.
 const COPY_PIECE: usize = 1 << 18;
 
-pub struct CpuBackend;
+/// The backend, with the custom calls of the kernel libraries `L`.
+pub struct CpuBackend<L = ()>(PhantomData<L>);
 
-impl Backend for CpuBackend {
+impl<L: Libraries> Backend for CpuBackend<L> {
     const PLATFORM: &'static str = "tenon_cpu";
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
         let pool = Arc::new(Pool::new(settings.threads));
-        let device = |_| Arc::new(CpuDevice { isa, pool: pool.clone(), target: target() }) as Arc<dyn Device>;
+        let registry = registry::<L>();
+        let device = |_| {
+            Arc::new(CpuDevice { isa, pool: pool.clone(), target: target(&registry), registry: registry.clone() })
+                as Arc<dyn Device>
+        };
         Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
     }
 
@@ -32,12 +39,22 @@ impl Backend for CpuBackend {
         if !["", "cpu"].iter().any(|known| name.eq_ignore_ascii_case(known)) {
             return Err(DeviceError::Invalid(format!("the one target of {} is cpu, not {name:?}", Self::PLATFORM)));
         }
-        Ok(Arc::new(AnyCpu(target())))
+        let registry = registry::<L>();
+        Ok(Arc::new(AnyCpu { target: target(&registry), registry }))
     }
 }
 
+fn registry<L: Libraries>() -> Registry {
+    let mut registry = Registry::default();
+    L::register(&mut registry);
+    registry
+}
+
 /// Every processor is one model: the plan is the same for all, and machine code is made where a program is loaded.
-struct AnyCpu(Target);
+struct AnyCpu {
+    target: Target,
+    registry: Registry,
+}
 
 impl Model for AnyCpu {
     fn kind(&self) -> &str {
@@ -49,15 +66,20 @@ impl Model for AnyCpu {
     }
 
     fn target(&self) -> &Target {
-        &self.0
+        &self.target
     }
 
-    fn compile(&self, _: &[Routine]) -> Result<Vec<u8>, DeviceError> {
+    fn compile(&self, routines: &[Routine]) -> Result<Vec<u8>, DeviceError> {
+        for routine in routines {
+            if let Routine::Custom { call, operands } = routine {
+                self.registry.prepare(call, operands, Isa::Portable)?;
+            }
+        }
         Ok(Vec::new())
     }
 }
 
-fn target() -> Target {
+fn target(registry: &Registry) -> Target {
     Target {
         matrix_types: vec![F32, F64, Bf16, F16],
         convolution_types: vec![F32, F64, I32, I64],
@@ -65,7 +87,7 @@ fn target() -> Target {
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,
-        custom_calls: Vec::new(),
+        custom_calls: registry.targets(),
         local_bytes: 1 << 17,
         // Not the number of threads: fusion decides the order of sums, which must be the same for any number.
         parallelism: 32,
@@ -82,6 +104,7 @@ struct CpuDevice {
     isa: Isa,
     pool: Arc<Pool>,
     target: Target,
+    registry: Registry,
 }
 
 impl Device for CpuDevice {
@@ -132,7 +155,7 @@ impl Device for CpuDevice {
                 kernels.next().map(Ready::Kernel).ok_or(DeviceError::Bug("a kernel is missing".into()))
             }
             Routine::Library(call) => library::prepare(call, self.isa).map(Ready::Library),
-            Routine::Custom { call, .. } => Err(DeviceError::Unsupported(format!("the custom call {:?}", call.target))),
+            Routine::Custom { call, operands } => self.registry.prepare(call, operands, self.isa).map(Ready::Custom),
             Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no catalog".into())),
         };
         Ok(Box::new(Routines {
@@ -145,6 +168,7 @@ impl Device for CpuDevice {
 enum Ready {
     Kernel(CompiledKernel),
     Library(Box<dyn Prepared>),
+    Custom(Box<dyn CustomRoutine>),
 }
 
 struct Routines {
@@ -159,8 +183,27 @@ impl Loaded for Routines {
             match &self.routines[routine] {
                 Ready::Kernel(kernel) => kernel.run(buffers, &self.pool)?,
                 Ready::Library(call) => call.run(buffers, &self.pool)?,
+                Ready::Custom(call) => call.run(buffers, &*self.pool)?,
             }
         }
         Ok(None)
+    }
+}
+
+impl Host for Pool {
+    fn threads(&self) -> usize {
+        Pool::threads(self)
+    }
+
+    fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        Pool::run(self, tasks, task);
+    }
+
+    fn with_scratch(
+        &self,
+        bytes: usize,
+        body: &mut dyn FnMut(Address) -> Result<(), DeviceError>,
+    ) -> Result<(), DeviceError> {
+        allocator::with_scratch(bytes, |scratch| body(Address::from_pointer(scratch)))?
     }
 }

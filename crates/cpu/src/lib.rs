@@ -12,8 +12,8 @@
 pub mod allocator;
 mod codegen;
 mod device;
-pub mod isa;
 pub mod library;
 pub mod pool;
 
 pub use device::CpuBackend;
+pub use tenon_runtime::library::isa;

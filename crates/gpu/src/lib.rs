@@ -12,14 +12,12 @@ mod codegen;
 mod device;
 pub mod driver;
 mod library;
-pub mod program;
-mod sources;
 mod translate;
-mod unit;
 
 pub use device::GpuBackend;
 pub use program::Architecture;
-pub use sources::Sources;
+use tenon_runtime::library::gpu::unit;
+pub use tenon_runtime::library::gpu::{Registry, program};
 pub use translate::{target, translate};
 
 include!(concat!(env!("OUT_DIR"), "/kernel_library.rs"));

@@ -7,10 +7,10 @@ use tenon_runtime::device::DeviceError;
 
 use crate::program::{Architecture, Program};
 use crate::unit::Unit;
-use crate::{Sources, codegen, library};
+use crate::{Registry, codegen, library};
 
 /// What the compiler is told of a GPU. A plan is the same with and without BLAS.
-pub fn target(_architecture: &Architecture) -> Target {
+pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
     Target {
         matrix_types: vec![F32, F64, Bf16, F16],
         convolution_types: vec![F32, F64, I32, I64],
@@ -18,7 +18,7 @@ pub fn target(_architecture: &Architecture) -> Target {
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,
-        custom_calls: Vec::new(),
+        custom_calls: registry.targets(),
         local_bytes: codegen::LOCAL_BYTES,
         // Two blocks for each multiprocessor of a large GPU.
         parallelism: 256,
@@ -35,7 +35,7 @@ pub fn translate(
     routines: &[Routine],
     architecture: &Architecture,
     has_blas: bool,
-    sources: &Sources,
+    registry: &Registry,
 ) -> Result<Program, DeviceError> {
     let mut unit = Unit::new(architecture, has_blas);
     for routine in routines {
@@ -43,11 +43,9 @@ pub fn translate(
             Routine::Kernel(kernel) => codegen::write(&mut unit, kernel),
             Routine::Library(call) => library::write(&mut unit, call)?,
             Routine::Operation(_) => return Err(DeviceError::Bug("a GPU has no catalog".into())),
-            Routine::Custom { call, .. } => {
-                return Err(DeviceError::Unsupported(format!("the custom call {:?}", call.target)));
-            }
+            Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,
         }
         unit.end_recipe();
     }
-    unit.finish(sources)
+    unit.finish(registry)
 }

@@ -9,7 +9,7 @@ use std::task::Waker;
 
 use parking_lot::{Condvar, Mutex};
 use tenon_gpu::driver::*;
-use tenon_gpu::{Architecture, GpuBackend, Sources};
+use tenon_gpu::{Architecture, GpuBackend, Registry};
 use tenon_ir::MemorySpace::{self, PinnedHost};
 use tenon_runtime::device::{Backend, Device, DeviceSettings, Place, Work};
 
@@ -67,10 +67,8 @@ fn index(handle: Handle) -> usize {
 impl Driver for Recorder {
     const PLATFORM: &'static str = "recorder";
 
-    fn sources() -> Sources {
-        let mut sources = Sources::default();
-        tenon_gpu::register_cuda(&mut |library, name, text| sources.add(library, name, text));
-        sources
+    fn register(registry: &mut Registry) {
+        tenon_gpu::register_cuda(registry);
     }
 
     fn gpus() -> Result<Vec<Box<dyn Gpu>>> {

@@ -19,6 +19,7 @@ mod contents;
 mod convert;
 pub mod device;
 mod executable;
+pub mod library;
 mod machine;
 mod memory;
 mod platform;

@@ -15,7 +15,7 @@ mod nvrtc;
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result};
-use tenon_gpu::{Architecture, GpuBackend, Sources};
+use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Cuda>>);
 
@@ -24,10 +24,8 @@ pub struct Cuda;
 impl Driver for Cuda {
     const PLATFORM: &'static str = "tenon_cuda";
 
-    fn sources() -> Sources {
-        let mut sources = Sources::default();
-        tenon_gpu::register_cuda(&mut |library, name, text| sources.add(library, name, text));
-        sources
+    fn register(registry: &mut Registry) {
+        tenon_gpu::register_cuda(registry);
     }
 
     fn gpus() -> Result<Vec<Box<dyn Gpu>>> {

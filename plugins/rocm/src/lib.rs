@@ -17,7 +17,7 @@ mod hiprtc;
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, Search};
-use tenon_gpu::{Architecture, GpuBackend, Sources};
+use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Rocm>>);
 
@@ -26,10 +26,8 @@ pub struct Rocm;
 impl Driver for Rocm {
     const PLATFORM: &'static str = "tenon_rocm";
 
-    fn sources() -> Sources {
-        let mut sources = Sources::default();
-        tenon_gpu::register_rocm(&mut |library, name, text| sources.add(library, name, text));
-        sources
+    fn register(registry: &mut Registry) {
+        tenon_gpu::register_rocm(registry);
     }
 
     fn gpus() -> Result<Vec<Box<dyn Gpu>>> {

@@ -14,7 +14,7 @@ use crate::programs::comparison::{Tolerance, mismatch};
 pub fn device(isa: Isa, threads: usize) -> Arc<dyn Device> {
     let settings =
         DeviceSettings { threads: Some(threads), cpu_instruction_set: Some(isa.name().into()), ..Default::default() };
-    CpuBackend::open(&settings).unwrap().remove(0)
+    <CpuBackend>::open(&settings).unwrap().remove(0)
 }
 
 /// A device for each instruction set here, or for the one that `TENON_TEST_ISA` names.

@@ -43,7 +43,7 @@ impl Routines {
         code: &[u8],
     ) -> Result<Self> {
         let (settings, architecture) = (&machine.settings, &gpu.description().architecture);
-        let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.sources);
+        let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.registry);
         let mut program = translate(settings.gpu_blas != Some(false))?;
         // BLAS takes long to open, so that waits for a program that would use it.
         if program.recipes.iter().any(uses_blas)

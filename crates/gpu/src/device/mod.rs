@@ -32,7 +32,7 @@ use tenon_runtime::device::{
 
 use self::session::Session;
 use crate::driver::{Driver, Gpu, Result};
-use crate::{Architecture, Sources};
+use crate::{Architecture, Registry};
 
 /// The backend of one vendor: `Runtime<GpuBackend<MyDriver>>` is a plugin.
 pub struct GpuBackend<D>(PhantomData<D>);
@@ -43,9 +43,9 @@ impl<D: Driver> Backend for GpuBackend<D> {
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>> {
         let slot = |(index, gpu)| Slot { index, gpu, session: OnceLock::new(), opening: Mutex::new(()) };
         let slots: Vec<_> = D::gpus()?.into_iter().enumerate().map(slot).collect();
-        let machine = Arc::new(Machine { slots, settings: settings.clone(), sources: D::sources() });
+        let machine = Arc::new(Machine { slots, settings: settings.clone(), registry: registry::<D>() });
         let device = |slot: &Slot| {
-            let target = crate::target(&slot.gpu.description().architecture);
+            let target = crate::target(&slot.gpu.description().architecture, &machine.registry);
             Arc::new(GpuDevice { machine: Arc::clone(&machine), index: slot.index, target }) as Arc<dyn Device>
         };
         Ok(machine.slots.iter().map(device).collect())
@@ -56,11 +56,17 @@ impl<D: Driver> Backend for GpuBackend<D> {
     }
 }
 
+fn registry<D: Driver>() -> Registry {
+    let mut registry = Registry::default();
+    D::register(&mut registry);
+    registry
+}
+
 /// The GPUs of one client.
 struct Machine {
     slots: Vec<Slot>,
     settings: DeviceSettings,
-    sources: Sources,
+    registry: Registry,
 }
 
 struct Slot {

@@ -8,12 +8,12 @@ use tenon_runtime::device::{DeviceError, DeviceSettings, Model};
 
 use super::{architecture_attributes, code};
 use crate::driver::{Compiler, Driver, Result};
-use crate::{Architecture, Sources};
+use crate::{Architecture, Registry};
 
 pub(super) struct GpuModel {
     architecture: Architecture,
     target: Target,
-    sources: Sources,
+    registry: Registry,
     settings: DeviceSettings,
     compiler: fn() -> Result<Arc<dyn Compiler>>,
 }
@@ -21,8 +21,9 @@ pub(super) struct GpuModel {
 impl GpuModel {
     pub fn new<D: Driver>(name: &str, settings: &DeviceSettings) -> Result<Self> {
         let architecture = D::architecture(name)?;
-        let target = crate::target(&architecture);
-        Ok(Self { architecture, target, sources: D::sources(), settings: settings.clone(), compiler: D::compiler })
+        let registry = super::registry::<D>();
+        let target = crate::target(&architecture, &registry);
+        Ok(Self { architecture, target, registry, settings: settings.clone(), compiler: D::compiler })
     }
 }
 
@@ -46,7 +47,7 @@ impl Model for GpuModel {
         let form = compiler.forms(architecture)?.into_iter().find(|form| form.is_native).ok_or_else(|| {
             DeviceError::Invalid(format!("the installed compiler does not know the architecture {}", architecture.name))
         })?;
-        let program = crate::translate(routines, architecture, settings.gpu_blas != Some(false), &self.sources)?;
+        let program = crate::translate(routines, architecture, settings.gpu_blas != Some(false), &self.registry)?;
         if program.functions.is_empty() {
             return Ok(Vec::new());
         }

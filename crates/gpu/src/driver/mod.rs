@@ -13,7 +13,7 @@ use tenon_ir::ElementType;
 pub use tenon_runtime::device::{Address, DeviceError};
 
 use crate::program::Gemm;
-use crate::{Architecture, Sources};
+use crate::{Architecture, Registry};
 
 pub type Result<T> = std::result::Result<T, DeviceError>;
 
@@ -22,7 +22,8 @@ pub trait Driver: Send + Sync + 'static {
     /// The name that hosts know it by, such as `tenon_cuda`.
     const PLATFORM: &'static str;
 
-    fn sources() -> Sources;
+    /// Registers the backend's kernels for this vendor, and those of the plugin's kernel libraries.
+    fn register(registry: &mut Registry);
 
     /// The visible GPUs, without claiming anything on them. If there is none, the error says exactly why.
     fn gpus() -> Result<Vec<Box<dyn Gpu>>>;

@@ -14,9 +14,9 @@ mod triangular;
 use tenon_compiler::LibraryCall;
 use tenon_ir::ElementType;
 use tenon_runtime::device::DeviceError;
+use tenon_runtime::library::gpu::{Function, buffer};
 
-use crate::program::{Argument, Pointer};
-use crate::unit::{Launch, THREADS, Unit, index_types};
+use crate::unit::Unit;
 
 pub(crate) fn write(unit: &mut Unit, call: &LibraryCall) -> Result<(), DeviceError> {
     match call {
@@ -34,10 +34,6 @@ pub(crate) fn write(unit: &mut Unit, call: &LibraryCall) -> Result<(), DeviceErr
         LibraryCall::TriangularSolve { solve, ty } => triangular::solve(unit, solve, ty),
     }
     Ok(())
-}
-
-fn buffer(index: usize) -> Pointer {
-    Pointer::Buffer { index, offset: 0 }
 }
 
 /// The type in which the templates take a number. Floats of 16 bits stay encoded.
@@ -67,55 +63,4 @@ fn offset(number: &str, dimensions: &[(usize, usize)]) -> String {
     let coordinates = coordinates(number, dimensions.iter().map(|&(size, _)| size));
     let terms = coordinates.zip(dimensions).map(|(coordinate, (_, stride))| format!("{coordinate} * {stride}"));
     terms.reduce(|sum, term| format!("{sum} + {term}")).unwrap_or_else(|| "0".into())
-}
-
-/// A function in the making.
-#[derive(Clone)]
-struct Function {
-    parameters: Vec<(String, Argument)>,
-    body: String,
-}
-
-impl Function {
-    /// `sizes` bound every position and counter that it uses.
-    fn new(sizes: impl IntoIterator<Item = usize>) -> Self {
-        Self { parameters: Vec::new(), body: index_types(sizes) }
-    }
-
-    /// Memory that the function only reads, or only writes.
-    fn pointer(self, ty: &str, name: &str, pointer: Pointer) -> Self {
-        self.revisited_pointer(ty, &format!("__restrict__ {name}"), pointer)
-    }
-
-    /// Memory whose accesses must not move across barriers, as those of a restricted pointer may.
-    fn revisited_pointer(mut self, ty: &str, name: &str, pointer: Pointer) -> Self {
-        self.parameters.push((format!("{ty}* {name}"), Argument::Pointer(pointer)));
-        self
-    }
-
-    /// A number that is not part of the source, so that launches that differ in it share the function.
-    fn integer(mut self, name: &str, value: usize) -> Self {
-        self.parameters.push((format!("u64 wide_{name}"), Argument::Integer(value as u64)));
-        self.line(&format!("const Index {name} = wide_{name};"))
-    }
-
-    fn line(mut self, line: &str) -> Self {
-        self.body += &format!("  {line}\n");
-        self
-    }
-
-    /// Defines a lambda whose parameters are all of type `Index`.
-    fn lambda(self, name: &str, parameters: &[&str], body: &str) -> Self {
-        let parameters: Vec<_> = parameters.iter().map(|name| format!("Index {name}")).collect();
-        self.line(&format!("const auto {name} = [=]({}) {{ {body} }};", parameters.join(", ")))
-    }
-
-    fn launch(self, unit: &mut Unit, blocks: usize, threads: usize) {
-        unit.launch(Launch { blocks, threads, parameters: self.parameters, body: self.body });
-    }
-
-    /// Launches a thread for each of `items`.
-    fn launch_each(self, unit: &mut Unit, items: usize) {
-        self.launch(unit, items.div_ceil(THREADS), THREADS);
-    }
 }

@@ -1,6 +1,6 @@
 //! The instruction sets that there is code for, and the choice among them.
 
-use tenon_runtime::device::DeviceError;
+use crate::device::DeviceError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {

@@ -3,21 +3,23 @@
 use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
-use tenon_runtime::device::DeviceError;
 
-use crate::Sources;
-use crate::program::{Architecture, Argument, Command, Pointer, Program, Recipe};
+use super::Registry;
+use super::program::{Architecture, Argument, Command, Pointer, Program, Recipe};
+use crate::device::DeviceError;
 
+/// The library of the GPU backend itself, whose vocabulary every function may use.
+const BACKEND: &str = "tenon";
 /// The usual size of a block.
-pub(crate) const THREADS: usize = 256;
+pub const THREADS: usize = 256;
 /// A launch has no more blocks than this, and they loop if there is more to do. It keeps a thread's number in 30 bits.
-pub(crate) const MOST_BLOCKS: usize = 1 << 21;
+pub const MOST_BLOCKS: usize = 1 << 21;
 
-pub(crate) struct Unit {
+pub struct Unit {
     pub wave: usize,
     pub has_blas: bool,
-    /// The hand-written files that the functions use, each after those that it does.
-    files: Vec<&'static str>,
+    /// The library and the name of the hand-written files that the functions use, each after those that it does.
+    files: Vec<(&'static str, &'static str)>,
     /// Each function's text without its name, and its position.
     functions: FxHashMap<String, usize>,
     program: Program,
@@ -25,7 +27,7 @@ pub(crate) struct Unit {
 }
 
 /// A function, and one launch of it.
-pub(crate) struct Launch {
+pub struct Launch {
     pub blocks: usize,
     pub threads: usize,
     /// Each parameter's declaration, with its argument.
@@ -38,16 +40,21 @@ impl Unit {
         Self {
             wave: architecture.wave_lanes,
             has_blas,
-            files: vec!["dialect.cu", "common.cu"],
+            files: vec![(BACKEND, "dialect.cu"), (BACKEND, "common.cu")],
             functions: FxHashMap::default(),
             program: Program::default(),
             recipe: Recipe::default(),
         }
     }
 
+    /// Includes one of the backend's own files.
     pub fn include(&mut self, file: &'static str) {
-        if !self.files.contains(&file) {
-            self.files.push(file);
+        self.include_from(BACKEND, file);
+    }
+
+    pub fn include_from(&mut self, library: &'static str, file: &'static str) {
+        if !self.files.contains(&(library, file)) {
+            self.files.push((library, file));
         }
     }
 
@@ -81,9 +88,13 @@ impl Unit {
         self.program.recipes.push(std::mem::take(&mut self.recipe));
     }
 
-    pub fn finish(mut self, sources: &Sources) -> Result<Program, DeviceError> {
+    pub fn finish(mut self, registry: &Registry) -> Result<Program, DeviceError> {
         if !self.program.functions.is_empty() {
-            let files = self.files.iter().map(|file| sources.get("tenon", file)).collect::<Result<Vec<_>, _>>()?;
+            let files = self
+                .files
+                .iter()
+                .map(|(library, file)| registry.source(library, file))
+                .collect::<Result<Vec<_>, _>>()?;
             // Vendors' built-in headers are free to use short names too.
             self.program.source = format!(
                 "namespace tenon {{\n\nconstexpr int WAVE = {};\n\n{}{}\n}}\n",
@@ -98,13 +109,13 @@ impl Unit {
 
 /// Declares `Index` and `Unsigned`, the types for positions and counters, given bounds on those. Narrow ones are much
 /// cheaper, and are used while they have room for the sum of two.
-pub(crate) fn index_types(sizes: impl IntoIterator<Item = usize>) -> String {
+pub fn index_types(sizes: impl IntoIterator<Item = usize>) -> String {
     let bits = if sizes.into_iter().all(|size| size < 1 << 30) { 32 } else { 64 };
     format!("  using Index = i{bits};\n  using Unsigned = u{bits};\n")
 }
 
 /// The unsigned type, or the pair of them, that has so many bytes.
-pub(crate) fn cell_type(bytes: usize) -> &'static str {
+pub fn cell_type(bytes: usize) -> &'static str {
     match bytes {
         1 => "u8",
         2 => "u16",
