@@ -14,13 +14,15 @@ from typing import Any
 import jax
 
 import tenon
-from tenon import _jax_private
+from tenon._jax_private import backends, lowering
 
 _CPU = "tenon_cpu"
 _GPUS = ("tenon_cuda", "tenon_rocm")
 _ANY_GPU = "tenon_gpu"
 _TPU = "tenon_tpu"
 _OWN = (_CPU, *_GPUS, _TPU)
+# The built-in platform whose programs each of ours takes.
+_BUILT_IN = {_CPU: "cpu", "tenon_cuda": "cuda", "tenon_rocm": "rocm"}
 
 # The library and client options of each plugin that a program has registered.
 _added: dict[str, tuple[Path, dict[str, Any]]] = {}
@@ -58,15 +60,23 @@ def _grant(platform: str, feature: str, enable: Callable[[str], None]) -> None:
         _warn(f"{platform} runs without {feature}", error)
 
 
+@cache
 def _grant_lowering(platform: str) -> None:
     """JAX decides these by the platform's name when it lowers a program, with or without a device."""
-    _grant(platform, "buffer donation", _jax_private.allow_donation)
-    _grant(platform, "moving arrays between memory kinds inside jit", _jax_private.lower_memory_transfers)
+    if built_in := _BUILT_IN.get(platform):
+        for feature, enable in [
+            ("lowering rules", lowering.take_rules),
+            ("branches of platform_dependent", lowering.take_branches),
+            ("exports", lowering.take_exports),
+        ]:
+            _grant(platform, f"the {feature} of {built_in}", partial(enable, built_in=built_in))
+    _grant(platform, "buffer donation", lowering.allow_donation)
+    _grant(platform, "moving arrays between memory kinds inside jit", lowering.lower_memory_transfers)
 
 
 def _grant_partners(client: Any, platform: str) -> None:
     if not _accelerators:
-        _jax_private.extend_all_devices(partners)
+        backends.extend_all_devices(partners)
     _accelerators[client.platform] = _library(platform)
 
 
@@ -87,7 +97,16 @@ def _companion(platform: str, count: int) -> Any:
     beside = _accelerators[platform].with_name(f"libpjrt_{_CPU}.so")
     library = tenon.plugins().get(_CPU) or (beside if beside.is_file() else tenon.plugin_path(_CPU))
     _grant_lowering(_CPU)
-    return _jax_private.make_client(_CPU, library, {"cpu_devices": count})
+    return backends.make_client(_CPU, library, {"cpu_devices": count})
+
+
+def _host_client() -> Any:
+    """Where callbacks get their arguments, and what `jax.devices("cpu")` gives, if XLA's CPU backend is not named."""
+    if client := backends.running_client(_CPU):
+        return client
+    if partnered := next(iter(_accelerators), None):
+        return _companion(partnered, backends.running_client(partnered).local_device_count())
+    raise RuntimeError("there is no CPU device: add tenon_cpu or cpu to JAX_PLATFORMS")
 
 
 def _point_to_libtpu() -> None:
@@ -99,22 +118,23 @@ def _point_to_libtpu() -> None:
 
 def _make_client(platform: str) -> Any:
     if platform != _TPU:
-        return _jax_private.make_client(platform, _library(platform), _options(platform))
+        return backends.make_client(platform, _library(platform), _options(platform))
     _point_to_libtpu()
-    client = _jax_private.make_tpu_client(platform, _library(platform))
-    _grant(platform, "the profiler", partial(_jax_private.attach_profiler, library=_library(platform)))
+    client = backends.make_tpu_client(platform, _library(platform))
+    _grant(platform, "the profiler", partial(backends.attach_profiler, library=_library(platform)))
     return client
 
 
 def _open(platform: str) -> Any:
-    client = _jax_private.running_client(platform) or _make_client(platform)
+    client = backends.running_client(platform) or _make_client(platform)
     _grant_lowering(client.platform)
     if _needs_partners(client):
         _grant(platform, "colocated CPU devices", partial(_grant_partners, client))
     if client.platform != platform:
-        _jax_private.publish_client(client)
+        backends.publish_client(client)
+    _grant(platform, 'the name "cpu"', lambda _: backends.answer_to_cpu(_host_client))
     if platform in _GPUS:
-        _grant(platform, 'the name "gpu"', _jax_private.answer_to_gpu)
+        _grant(platform, 'the name "gpu"', backends.answer_to_gpu)
     return client
 
 
@@ -135,7 +155,7 @@ def _start_any_gpu() -> Any:
                 raise
             reasons.append(f"{platform}: {error}")
         else:
-            _jax_private.publish_client(client)
+            backends.publish_client(client)
             return client
     raise RuntimeError("no GPU platform has a device: " + "; ".join(reasons))
 
@@ -146,12 +166,12 @@ def _describe(platform: str, name: str = "", **options: Any) -> Any:
         _point_to_libtpu()
     else:
         _grant_lowering(platform)
-    return _jax_private.make_topology(platform, _library(platform), name, options)
+    return backends.make_topology(platform, _library(platform), name, options)
 
 
 def _register(platform: str, start: Callable[[], Any], describe: Callable[..., Any] | None = None) -> None:
     try:
-        _jax_private.register_platform(platform, start, describe)
+        backends.register_platform(platform, start, describe)
     except Exception as error:
         if _is_named(platform):
             _warn(f"{platform} cannot be registered", error)
@@ -169,7 +189,7 @@ def add(platform: str, library: Path, options: dict[str, Any]) -> None:
     """Registers anyone's plugin."""
     if _added.get(platform) == (library, options):
         return
-    if platform in {*_OWN, _ANY_GPU} or _jax_private.is_registered(platform):
+    if platform in {*_OWN, _ANY_GPU} or backends.is_registered(platform):
         raise ValueError(f"JAX already has a platform named {platform}")
-    _jax_private.register_platform(platform, partial(_start, platform), partial(_describe, platform))
+    backends.register_platform(platform, partial(_start, platform), partial(_describe, platform))
     _added[platform] = (library, options)

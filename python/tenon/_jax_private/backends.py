@@ -1,8 +1,4 @@
-"""Every use of JAX's private API.
-
-Each function imports what it needs when it is called, so a name that has moved breaks only that function. The caller
-turns the exception into a warning.
-"""
+"""Platforms, clients and devices."""
 
 from collections.abc import Callable
 from functools import cache
@@ -114,17 +110,13 @@ def extend_all_devices(partners: Callable[[Any], list[Any]]) -> None:
     client_class._get_all_devices = lambda client: [*own_devices(client), *partners(client)]
 
 
-def allow_donation(platform: str) -> None:
-    from jax._src.interpreters import mlir
+def answer_to_cpu(client: Callable[[], Any]) -> None:
+    """Has the name `cpu` mean `client()` while JAX's own CPU backend is not running."""
+    from jax._src import xla_bridge
 
-    if platform not in mlir._platforms_with_donation:
-        mlir._platforms_with_donation.append(platform)
+    class Backends(dict[str, Any]):
+        def get(self, platform: str, default: Any = None) -> Any:
+            return client() if platform == "cpu" and platform not in self else super().get(platform, default)
 
-
-def lower_memory_transfers(platform: str) -> None:
-    """The rule for unknown platforms drops the memory kind of a `device_put`. The TPU's is portable and keeps it."""
-    from jax._src import dispatch
-    from jax._src.interpreters import mlir
-
-    rules = mlir._platform_specific_lowerings
-    rules[platform][dispatch.device_put_p] = rules["tpu"][dispatch.device_put_p]
+    # JAX may be in the middle of looking for that very name, and reads this variable next.
+    xla_bridge._backends = Backends(xla_bridge._backends)
