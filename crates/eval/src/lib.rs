@@ -15,6 +15,7 @@ mod array;
 mod fourier;
 mod indexing;
 mod layout;
+mod linear_algebra;
 mod order;
 mod product;
 mod random;
@@ -116,6 +117,7 @@ pub fn apply(operation: &Operation, operands: &[&Literal], result_types: &[Tenso
             reduction::cumulative(operands, *dimension, *reverse, combiner, result_types)
         }
         Operation::Sort { dimension, comparator } => order::sort(operands, *dimension, comparator),
+        Operation::LinearAlgebra(operation) => linear_algebra::apply(*operation, operands, result_types),
         Operation::TopK(k) => order::top_k(operands[0], *k, result_types),
         Operation::RandomBits { algorithm, ty } => random::random_bits(*algorithm, operands[0], ty),
         _ => Ok(vec![apply_single(operation, operands, &result_types[0])?]),

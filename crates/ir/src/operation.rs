@@ -202,6 +202,7 @@ pub enum Operation {
     },
     /// `(a, b)`
     TriangularSolve(TriangularSolve),
+    LinearAlgebra(crate::LinearAlgebra),
     /// `(state)`, giving the next state and an array of random bits.
     RandomBits {
         algorithm: RandomAlgorithm,

@@ -115,6 +115,7 @@ impl Operation {
             Self::Fft(_) => "fft",
             Self::Cholesky { .. } => "cholesky",
             Self::TriangularSolve(_) => "triangular_solve",
+            Self::LinearAlgebra(operation) => operation.name(),
             Self::RandomBits { .. } => "random_bits",
             Self::While { .. } => "while",
             Self::Case(_) => "case",
@@ -250,6 +251,7 @@ impl Display for Operation {
                 write!(out, "{}]", precision(it.precision))
             }
             Self::Fft(fft) => write!(out, "[{:?} {:?}]", fft.kind, fft.lengths),
+            Self::LinearAlgebra(operation) => write!(out, "[{operation:?}]"),
             Self::Cholesky { lower } => out.write_str(if *lower { "[lower]" } else { "[upper]" }),
             Self::TriangularSolve(solve) => write!(
                 out,

@@ -110,6 +110,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         | Operation::Fft(_)
         | Operation::Cholesky { .. }
         | Operation::TriangularSolve(_)
+        | Operation::LinearAlgebra(_)
         | Operation::Sort { .. }
         | Operation::TopK(_) => library_call(fusion, instruction, target),
         Operation::Bitcast(_) | Operation::RandomBits { .. } | Operation::SelectAndScatter { .. } => None,

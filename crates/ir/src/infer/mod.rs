@@ -27,6 +27,7 @@ mod control;
 mod elementwise;
 mod indexing;
 mod linear;
+mod linear_algebra;
 mod movement;
 mod reduction;
 
@@ -142,6 +143,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         Fft(fft) => linear::fft(fft, exactly(operands)?)?,
         Cholesky { .. } => linear::cholesky(exactly(operands)?)?,
         TriangularSolve(solve) => linear::triangular_solve(solve, exactly(operands)?)?,
+        LinearAlgebra(operation) => return linear_algebra::apply(*operation, operands),
         RandomBits { algorithm, ty } => return control::random_bits(*algorithm, ty, exactly(operands)?),
 
         While { condition, body } => return control::while_loop(condition, body, operands),

@@ -74,7 +74,7 @@ fn broadcast(builder: &mut Builder, operation: &Operation, operands: &[Value]) -
 type Unary = for<'f> fn(Term<'f>) -> Term<'f>;
 type Binary = for<'f> fn(Term<'f>, Term<'f>) -> Term<'f>;
 
-fn elementwise(builder: &mut Builder, name: &str, operands: &[Value]) -> Result<Value> {
+pub fn elementwise(builder: &mut Builder, name: &str, operands: &[Value]) -> Result<Value> {
     use ElementType::{C128, F32, F64};
 
     let element = builder.ty(*operands.first().ok_or_else(|| error!(Invalid, "there are no operands"))?).element;

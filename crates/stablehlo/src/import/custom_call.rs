@@ -16,7 +16,7 @@ use crate::syntax::{Attribute, Elements, Operation, Type};
 /// The bytes of a configuration that count as one instruction against the limit on a program's size.
 const BYTES_PER_INSTRUCTION: usize = 256;
 
-fn configuration<'s, 'p>(operation: &'s Operation<'p>) -> Option<&'s Attribute<'p>> {
+pub(super) fn configuration<'s, 'p>(operation: &'s Operation<'p>) -> Option<&'s Attribute<'p>> {
     ["mhlo.backend_config", "mhlo.attributes", "backend_config"].iter().find_map(|name| operation.attribute(name))
 }
 
@@ -41,6 +41,19 @@ fn leaf_position(mut ty: &Type, path: &[usize]) -> Result<usize> {
     ty.tensor().map(|_| position)
 }
 
+/// For each array, its dimensions from the slowest in memory to the fastest. A layout lists them the other way round.
+fn memory_orders(layouts: &[Attribute], types: &[ir::TensorType]) -> Result<Vec<Dimensions>> {
+    let (given, count) = (layouts.len(), types.len());
+    ensure!(given == 0 || given == count, Invalid, "there are {given} layouts for {count} arrays");
+    let order = |(position, ty): (usize, &ir::TensorType)| {
+        let Some(layout) = layouts.get(position) else { return Ok((0..ty.rank()).collect()) };
+        let is_whole = |order: &Dimensions| order.len() == ty.rank() && (0..ty.rank()).all(|it| order.contains(&it));
+        let order = layout.sizes().filter(is_whole).map(|order| order.into_iter().rev().collect());
+        order.ok_or_else(|| error!(Invalid, "layout {position} does not list each dimension of {ty} once"))
+    };
+    types.iter().enumerate().map(order).collect()
+}
+
 /// Whether a comparator is just `left > right` on the first operand.
 fn is_descending(comparator: &Function) -> bool {
     matches!(comparator.instructions(), [only]
@@ -53,6 +66,11 @@ impl<'p> Importer<'p> {
     #[inline(never)]
     pub(super) fn custom_call(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
         let target = operation.text("call_target_name")?;
+        let before = self.builder().function().instructions().len();
+        if let Some(results) = super::library::expand(self.builder(), operation, target, operands)? {
+            let added = self.builder().function().instructions().len() - before;
+            return self.charge(added).map(|()| results);
+        }
         let native = match target {
             b"Sharding" | b"LayoutConstraint" | b"xla.sdy.FuncResultSharding" => return Ok(operands.into()),
             b"annotate_device_placement" => return self.place(placement(operation), operands),
@@ -67,7 +85,7 @@ impl<'p> Importer<'p> {
             b"mhlo.erf" => ir::Operation::Unary(UnaryOp::Erf),
             b"mhlo.tan" => ir::Operation::Unary(UnaryOp::Tan),
             b"mhlo.topk" => ir::Operation::TopK(setting(operation, "k")?),
-            _ => ir::Operation::CustomCall(Box::new(self.foreign_call(operation, target)?)),
+            _ => return self.foreign_call(operation, target, operands),
         };
         Ok(self.builder().push(native, operands)?)
     }
@@ -83,16 +101,10 @@ impl<'p> Importer<'p> {
         operands.iter().map(place).collect()
     }
 
-    fn foreign_call(&mut self, operation: &'p Operation<'p>, target: &[u8]) -> Result<CustomCall> {
+    /// The callee sees each array in the layout that it asks for, as a row-major one with its dimensions reordered.
+    fn foreign_call(&mut self, operation: &'p Operation<'p>, target: &[u8], operands: &[Value]) -> Result<Values> {
         let (operand_layouts, result_layouts) = (operation.list("operand_layouts")?, operation.list("result_layouts")?);
         self.charge(target.len() / BYTES_PER_INSTRUCTION + operand_layouts.len() + result_layouts.len())?;
-        let is_row_major = |layout: &Attribute| layout.sizes().is_some_and(|order| order.iter().rev().is_sorted());
-        ensure!(
-            operand_layouts.iter().chain(result_layouts).all(is_row_major),
-            Unsupported,
-            "Tenon has no custom call @{} for arrays that are not row-major",
-            target.escape_ascii()
-        );
         let mut results = Vec::new();
         for ty in &operation.results.types {
             self.charge(ty.size())?;
@@ -103,7 +115,11 @@ impl<'p> Importer<'p> {
         }
         let aliases = operation.list("output_operand_aliases")?.iter().map(|alias| self.alias(operation, alias));
         let aliases = aliases.collect::<Result<_>>()?;
-        Ok(CustomCall {
+        let result_orders = memory_orders(result_layouts, &results)?;
+        for (ty, order) in results.iter_mut().zip(&result_orders) {
+            ty.shape = order.iter().map(|&dimension| ty.shape[dimension]).collect();
+        }
+        let call = CustomCall {
             target: String::from_utf8_lossy(target).into(),
             configuration: match configuration(operation) {
                 Some(attribute) => self.configuration_value(attribute)?,
@@ -112,7 +128,18 @@ impl<'p> Importer<'p> {
             results,
             aliases,
             has_side_effect: operation.flag("has_side_effect")?,
-        })
+        };
+        let builder = self.builder();
+        let types: Vec<_> = operands.iter().map(|&operand| builder.ty(operand).clone()).collect();
+        let operands = operands.iter().zip(memory_orders(operand_layouts, &types)?);
+        let operands = operands.map(|(&it, order)| Ok(builder.transpose(it, &order)?)).collect::<Result<Values>>()?;
+        let results = builder.push(ir::Operation::CustomCall(call.into()), &operands)?;
+        let restore = |(result, order): (Value, Dimensions)| {
+            let mut inverse = order.clone();
+            order.iter().enumerate().for_each(|(position, &dimension)| inverse[dimension] = position);
+            Ok(builder.transpose(result, &inverse)?)
+        };
+        results.into_iter().zip(result_orders).map(restore).collect()
     }
 
     fn alias(&mut self, operation: &Operation, alias: &Attribute) -> Result<(usize, usize)> {

@@ -11,6 +11,7 @@ mod custom_call;
 mod elementwise;
 mod indexing;
 mod interface;
+mod library;
 mod linear;
 mod movement;
 mod normalization;
