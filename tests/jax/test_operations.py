@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from jax.scipy import special
 
-from peer import compare, sample
+from peer import PLATFORM, compare, on, sample
 
 FLOATS = ["bfloat16", "float16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
@@ -248,3 +248,39 @@ def test_approximate_top_k_is_exact():
     values, positions = jax.jit(lambda x: lax.approx_max_k(x, 6))(x)
     np.testing.assert_array_equal(positions, np.argsort(-x)[:, :6])
     np.testing.assert_array_equal(values, -np.sort(-x)[:, :6])
+
+
+@pytest.mark.parametrize(("low", "high", "dtype"), [(-2, 6, "float32"), (-2, 6, "bfloat16"), (-3, 5, "int32")])
+def test_stateful_random_numbers_are_uniform_and_fresh(low, high, dtype):
+    def draws(low, high):
+        return lax.map(lambda _: lax.rng_uniform(low, high, (4096,)), jnp.arange(2))
+
+    rows = np.concatenate([on(PLATFORM, draws, *jnp.array([low, high], dtype))[0] for _ in range(2)]).astype(float)
+    assert rows.min() >= low
+    assert rows.max() < high
+    # Each count has a deviation of 42, and bf16 rounds a few dozen up.
+    assert np.allclose(np.histogram(rows, 8, (low, high))[0], 2048, atol=350)
+    assert len({row.tobytes() for row in rows}) == 4
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_packing_narrow_integers(dtype):
+    def turn(x):
+        nibbles = lax.bitcast_convert_type(x, jnp.int4)
+        return nibbles.astype(jnp.int8), lax.bitcast_convert_type(lax.bitcast_convert_type(nibbles, jnp.uint4), dtype)
+
+    x = sample(dtype, 3, 7)
+    nibbles, again = on(PLATFORM, turn, x)
+    octets = x.view(np.int8).reshape(3, 7, -1)
+    assert np.array_equal(nibbles, np.stack([(octets << 4) >> 4, octets >> 4], -1).reshape(3, 7, -1))
+    assert np.array_equal(again, x)
+
+
+def test_every_narrow_float_rounds_as_its_definition_says():
+    x = np.concatenate([np.linspace(-9, 9, 577), 1.5 ** np.arange(-40, 40), [0, -0.0, np.inf]], dtype=np.float32)
+    names = [name for name in dir(jnp) if name.startswith(("float4_", "float6_", "float8_"))]
+    assert len(names) >= 9
+    for dtype in (getattr(jnp, name) for name in names):
+        (rounded,) = on(PLATFORM, lambda x, dtype=dtype: lax.optimization_barrier(x.astype(dtype)).astype("float32"), x)
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(rounded, x.astype(dtype).astype("float32"), err_msg=str(dtype))

@@ -1,6 +1,6 @@
 //! A compiled program, and matching the user's arrays to its parameters.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tenon_loader::{Buffer, Client, ElementType, ErrorCode, Executable, Execution, RunOptions, Shape};
@@ -8,7 +8,7 @@ use tenon_loader::{Buffer, Client, ElementType, ErrorCode, Executable, Execution
 use crate::array::Array;
 use crate::error::{Error, Result};
 use crate::numpy::{Header, Input, Place};
-use crate::source::Source;
+use crate::source::{Source, SourceOptions};
 use crate::table::{count, list};
 
 pub struct Program {
@@ -21,12 +21,12 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn compile(client: Client, path: &Path) -> Result<Self> {
-        let (source, start) = (Source::read(path)?, Instant::now());
+    pub fn compile(client: Client, options: &SourceOptions, inputs: &[PathBuf]) -> Result<Self> {
+        let (source, start) = (Source::read(options, inputs)?, Instant::now());
         let executable = source.load(&client)?;
         let compile_time = start.elapsed();
         let parameters = if_supported(executable.parameters())?;
-        Ok(Self { path: path.to_owned(), client, executable, parameters, compile_time })
+        Ok(Self { path: options.file.clone(), client, executable, parameters, compile_time })
     }
 
     /// Uploads the arrays in these files, one for each parameter that is not a token.

@@ -1,25 +1,48 @@
 //! A program's file: StableHLO, or an executable that `tenon compile` wrote.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use tenon_loader::{Client, CompileOptions, Compiled, Executable, Extension, Topology};
+use tenon_loader::{Client, CompileOptions, Compiled, Executable, Extension, Plugin, Topology};
 
 use crate::error::{Error, Result};
-use crate::numpy;
+use crate::numpy::{self, Input};
+
+#[derive(clap::Args)]
+pub struct SourceOptions {
+    /// A StableHLO program, as text or bytecode, or a serialized executable
+    pub file: PathBuf,
+    /// The shapes of the arguments, for a program that leaves sizes open [default: those of the input files]
+    #[arg(long, value_name = "8x3,5,...")]
+    shapes: Option<String>,
+}
 
 pub struct Source {
     path: PathBuf,
     bytes: Vec<u8>,
+    shapes: Option<String>,
+}
+
+/// The shapes of the arrays in these files, unless one is a pipe, or has a fault that reading it will report.
+fn shapes_of(inputs: &[PathBuf]) -> Option<String> {
+    let mut shapes = Vec::new();
+    for path in inputs {
+        let mut input = path.is_file().then(|| Input::open(path).ok())??;
+        for position in 0..input.array_count() {
+            let sizes: Vec<_> = input.header(position).ok()?.dimensions.iter().map(usize::to_string).collect();
+            shapes.push(sizes.join("x"));
+        }
+    }
+    (!shapes.is_empty()).then(|| shapes.join(","))
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Self> {
-        let path = path.to_owned();
+    pub fn read(options: &SourceOptions, inputs: &[PathBuf]) -> Result<Self> {
+        let path = options.file.clone();
         let bytes = std::fs::read(&path).map_err(|source| Error::Unreadable { path: path.clone(), source })?;
         if numpy::is_numpy(&bytes) {
             return Err(Error::NotAProgram { path });
         }
-        Ok(Self { path, bytes })
+        Ok(Self { path, bytes, shapes: options.shapes.clone().or_else(|| shapes_of(inputs)) })
     }
 
     pub fn load(&self, client: &Client) -> Result<Executable> {
@@ -28,7 +51,7 @@ impl Source {
         if is_tenons_executable && !is_tenon {
             return Err(Error::ForeignExecutable { path: self.path.clone(), platform: client.platform_name().into() });
         }
-        let compile = || client.compile(&self.bytes, &CompileOptions::new());
+        let compile = || client.compile(&self.bytes, &self.options(client.plugin()));
         let loaded = if is_tenons_executable {
             client.deserialize(&self.bytes)
         } else if self.looks_like_stablehlo() {
@@ -41,7 +64,16 @@ impl Source {
     }
 
     pub fn compile_for(&self, topology: &Topology) -> Result<Compiled> {
-        topology.compile(&self.bytes, &CompileOptions::new()).map_err(|source| self.failure(source))
+        topology.compile(&self.bytes, &self.options(topology.plugin())).map_err(|source| self.failure(source))
+    }
+
+    /// Other compilers refuse an option that they do not know.
+    fn options(&self, plugin: &Plugin) -> CompileOptions {
+        let compiles_with_tenon = plugin.attributes().is_ok_and(|attributes| attributes.contains_key("tenon_version"));
+        match self.shapes.as_deref().filter(|_| compiles_with_tenon) {
+            Some(shapes) => CompileOptions::new().set("argument_shapes", shapes),
+            None => CompileOptions::new(),
+        }
     }
 
     /// Other plugins' executables have no mark in common, but they are neither MLIR bytecode nor text.

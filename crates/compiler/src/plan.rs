@@ -143,8 +143,9 @@ impl Step {
     /// The operations that this step runs on the reference evaluator.
     pub fn fallbacks(&self) -> impl Iterator<Item = (&'static str, &Location)> {
         let instructions = if let Self::Evaluate { function, .. } = self { function.instructions() } else { &[] };
-        let work =
-            instructions.iter().filter(|it| !matches!(it.operation, Operation::Constant(_) | Operation::Reshape(_)));
+        let work = instructions
+            .iter()
+            .filter(|it| !matches!(it.operation, Operation::Constant(_) | Operation::Reshape(_) | Operation::Seed));
         work.map(|instruction| (instruction.operation.name(), &instruction.location))
     }
 }

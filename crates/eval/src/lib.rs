@@ -128,6 +128,7 @@ pub fn apply(operation: &Operation, operands: &[&Literal], result_types: &[Tenso
 fn apply_single(operation: &Operation, operands: &[&Literal], ty: &TensorType) -> Result<Literal> {
     match operation {
         Operation::Constant(literal) => Ok(literal.clone()),
+        Operation::Seed => random::seed(ty),
         Operation::Iota { dimension, .. } => layout::iota(ty, *dimension),
         Operation::Bitcast(_) => layout::bitcast(operands[0], ty),
         Operation::Broadcast { dimensions, .. } => layout::broadcast(operands[0], dimensions, ty),

@@ -3,6 +3,8 @@
 //! A state is a 64-bit key followed by a counter. Elements of up to 32 bits each take the low bits of one 32-bit word,
 //! and elements of 64 bits take two words.
 
+use std::hash::{BuildHasher, RandomState};
+
 use tenon_ir::{Literal, RandomAlgorithm, TensorType};
 
 use crate::array::{generate, index_at, position_of};
@@ -75,6 +77,11 @@ fn philox_bits(key: u64, counter: u128, ty: &TensorType) -> Result<(Literal, u64
 
 fn mask(ty: &TensorType) -> u128 {
     (1 << ty.element.bits()) - 1
+}
+
+/// Each new hasher has keys of its own, which start from the operating system's entropy.
+pub fn seed(ty: &TensorType) -> Result<Literal> {
+    generate(ty, |word| Ok(RandomState::new().hash_one(word).into()))
 }
 
 pub fn random_bits(algorithm: RandomAlgorithm, state: &Literal, ty: &TensorType) -> Result<Vec<Literal>> {

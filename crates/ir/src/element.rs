@@ -75,6 +75,7 @@ element_types! {
     F8E4M3B11Fnuz "f8E4M3B11FNUZ" Float 8,
     F8E5M2 "f8E5M2" Float 8,
     F8E5M2Fnuz "f8E5M2FNUZ" Float 8,
+    F8E5M3Fnu "f8E5M3FNU" Float 8,
     F8E8M0Fnu "f8E8M0FNU" Float 8,
     Bf16 "bf16" Float 16,
     F16 "f16" Float 16,
@@ -176,6 +177,7 @@ impl ElementType {
             Self::F8E4M3B11Fnuz => (4, 3, 11, Specials::NanNegativeZero),
             Self::F8E5M2 => (5, 2, 15, Specials::Ieee),
             Self::F8E5M2Fnuz => (5, 2, 16, Specials::NanNegativeZero),
+            Self::F8E5M3Fnu => (5, 3, 15, Specials::NanAllOnes),
             Self::F8E8M0Fnu => (8, 0, 127, Specials::NanAllOnes),
             Self::Bf16 => (8, 7, 127, Specials::Ieee),
             Self::F16 => (5, 10, 15, Specials::Ieee),
@@ -183,7 +185,13 @@ impl ElementType {
             Self::F64 => (11, 52, 1023, Specials::Ieee),
             _ => return None,
         };
-        Some(FloatFormat { signed: !matches!(self, Self::F8E8M0Fnu), exponent_bits, mantissa_bits, bias, specials })
+        Some(FloatFormat {
+            signed: !matches!(self, Self::F8E5M3Fnu | Self::F8E8M0Fnu),
+            exponent_bits,
+            mantissa_bits,
+            bias,
+            specials,
+        })
     }
 }
 
@@ -246,7 +254,7 @@ impl FloatFormat {
             return value.to_bits();
         }
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
-        if value.is_nan() || (!self.signed && value <= 0.0) {
+        if value.is_nan() || (!self.signed && value < 0.0) || (self.mantissa_bits == 0 && value == 0.0) {
             return self.nan() | sign;
         }
         let least_exponent = i32::from(self.mantissa_bits > 0) - self.bias;

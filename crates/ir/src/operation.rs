@@ -209,6 +209,9 @@ pub enum Operation {
         ty: TensorType,
     },
 
+    /// Gives a state for [`RandomBits`](Self::RandomBits) that is different each time.
+    Seed,
+
     /// `(carried values, invariant values)`, giving the carried values. Both functions take all the operands. The
     /// condition gives one scalar `Bool`, and the body gives the carried values, which fixes their number.
     While {
@@ -286,6 +289,7 @@ impl Operation {
     pub fn has_side_effect(&self) -> bool {
         match self {
             Self::CustomCall(call) => call.has_side_effect,
+            Self::Seed => true,
             Self::While { .. } | Self::Case(_) => self.functions().iter().any(|function| function.has_side_effect()),
             _ => false,
         }

@@ -121,6 +121,7 @@ impl Operation {
             Self::Case(_) => "case",
             Self::Barrier => "barrier",
             Self::Place(_) => "place",
+            Self::Seed => "seed",
             Self::AfterAll => "after_all",
             Self::CustomCall(_) => "custom_call",
         }

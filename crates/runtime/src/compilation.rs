@@ -40,7 +40,7 @@ impl Compilation {
         let assignment = options.assignment(targets.len())?;
         let first_device = assignment.devices().first().copied().unwrap_or(0);
 
-        let module = tenon_stablehlo::read(&program).map_err(reader_error)?;
+        let module = tenon_stablehlo::read_for(&program, &argument_shapes(options)?).map_err(reader_error)?;
         let plan = tenon_compiler::compile(&module, targets[first_device], &platform.settings.compiler);
         let plan = plan.map_err(compiler_error)?;
 
@@ -79,6 +79,17 @@ impl Compilation {
             _ => None,
         }
     }
+}
+
+/// The shapes that the option `argument_shapes` lists, as in `8x3,,5`, where the second is a scalar's.
+fn argument_shapes(options: &CompileOptions) -> Result<Vec<Vec<usize>>> {
+    let Some(text) = options.get("argument_shapes").map(Value::to_string) else { return Ok(Vec::new()) };
+    let shape = |text: &str| match text.trim() {
+        "" => Some(Vec::new()),
+        sizes => sizes.split('x').map(|size| size.trim().parse().ok()).collect(),
+    };
+    let wrong = || Error::invalid(format_args!("argument_shapes must list shapes such as 8x3,5 but is {text:?}"));
+    text.split(',').map(shape).collect::<Option<_>>().ok_or_else(wrong)
 }
 
 fn fingerprint(version: &str, source: &Archive) -> String {

@@ -17,7 +17,7 @@ pub fn shape(ty: &TensorType) -> Result<Shape> {
     }
     let element_type = element_type!(
         Bool I2 I4 I8 I16 I32 I64 U2 U4 U8 U16 U32 U64 F4E2M1Fn F6E2M3Fn F6E3M2Fn F8E3M4 F8E4M3 F8E4M3Fn F8E4M3Fnuz
-        F8E4M3B11Fnuz F8E5M2 F8E5M2Fnuz F8E8M0Fnu F16 F32 F64 C64 C128 Token
+        F8E4M3B11Fnuz F8E5M2 F8E5M2Fnuz F8E5M3Fnu F8E8M0Fnu F16 F32 F64 C64 C128 Token
     );
     let dimensions: Vec<_> = ty.shape.iter().map(|&size| size as i64).collect();
     Shape::new(element_type, &dimensions)

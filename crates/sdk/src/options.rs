@@ -28,6 +28,7 @@ pub struct CompileOptions {
     bytes: Vec<u8>,
     build: BuildMessage,
     portable: bool,
+    named: Attributes,
 }
 
 impl CompileOptions {
@@ -43,7 +44,13 @@ impl CompileOptions {
         if [replicas, partitions].into_iter().any(|count| !(0..=i32::MAX.into()).contains(&count)) {
             return Err(Error::invalid(format_args!("cannot run {replicas} replicas of {partitions} partitions")));
         }
-        Ok(Self { bytes: bytes.to_vec(), build, portable: message.portable })
+        let named = message.named.into_iter().filter_map(NamedMessage::into_pair).collect();
+        Ok(Self { bytes: bytes.to_vec(), build, portable: message.portable, named })
+    }
+
+    /// The option with this name, such as one of JAX's `compiler_options`.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.named.iter().rfind(|(candidate, _)| candidate == name).map(|(_, value)| value)
     }
 
     /// The options as the host sent them, with the fields that this type does not read.
@@ -144,6 +151,37 @@ struct OptionsMessage {
     build: Option<BuildMessage>,
     #[prost(bool, tag = "4")]
     portable: bool,
+    #[prost(message, repeated, tag = "7")]
+    named: Vec<NamedMessage>,
+}
+
+#[derive(Clone, Message)]
+struct NamedMessage {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, optional, tag = "2")]
+    value: Option<ValueMessage>,
+}
+
+/// One of these is set.
+#[derive(Clone, Message)]
+struct ValueMessage {
+    #[prost(string, optional, tag = "1")]
+    text: Option<String>,
+    #[prost(bool, optional, tag = "2")]
+    switch: Option<bool>,
+    #[prost(int64, optional, tag = "3")]
+    integer: Option<i64>,
+    #[prost(double, optional, tag = "4")]
+    float: Option<f64>,
+}
+
+impl NamedMessage {
+    fn into_pair(self) -> Option<(String, Value)> {
+        let ValueMessage { text, switch, integer, float } = self.value?;
+        let number = integer.map(Value::Integer).or(float.map(|float| Value::Float(float as f32)));
+        Some((self.name, text.map(Value::String).or(switch.map(Value::Bool)).or(number)?))
+    }
 }
 
 #[derive(Clone, Message)]

@@ -33,6 +33,11 @@ pub const CURRENT_VERSION: [i64; 3] = [1, 25, 3];
 ///
 /// The entry point is the function named `main`, or else the only public one.
 pub fn read(bytes: &[u8]) -> Result<tenon_ir::Module, Error> {
+    read_for(bytes, &[])
+}
+
+/// Reads a program whose parameters may have dimensions of unknown size, given the shape of each argument that is no token.
+pub fn read_for(bytes: &[u8], shapes: &[Vec<usize>]) -> Result<tenon_ir::Module, Error> {
     let program = if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes)? } else { text::parse(bytes)? };
-    import::module(&program)
+    import::module(&program, shapes)
 }

@@ -27,6 +27,7 @@ pub fn decode(element_type: ElementType, byte: u8) -> Option<f64> {
         F8E4M3B11Fnuz => (4, 3, 11, Specials::NegativeZero),
         F8E5M2 => (5, 2, 15, Specials::Ieee),
         F8E5M2Fnuz => (5, 2, 16, Specials::NegativeZero),
+        F8E5M3Fnu => (5, 3, 15, Specials::AllOnes),
         F8E8M0Fnu => return Some(if byte == u8::MAX { f64::NAN } else { 2f64.powi(i32::from(byte) - 127) }),
         _ => return None,
     };

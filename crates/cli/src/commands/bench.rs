@@ -10,6 +10,7 @@ use super::{json_text, parse_seconds};
 use crate::error::{Error, Result};
 use crate::program::{Program, if_supported};
 use crate::selection::Selection;
+use crate::source::SourceOptions;
 use crate::table::{align, count};
 
 const FEWEST_RUNS: usize = 3;
@@ -18,8 +19,8 @@ const WARM_UP: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A StableHLO program, as text or bytecode, or a serialized executable
-    file: PathBuf,
+    #[command(flatten)]
+    source: SourceOptions,
     /// A .npy file for the next parameter, or a .npz archive for the next several [default: random arrays]
     #[arg(long, short, value_name = "X.npy")]
     input: Vec<PathBuf>,
@@ -38,7 +39,7 @@ pub struct Options {
 }
 
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
-    let program = Program::compile(selection.client()?, &options.file)?;
+    let program = Program::compile(selection.client()?, &options.source, &options.input)?;
     let seed = options.input.is_empty().then_some(options.seed);
     let (first, mut times) = measure(&program, seed, options)?;
     let runs = times.len();

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use crate::destination::Destination;
 use crate::error::{Error, Result};
 use crate::selection::Selection;
-use crate::source::Source;
+use crate::source::{Source, SourceOptions};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A StableHLO program, as text or bytecode
-    file: PathBuf,
+    #[command(flatten)]
+    source: SourceOptions,
     /// Compile for this kind of machine, such as sm_90 or gfx942, which need not be present [default: the first device]
     #[arg(long)]
     target: Option<String>,
@@ -24,9 +24,9 @@ pub struct Options {
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     let unwritable = |source: io::Error| Error::Output { path: options.output.clone(), source: source.into() };
     let destination = Destination::examine(&options.output).map_err(unwritable)?;
-    let source = Source::read(&options.file)?;
+    let source = Source::read(&options.source, &[])?;
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if identity(&options.file) == identity(&options.output) {
+    if identity(&options.source.file) == identity(&options.output) {
         return Err(unwritable(io::Error::other("it is the program itself")));
     }
 

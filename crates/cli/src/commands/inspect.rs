@@ -1,7 +1,5 @@
 //! `tenon inspect`.
 
-use std::path::PathBuf;
-
 use serde_json::{Value as Json, json};
 use tenon_loader::{Compiled, Shape};
 
@@ -9,15 +7,15 @@ use super::{attributes_json, json_text};
 use crate::error::Result;
 use crate::program::if_supported;
 use crate::selection::Selection;
-use crate::source::Source;
+use crate::source::{Source, SourceOptions};
 use crate::table::{align, count, indent, list};
 
 const UNTOLD: &str = "this plugin does not tell";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A StableHLO program, as text or bytecode, or a serialized executable
-    file: PathBuf,
+    #[command(flatten)]
+    source: SourceOptions,
     /// Compile for this kind of machine, such as sm_90 or gfx942, which need not be present [default: the first device]
     #[arg(long)]
     target: Option<String>,
@@ -27,7 +25,7 @@ pub struct Options {
 }
 
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
-    let source = Source::read(&options.file)?;
+    let source = Source::read(&options.source, &[])?;
     if let Some(target) = &options.target {
         let topology = selection.topology(target)?;
         describe(topology.platform_name(), &source.compile_for(&topology)?, options)

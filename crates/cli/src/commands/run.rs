@@ -9,11 +9,12 @@ use crate::error::Result;
 use crate::numpy::Output;
 use crate::program::{Program, if_supported};
 use crate::selection::Selection;
+use crate::source::SourceOptions;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A StableHLO program, as text or bytecode, or a serialized executable
-    file: PathBuf,
+    #[command(flatten)]
+    source: SourceOptions,
     /// A .npy file for the next parameter, or a .npz archive for the next several
     #[arg(long, short, value_name = "X.npy")]
     input: Vec<PathBuf>,
@@ -25,7 +26,7 @@ pub struct Options {
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     // A wrong destination is reported before the work, not after it.
     let output = options.output.as_deref().map(Output::new).transpose()?;
-    let program = Program::compile(selection.client()?, &options.file)?;
+    let program = Program::compile(selection.client()?, &options.source, &options.input)?;
     if let (Some(output), Some(shapes)) = (&output, if_supported(program.executable.outputs())?) {
         output.check_count(shapes.len())?;
     }

@@ -101,6 +101,18 @@ impl Input {
 
     /// Reads an array, once. `accept` sees its header before any element is read, and gives its shape or refuses it.
     pub fn read(&mut self, position: usize, accept: impl FnOnce(&Place, &Header) -> Result<Shape>) -> Result<Array> {
+        let (place, header, mut reader) = self.start(position)?;
+        let shape = accept(&place, &header)?;
+        read_elements(&mut reader, &header, shape).map_err(|source| Error::Input { place, source })
+    }
+
+    /// An array's header. A pipe's array cannot be read afterwards.
+    pub fn header(&mut self, position: usize) -> Result<Header> {
+        Ok(self.start(position)?.1)
+    }
+
+    /// Reads up to an array's elements.
+    fn start(&mut self, position: usize) -> Result<(Place, Header, Box<dyn Read + '_>)> {
         let mut place = Place { path: self.path.clone(), member: None };
         let reader: Result<Box<dyn Read + '_>, ReadError> = match &mut self.contents {
             Contents::File => File::open(&self.path).map(|file| Box::new(file) as _).map_err(Into::into),
@@ -114,8 +126,7 @@ impl Input {
         let failure = |source| Error::Input { place: place.clone(), source };
         let mut reader = reader.map_err(failure)?;
         let header = Header::read(&mut reader).map_err(failure)?;
-        let shape = accept(&place, &header)?;
-        read_elements(&mut reader, &header, shape).map_err(failure)
+        Ok((place, header, reader))
     }
 }
 

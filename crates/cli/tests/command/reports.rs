@@ -4,16 +4,10 @@ use serde_json::json;
 
 use crate::*;
 
-/// Its comparator is no order of keys, so no library can sort by it.
-const ODD_SORT: &str = r#"func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
-    %y = "stablehlo.sort"(%x) ({
-    ^bb0(%a: tensor<i32>, %b: tensor<i32>):
-        %difference = stablehlo.subtract %a, %b : tensor<i32>
-        %zero = stablehlo.constant dense<0> : tensor<i32>
-        %less = stablehlo.compare LT, %difference, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
-        stablehlo.return %less : tensor<i1>
-    }) {dimension = 0 : i64} : (tensor<4xi32>) -> tensor<4xi32> loc("model.py":7:3)
-    return %y : tensor<4xi32>
+/// This has no compiled form.
+const ODD_BITCAST: &str = r#"func.func @main(%x: tensor<8xf6E3M2FN>) -> tensor<8x3xui2> {
+    %y = stablehlo.bitcast_convert %x : (tensor<8xf6E3M2FN>) -> tensor<8x3xui2> loc("model.py":7:3)
+    return %y : tensor<8x3xui2>
 }"#;
 
 #[test]
@@ -47,13 +41,13 @@ fn inspect_gives_the_signature() {
 
 #[test]
 fn fallbacks_are_named_and_can_be_denied() {
-    let folder = Folder::with(ODD_SORT);
+    let folder = Folder::with(ODD_BITCAST);
     let report = folder.tenon("inspect p.mlir --json").json();
-    assert_eq!(report["fallbacks"], json!([{ "operation": "sort", "location": "model.py:7:3" }]));
-    assert!(report["plan"].as_str().unwrap().contains("sort"));
-    assert!(folder.tenon("inspect p.mlir").text().ends_with("which is slow:\n  sort at model.py:7:3\n"));
+    assert_eq!(report["fallbacks"], json!([{ "operation": "bitcast", "location": "model.py:7:3" }]));
+    assert!(report["plan"].as_str().unwrap().contains("bitcast"));
+    assert!(folder.tenon("inspect p.mlir").text().ends_with("which is slow:\n  bitcast at model.py:7:3\n"));
     assert!(folder.tenon("bench p.mlir --runs 1").text().contains("1 operation on the reference evaluator"));
-    folder.tenon("inspect p.mlir").env("TENON_FALLBACK", "deny").fails(&["p.mlir", "sort", "model.py:7:3"]);
+    folder.tenon("inspect p.mlir").env("TENON_FALLBACK", "deny").fails(&["p.mlir", "bitcast", "model.py:7:3"]);
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         | Operation::LinearAlgebra(_)
         | Operation::Sort { .. }
         | Operation::TopK(_) => library_call(fusion, instruction, target),
-        Operation::Bitcast(_) | Operation::RandomBits { .. } | Operation::SelectAndScatter { .. } => None,
+        Operation::Bitcast(_) | Operation::RandomBits { .. } | Operation::Seed => None,
         _ if has_complex => None,
         Operation::Pad(_)
         | Operation::Concatenate(_)

@@ -76,6 +76,7 @@ fn split_invariants(body: &Function, carried: &[usize]) -> Result<(Function, Fun
     let mut remade = vec![false; body.value_count()];
     for instruction in body.instructions() {
         let is_invariant = instruction.operands.iter().all(|operand| invariant[operand.index()])
+            && !instruction.operation.has_side_effect()
             // A loop that never runs must not start one that never ends.
             && !matches!(instruction.operation, Operation::While { .. } | Operation::Case(_) | Operation::CustomCall(_));
         let is_remade = match &instruction.operation {

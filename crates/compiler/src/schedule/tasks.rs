@@ -102,7 +102,8 @@ impl Frame<'_, '_> {
         let (operation, location) = (instruction.operation.name(), instruction.location.clone());
         let (step, work) = match &call.callee {
             Callee::Nothing | Callee::Transfer(_) => return Ok(()),
-            Callee::Fallback(_) if self.scheduler.options.deny_fallback => {
+            // Only the host has entropy, so a seed is not for want of a compiled form.
+            Callee::Fallback(_) if self.scheduler.options.deny_fallback && instruction.operation != Operation::Seed => {
                 return Err(Error::FallbackDenied { operation, location });
             }
             Callee::Fallback(function) => {

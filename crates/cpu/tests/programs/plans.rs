@@ -148,23 +148,17 @@ fn random_bits_match_for_every_algorithm_and_width() {
 #[test]
 fn an_operation_without_compiled_code_is_reported_or_refused() {
     let module = read(
-        "func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> {
-          %sorted = \"stablehlo.sort\"(%x) ({
-          ^bb0(%a: tensor<i32>, %b: tensor<i32>):
-            %difference = stablehlo.subtract %a, %b : tensor<i32>
-            %zero = stablehlo.constant dense<0> : tensor<i32>
-            %less = stablehlo.compare LT, %difference, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
-            stablehlo.return %less : tensor<i1>
-          }) {dimension = 0 : i64} : (tensor<8xi32>) -> tensor<8xi32>
-          return %sorted : tensor<8xi32>
+        "func.func @main(%x: tensor<8xf6E3M2FN>) -> tensor<8x3xui2> {
+          %parts = stablehlo.bitcast_convert %x : (tensor<8xf6E3M2FN>) -> tensor<8x3xui2>
+          return %parts : tensor<8x3xui2>
         }",
     );
     let device = device(Isa::detect(), 1);
     let compile = |deny_fallback| {
         tenon_compiler::compile(&module, device.target(), &tenon_compiler::Options { deny_fallback, dump: None })
     };
-    assert_eq!(compile(false).unwrap().fallbacks().map(|(operation, _)| operation).collect::<Vec<_>>(), ["sort"]);
-    assert!(matches!(compile(true), Err(tenon_compiler::Error::FallbackDenied { operation: "sort", .. })));
+    assert_eq!(compile(false).unwrap().fallbacks().map(|(operation, _)| operation).collect::<Vec<_>>(), ["bitcast"]);
+    assert!(matches!(compile(true), Err(tenon_compiler::Error::FallbackDenied { operation: "bitcast", .. })));
 }
 
 #[test]

@@ -150,6 +150,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         Case(branches) => return control::case(branches, operands),
         Place(_) => exactly::<1>(operands)?[0].clone(),
         Barrier => return Ok(operands.iter().copied().cloned().collect()),
+        Seed => exactly::<0>(operands).map(|_| TensorType::new(crate::ElementType::U64, &[2]))?,
         AfterAll => control::after_all(operands)?,
         CustomCall(call) => return control::custom_call(call, operands),
     };

@@ -3,7 +3,7 @@
 #[allow(dead_code)]
 #[path = "../../../../tests/cases/programs/comparison.rs"]
 mod comparison;
-#[path = "../../../../tests/cases/programs/generator.rs"]
+#[path = "../../../../tests/cases/programs/generator/mod.rs"]
 mod generator;
 
 use std::collections::HashMap;

@@ -58,6 +58,7 @@ impl<'a> Tables<'a> {
             }
             11 => member(data, &["DEFAULT", "HIGH", "HIGHEST"]),
             12 => member(data, &["DEFAULT", "THREE_FRY", "PHILOX"]),
+            13 => member(data, &["", "UNIFORM", "NORMAL"]),
             14 => Ok(Attribute::Text(Text::Borrowed(self.string(data)?))),
             15 => self.elements(data),
             16 => member(data, &["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]),

@@ -121,6 +121,7 @@ fn vhlo_properties(operation: &str, version: u32) -> Option<&'static str> {
         ("pad", 1) => "edge_padding_high edge_padding_low interior_padding",
         ("reduce_precision", 1) => "exponent_bits mantissa_bits",
         ("reduce_window", 1) => "base_dilations padding window_dilations window_dimensions window_strides",
+        ("rng", 1) => "rng_distribution",
         ("rng_bit_generator", 1) => "rng_algorithm",
         ("scatter", 1) => {
             "index_vector_dim indices_are_sorted inserted_window_dims scatter_dims_to_operand_dims unique_indices \

@@ -17,7 +17,7 @@ const VHLO_ELEMENTS: &[(u64, ElementType)] = &[
     (0, Bool), (2, Bf16), (3, F16), (4, F32), (5, F64), (6, F8E4M3Fn), (7, F8E5M2), (9, I64), (10, I4), (11, I8),
     (12, I16), (13, I32), (14, I64), (15, U4), (16, U8), (17, U16), (18, U32), (19, U64), (27, F8E4M3Fnuz),
     (28, F8E5M2Fnuz), (29, F8E4M3B11Fnuz), (31, I2), (32, U2), (35, F8E4M3), (36, F8E3M4), (37, F4E2M1Fn),
-    (38, F6E2M3Fn), (39, F6E3M2Fn), (40, F8E8M0Fnu),
+    (38, F6E2M3Fn), (39, F6E3M2Fn), (40, F8E8M0Fnu), (43, F8E5M3Fnu),
 ];
 
 #[rustfmt::skip]

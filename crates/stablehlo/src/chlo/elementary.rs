@@ -42,10 +42,11 @@ pub fn atanh(x: Term) -> Term {
     x.sign() * 0.5 * (2.0 * size / (1.0 - size)).log1p()
 }
 
-/// `exp(x) / 2`, even where `exp(x)` overflows.
+/// `exp(x) / 2` for a large `x`, even where `exp(x)` overflows.
 fn half_exponential(x: Term) -> Term {
-    let root = (0.5 * x).exp();
-    0.5 * root * root
+    // A little over `ln 2`, and short enough to be subtracted exactly.
+    const STEP: f64 = 45.0 / 64.0;
+    (x - STEP).exp() * (0.5 * STEP.exp())
 }
 
 pub fn sinh(x: Term) -> Term {

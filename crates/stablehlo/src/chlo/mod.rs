@@ -1,14 +1,14 @@
 //! Expands the operations of CHLO, StableHLO's dialect of conveniences.
 //!
-//! JAX expands most of them itself before it sends a program, so those that arrive here come from text, and accuracy
-//! matters more than speed: the special functions, and all functions of complex numbers, work in `f64`.
+//! The special functions, and all functions of complex numbers, work in `f64`. JAX expands those itself, so they arrive
+//! only in text, where accuracy matters more than speed.
 
 mod bits;
 mod complex;
 mod elementary;
 mod ragged;
 mod special;
-mod term;
+pub mod term;
 
 use smallvec::smallvec;
 use tenon_ir::{self as ir, Builder, Dimensions, ElementType, Literal, UnaryOp, Value, Values};

@@ -1,7 +1,7 @@
 //! Constants, and the small integer arrays that give the `dynamic_*` operations their shapes.
 
 use smallvec::SmallVec;
-use tenon_ir::{self as ir, BinaryOp, Builder, Dimensions, ElementType, Function, TensorType, Value};
+use tenon_ir::{self as ir, BinaryOp, Builder, Dimensions, ElementType, Function, TensorType, UnaryOp, Value};
 
 use super::exactly;
 use crate::error::{Result, ensure, error};
@@ -41,10 +41,14 @@ pub fn set_dimension_size(builder: &mut Builder, operation: &Operation, operands
     Ok(operand)
 }
 
+/// The contents of a small array of integers or truth values, if it is simple arithmetic on constants.
+pub fn known(builder: &Builder, value: Value) -> Option<Integers> {
+    evaluate(builder.function(), value, &mut { STEPS })
+}
+
 /// The contents of an operand that decides a shape.
 pub fn integers(builder: &Builder, value: Value) -> Result<Integers> {
-    let known = evaluate(builder.function(), value, &mut { STEPS });
-    known.ok_or_else(|| {
+    known(builder, value).ok_or_else(|| {
         error!(Unsupported, "shapes must be static, but this one depends on an operand that is no constant")
     })
 }
@@ -57,7 +61,7 @@ pub fn sizes(builder: &Builder, value: Value) -> Result<Dimensions> {
 fn evaluate(function: &Function, value: Value, steps: &mut usize) -> Option<Integers> {
     *steps = steps.checked_sub(1)?;
     let (ty, instruction) = (function.ty(value), function.definition(value)?);
-    if !ty.element.is_integer() || ty.elements() > 2 * TensorType::MAX_RANK {
+    if !(ty.element.is_integer() || ty.element == ElementType::Bool) || ty.elements() > 2 * TensorType::MAX_RANK {
         return None;
     }
     let inputs = instruction.operands.iter().map(|&operand| evaluate(function, operand, steps));
@@ -67,6 +71,14 @@ fn evaluate(function: &Function, value: Value, steps: &mut usize) -> Option<Inte
             (0..ty.elements()).map(|position| literal.integer(position).try_into().ok()).collect::<Option<_>>()?
         }
         (ir::Operation::Broadcast { .. }, [input]) if input.len() == 1 => Integers::from_elem(input[0], ty.elements()),
+        (ir::Operation::Convert(ElementType::Bool), [input]) => input.iter().map(|&it| (it != 0).into()).collect(),
+        (ir::Operation::Unary(op), [input]) => input.iter().map(|&it| unary(*op, ty, it)).collect::<Option<_>>()?,
+        (ir::Operation::Compare { direction, .. }, [left, right]) => {
+            left.iter().zip(right).map(|(left, right)| direction.holds(Some(left.cmp(right))).into()).collect()
+        }
+        (ir::Operation::Select, [condition, if_true, if_false]) => {
+            (0..ty.elements()).map(|at| if condition[at] != 0 { if_true[at] } else { if_false[at] }).collect()
+        }
         (ir::Operation::Reshape(_) | ir::Operation::Convert(_), [input]) => input.clone(),
         (ir::Operation::Concatenate(0), _) => inputs.iter().flatten().copied().collect(),
         (ir::Operation::Slice(ranges), [input]) if let [range] = ranges[..] => {
@@ -81,6 +93,16 @@ fn evaluate(function: &Function, value: Value, steps: &mut usize) -> Option<Inte
     result.iter().all(|&number| (least..=greatest).contains(&number.into())).then_some(result)
 }
 
+fn unary(op: UnaryOp, ty: &TensorType, number: i64) -> Option<i64> {
+    match op {
+        UnaryOp::Abs => number.checked_abs(),
+        UnaryOp::Negate => number.checked_neg(),
+        UnaryOp::Sign => Some(number.signum()),
+        UnaryOp::Not if ty.element == ElementType::Bool => Some(1 - number),
+        _ => None,
+    }
+}
+
 fn arithmetic(op: BinaryOp, left: i64, right: i64) -> Option<i64> {
     match op {
         BinaryOp::Add => left.checked_add(right),
@@ -88,6 +110,8 @@ fn arithmetic(op: BinaryOp, left: i64, right: i64) -> Option<i64> {
         BinaryOp::Multiply => left.checked_mul(right),
         BinaryOp::Divide => left.checked_div(right),
         BinaryOp::Remainder => left.checked_rem(right),
+        BinaryOp::And => Some(left & right),
+        BinaryOp::Or => Some(left | right),
         BinaryOp::Maximum => Some(left.max(right)),
         BinaryOp::Minimum => Some(left.min(right)),
         _ => None,

@@ -7,6 +7,7 @@ use tenon_ir::{self as ir, ElementType, TensorType, UnaryOp, Value, Values};
 
 use super::scope::Closures;
 use super::{Importer, exactly};
+use crate::chlo;
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation, Type};
 
@@ -33,12 +34,13 @@ pub fn tuple_part(tuple: &Type, index: usize) -> Result<(&Type, Range<usize>)> {
 
 impl<'p> Importer<'p> {
     /// Finds a function and adds it to `calls`, from which the caller must remove it.
-    pub(super) fn enter(&mut self, name: &'p [u8]) -> Result<&'p Operation<'p>> {
+    pub(super) fn enter(&mut self, name: &[u8]) -> Result<&'p Operation<'p>> {
         self.charge(name.len() / 64)?;
+        let missing = || error!(Invalid, "there is no function @{}", name.escape_ascii());
+        let (&name, &function) = self.functions.get_key_value(name).ok_or_else(missing)?;
         ensure!(!self.calls.contains(&name), Unsupported, "@{} is recursive", name.escape_ascii());
         self.calls.push(name);
-        let function = self.functions.get(name).copied();
-        function.ok_or_else(|| error!(Invalid, "there is no function @{}", name.escape_ascii()))
+        Ok(function)
     }
 
     pub(super) fn call(&mut self, name: &'p [u8], arguments: &[Value]) -> Result<Values> {
@@ -57,11 +59,23 @@ impl<'p> Importer<'p> {
         let count = || operation.attribute("composite_attributes")?.dictionary()?.get("k")?.size();
         match operation.text("name")? {
             b"chlo.erf" => Ok(self.builder().push(ir::Operation::Unary(UnaryOp::Erf), operands)?),
+            name if let Some(name) = self.own_function(name, operands) => {
+                Ok([chlo::elementwise(self.builder(), name, operands)?][..].into())
+            }
             b"chlo.top_k" if let Some(count) = count() => {
                 Ok(self.builder().push(ir::Operation::TopK(count), operands)?)
             }
             _ => self.call(operation.text("decomposition")?, operands),
         }
+    }
+
+    /// The decompositions of these round at every step, and some are off by tens of ulps.
+    fn own_function(&mut self, composite: &[u8], operands: &[Value]) -> Option<&'static str> {
+        let (wanted, [operand]) = (composite.strip_prefix(b"chlo.")?, exactly(operands).ok()?);
+        let is_real = self.builder().ty(operand).element.is_float();
+        ["acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh"]
+            .into_iter()
+            .find(|it| is_real && it.as_bytes() == wanted)
     }
 
     pub(super) fn tuple_element(&mut self, operation: &Operation, operands: &[Value]) -> Result<Values> {

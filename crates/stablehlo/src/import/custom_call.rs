@@ -64,7 +64,7 @@ fn is_descending(comparator: &Function) -> bool {
 
 impl<'p> Importer<'p> {
     #[inline(never)]
-    pub(super) fn custom_call(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+    pub(super) fn custom_call(&mut self, operation: &Operation<'p>, operands: &[Value]) -> Result<Values> {
         let target = operation.text("call_target_name")?;
         let before = self.builder().function().instructions().len();
         if let Some(results) = super::library::expand(self.builder(), operation, target, operands)? {
@@ -80,7 +80,10 @@ impl<'p> Importer<'p> {
             | b"SPMDShardToFullShape"
             | b"xla.sdy.GlobalToLocalShape"
             | b"xla.sdy.LocalToGlobalShape" => return self.require_one_device().map(|()| operands.into()),
-            b"ApproxTopK" => return self.approximate_top_k(operation, operands),
+            b"ApproxTopK" | b"stablehlo.dynamic_approx_top_k" => return self.approximate_top_k(operation, operands),
+            b"dce_sink" => return Ok(Values::new()),
+            // Its contents are unspecified, but must not be those of an earlier array.
+            b"AllocateBuffer" => return Ok([self.builder().fill(operation.declared_static(0)?, 0.0)?][..].into()),
             // How these were serialized before there were composites.
             b"mhlo.erf" => ir::Operation::Unary(UnaryOp::Erf),
             b"mhlo.tan" => ir::Operation::Unary(UnaryOp::Tan),
@@ -102,7 +105,7 @@ impl<'p> Importer<'p> {
     }
 
     /// The callee sees each array in the layout that it asks for, as a row-major one with its dimensions reordered.
-    fn foreign_call(&mut self, operation: &'p Operation<'p>, target: &[u8], operands: &[Value]) -> Result<Values> {
+    fn foreign_call(&mut self, operation: &Operation<'p>, target: &[u8], operands: &[Value]) -> Result<Values> {
         let (operand_layouts, result_layouts) = (operation.list("operand_layouts")?, operation.list("result_layouts")?);
         self.charge(target.len() / BYTES_PER_INSTRUCTION + operand_layouts.len() + result_layouts.len())?;
         let mut results = Vec::new();
@@ -198,14 +201,11 @@ impl<'p> Importer<'p> {
     }
 
     /// The exact answer, which meets any recall target. The declared results say how many values to keep.
-    fn approximate_top_k(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+    fn approximate_top_k(&mut self, operation: &Operation<'p>, operands: &[Value]) -> Result<Values> {
         let (arrays, dimension) = (&operands[..operands.len() / 2], setting(operation, "reduction_dim")?);
         let shape = &operation.declared_static(0)?.shape;
         let count = *shape.get(dimension).ok_or_else(|| error!(Invalid, "the result has no dimension {dimension}"))?;
-        let name = operation.list("called_computations")?.first().and_then(Attribute::text);
-        let function = self.enter(name.ok_or_else(|| error!(Invalid, "the comparator is missing"))?)?;
-        let comparator = self.scalar_function(&function.regions::<1>()?[0])?;
-        self.calls.pop();
+        let comparator = self.called_scalar_function(operation)?;
 
         let builder = self.builder();
         if let &[values, positions] = arrays

@@ -1,10 +1,10 @@
-//! Arithmetic, conversions and random bits.
+//! Arithmetic and conversions.
 
-use tenon_ir::{self as ir, BinaryOp, Builder, Direction, RandomAlgorithm, UnaryOp, Value, Values};
+use tenon_ir::{self as ir, BinaryOp, Builder, Direction, UnaryOp, Value};
 
 use super::exactly;
-use crate::error::{Result, error};
-use crate::syntax::{Attribute, Operation};
+use crate::error::Result;
+use crate::syntax::Operation;
 
 pub fn unary_op(name: &str) -> Option<UnaryOp> {
     Some(match name {
@@ -59,6 +59,20 @@ pub fn binary_op(name: &str) -> Option<BinaryOp> {
         "xor" => BinaryOp::Xor,
         _ => return None,
     })
+}
+
+/// The `x` of `1 / (1 + exp(-x))`, which is how JAX spells the logistic function. Taken literally, that overflows
+/// where the result is still a subnormal number.
+pub fn logistic_argument(function: &ir::Function, op: BinaryOp, operands: &[Value]) -> Option<Value> {
+    let (BinaryOp::Divide, &[dividend, divisor]) = (op, operands) else { return None };
+    let is_one = |value| function.splat(value).is_some_and(|it| it.ty().element.is_float() && it.float(0) == 1.0);
+    let operands_of = |value, operation: ir::Operation| {
+        function.definition(value).filter(|it| it.operation == operation).map(|it| &it.operands)
+    };
+    let terms = operands_of(divisor, ir::Operation::Binary(BinaryOp::Add))?;
+    let negated = operands_of(terms[1], ir::Operation::Unary(UnaryOp::Exp))?[0];
+    let argument = operands_of(negated, ir::Operation::Unary(UnaryOp::Negate))?[0];
+    (is_one(dividend) && is_one(terms[0]) && function.ty(dividend) == function.ty(divisor)).then_some(argument)
 }
 
 pub fn compare(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> Result<Value> {
@@ -123,14 +137,4 @@ pub fn reduce_precision(builder: &mut Builder, operation: &Operation, operands: 
     let bits = |name| operation.size(name).map(|bits| bits.min(64) as u32);
     let (exponent_bits, mantissa_bits) = (bits("exponent_bits")?, bits("mantissa_bits")?);
     Ok(builder.single(ir::Operation::ReducePrecision { exponent_bits, mantissa_bits }, operands)?)
-}
-
-pub fn random_bits(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> Result<Values> {
-    let algorithm = match operation.required("rng_algorithm", "an algorithm", Attribute::text)? {
-        b"THREE_FRY" => RandomAlgorithm::ThreeFry,
-        // XLA's default on the CPU.
-        b"PHILOX" | b"DEFAULT" => RandomAlgorithm::Philox,
-        other => return Err(error!(Invalid, "there is no algorithm {}", other.escape_ascii())),
-    };
-    Ok(builder.push(ir::Operation::RandomBits { algorithm, ty: operation.declared_static(1)?.clone() }, operands)?)
 }

@@ -1,13 +1,14 @@
 //! The module: its entry point, and what that says about its parameters and results.
 
 use rustc_hash::FxHashMap;
-use tenon_ir::{MemorySpace, Module, Parameter};
+use tenon_ir::{ElementType, MemorySpace, Module, Parameter};
 
+use super::polymorphism::refine;
 use super::{Importer, Scope};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation, Program, Type};
 
-pub fn module<'p>(program: &'p Program<'p>) -> Result<Module> {
+pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>]) -> Result<Module> {
     let (mut wrapper, mut contents) = (None, &program.operations[..]);
     while let [only] = contents
         && only.name.pair() == ("builtin", "module")
@@ -27,6 +28,7 @@ pub fn module<'p>(program: &'p Program<'p>) -> Result<Module> {
         program,
         functions,
         devices: count("mhlo.num_partitions")?.saturating_mul(count("mhlo.num_replicas")?),
+        is_polymorphic: false,
         bindings: vec![None; program.value_count as usize],
         scopes: vec![Scope::default()],
         calls: Vec::new(),
@@ -34,7 +36,7 @@ pub fn module<'p>(program: &'p Program<'p>) -> Result<Module> {
         depth: 0,
         size: 0,
     };
-    importer.main(name, entry_name, entry).map_err(|error| error.within(entry.name).at(location))
+    importer.main(name, entry_name, entry, shapes).map_err(|error| error.within(entry.name).at(location))
 }
 
 type Functions<'p> = FxHashMap<&'p [u8], &'p Operation<'p>>;
@@ -76,7 +78,13 @@ fn memory_space(all: &[Attribute], position: usize) -> Result<MemorySpace> {
 }
 
 impl<'p> Importer<'p> {
-    fn main(mut self, module_name: &[u8], name: &'p [u8], function: &'p Operation<'p>) -> Result<Module> {
+    fn main(
+        mut self,
+        module_name: &[u8],
+        name: &'p [u8],
+        function: &'p Operation<'p>,
+        shapes: &[Vec<usize>],
+    ) -> Result<Module> {
         let (inputs, outputs) = super::control::signature(function)?;
         self.charge(inputs.iter().chain(outputs).map(|ty| ty.size()).sum())?;
         let (mut result_spaces, mut result_positions) = (Vec::new(), Vec::new());
@@ -87,6 +95,7 @@ impl<'p> Importer<'p> {
         }
 
         let (mut arguments, mut parameters, annotations) = (Vec::new(), Vec::new(), function.list("arg_attrs")?);
+        let mut shapes = shapes.iter().map(Vec::as_slice);
         for (position, ty) in inputs.iter().enumerate() {
             let alias = annotation(annotations, position, "tf.aliasing_output").map(|alias| {
                 let result = alias.size().and_then(|result| result_positions.get(result).copied());
@@ -100,8 +109,11 @@ impl<'p> Importer<'p> {
                 preferred_result: alias
                     .filter(|&result| matches!(**ty, Type::Tensor(_)) && result < result_spaces.len()),
             };
-            ty.each_static_leaf(|leaf| {
-                arguments.push(self.builder().parameter(leaf.clone())?);
+            ty.each_leaf(&mut |leaf| {
+                let shape = if leaf.element == ElementType::Token { None } else { shapes.next() };
+                let refined = refine(arguments.len(), leaf, shape)?;
+                self.is_polymorphic |= refined != *leaf;
+                arguments.push(self.builder().parameter(refined)?);
                 parameters.push(parameter.clone());
                 Ok(())
             })?;

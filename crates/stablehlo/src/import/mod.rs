@@ -15,6 +15,8 @@ mod library;
 mod linear;
 mod movement;
 mod normalization;
+mod polymorphism;
+mod random;
 mod reduction;
 mod scalar;
 mod scan;
@@ -48,6 +50,8 @@ struct Importer<'p> {
     functions: FxHashMap<&'p [u8], &'p Operation<'p>>,
     /// The number of devices that the program is written for.
     devices: usize,
+    /// Whether `main` has a parameter of dynamic shape.
+    is_polymorphic: bool,
     /// One table serves all calls, since no function is inlined within itself.
     bindings: Vec<Option<Binding<'p>>>,
     /// The functions under construction, from `main` inwards.
@@ -167,13 +171,13 @@ impl<'p> Importer<'p> {
 
     fn operation(&mut self, operation: &'p Operation<'p>) -> Result<()> {
         let (operands, has_tuple) = self.operands(operation)?;
-        let results = match operation.name.pair() {
+        let mut results = match operation.name.pair() {
             ("func", "call") => self.call(operation.text("callee")?, &operands)?,
             ("stablehlo", "composite") => self.composite(operation, &operands)?,
             ("stablehlo", "while") => self.while_loop(operation, &operands)?,
             ("stablehlo", "case") => self.case(operation, &operands)?,
             ("stablehlo", "if") => self.conditional(operation, &operands)?,
-            ("stablehlo", "custom_call") => self.custom_call(operation, &operands)?,
+            ("stablehlo", "custom_call") => self.polymorphic_call(operation, &operands)?,
             ("stablehlo", "get_tuple_element") => self.tuple_element(operation, &operands)?,
             ("stablehlo", "optimization_barrier") => self.builder().push(tenon_ir::Operation::Barrier, &operands)?,
             ("stablehlo", "tuple") | ("builtin", "unrealized_conversion_cast") => operands,
@@ -181,6 +185,9 @@ impl<'p> Importer<'p> {
             _ if has_tuple => return Err(error!(Invalid, "an operand is a tuple")),
             _ => self.tensor_operation(operation, &operands)?,
         };
+        if self.is_polymorphic {
+            self.fold_sizes(&mut results)?;
+        }
         self.bind("result", &operation.results, &results)
     }
 
@@ -212,6 +219,9 @@ impl<'p> Importer<'p> {
 fn simple(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> Result<Values> {
     let name = operation.name.operation;
     if let Some(op) = elementwise::binary_op(name) {
+        if let Some(argument) = elementwise::logistic_argument(builder.function(), op, operands) {
+            return Ok(builder.push(tenon_ir::Operation::Unary(tenon_ir::UnaryOp::Logistic), &[argument])?);
+        }
         return Ok(builder.push(tenon_ir::Operation::Binary(op), operands)?);
     }
     if let Some(op) = elementwise::unary_op(name) {
@@ -256,11 +266,11 @@ fn simple(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> R
         "batch_norm_inference" => normalization::inference,
         "batch_norm_training" => return normalization::training(builder, operation, operands),
         "batch_norm_grad" => return normalization::gradient(builder, operation, operands),
-        "rng_bit_generator" => return elementwise::random_bits(builder, operation, operands),
+        "rng_bit_generator" => return random::bits(builder, operation, operands),
+        "rng" => random::numbers,
         "after_all" | "create_token" => return Ok(builder.push(tenon_ir::Operation::AfterAll, operands)?),
 
         "return" => return Err(error!(Invalid, "operations follow a return")),
-        "rng" => return Err(error!(Unsupported, "Tenon keeps no hidden random state; use rng_bit_generator")),
         "send" | "recv" | "infeed" | "outfeed" => {
             return Err(error!(Unsupported, "a running program cannot exchange data with its host"));
         }

@@ -1,6 +1,6 @@
 //! Operations that move elements in a fixed pattern. A `dynamic_*` twin takes constant operands for attributes.
 
-use tenon_ir::{self as ir, Builder, Dimensions, Padding, SliceRange, TensorType, Value};
+use tenon_ir::{self as ir, BinaryOp, Builder, Dimensions, Padding, SliceRange, TensorType, Value};
 
 use super::{constant, exactly};
 use crate::error::{ErrorKind, Result, ensure};
@@ -73,9 +73,26 @@ fn same_lengths(lengths: [usize; 3]) -> Result<()> {
     Ok(())
 }
 
+/// The size of a slice that starts anywhere, if its limits are its starts plus a constant.
+fn moving_window(builder: &Builder, starts: Value, limits: Value, strides: Value) -> Option<Dimensions> {
+    let sum =
+        builder.function().definition(limits).filter(|it| it.operation == ir::Operation::Binary(BinaryOp::Add))?;
+    let side = sum.operands.iter().position(|&operand| operand == starts)?;
+    let is_dense = constant::known(builder, strides)?.iter().all(|&stride| stride == 1);
+    constant::sizes(builder, sum.operands[1 - side]).ok().filter(|_| is_dense && builder.ty(starts).rank() == 1)
+}
+
 pub fn slice(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> Result<Value> {
     let (operand, [starts, limits, strides]) = if is_dynamic(operation) {
         let [operand, starts, limits, strides] = exactly(operands)?;
+        if let Some(sizes) = moving_window(builder, starts, limits, strides) {
+            let mut operands = vec![operand];
+            for dimension in 0..sizes.len() {
+                let start = builder.slice_along(starts, 0, SliceRange::new(dimension, dimension + 1))?;
+                operands.push(builder.reshape(start, &[])?);
+            }
+            return Ok(builder.single(ir::Operation::DynamicSlice(sizes), &operands)?);
+        }
         (operand, [starts, limits, strides].map(|list| constant::sizes(builder, list)))
     } else {
         (exactly::<1>(operands)?[0], ["start_indices", "limit_indices", "strides"].map(|name| operation.sizes(name)))

@@ -19,6 +19,7 @@ fn attribute_name<'a>(operation: &str, keyword: &'a str) -> &'a str {
         ("pad", "high") => "edge_padding_high",
         ("pad", "interior") => "interior_padding",
         ("pad", "low") => "edge_padding_low",
+        ("rng", "distribution") => "rng_distribution",
         ("rng_bit_generator", "algorithm") => "rng_algorithm",
         ("transpose", "dims") => "permutation",
         ("convolution", "lhs_dilate") => "lhs_dilation",

@@ -19,7 +19,7 @@ pub fn named_type(word: &str) -> Option<Type> {
     match word {
         "index" => Some(Type::Element(ElementType::I64)),
         "none" => Some(Type::None),
-        "tf32" | "f80" | "f128" | "f8E5M3FNU" => Some(Type::unsupported(word)),
+        "tf32" | "f80" | "f128" => Some(Type::unsupported(word)),
         _ if let Some(bits) = width("ui") => Some(Type::integer(false, bits)),
         _ => width("si").or_else(|| width("i")).map(|bits| Type::integer(true, bits)),
     }

@@ -58,7 +58,7 @@ fn what_is_no_program_for_one_device_is_refused() {
         (b"\xff\xfem\0o\0".to_vec(), Unsupported, "UTF-16"),
         (b"module {}".to_vec(), Invalid, "no function @main"),
         (b"ML\xefR\x0fMLIR99\0".to_vec(), Unsupported, "bytecode version 7"),
-        (identity("tensor<?x2xf32>"), Unsupported, "tensor<?x2xf32> is not static"),
+        (identity("tensor<?x2xf32>"), Unsupported, "tensor<?x2xf32>, so its shape is not static"),
         (identity("tensor<2x!quant.uniform<i8:f32, 0.5:3>>"), Unsupported, "quantized"),
         (sharded.replace("num_partitions = 1", "num_partitions = 4").into_bytes(), Unsupported, "for 4 devices"),
     ];

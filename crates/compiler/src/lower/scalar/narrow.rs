@@ -109,7 +109,9 @@ fn encode_small(builder: &mut Builder, format: FloatFormat, single: Value) -> Va
     let zero = builder.integer(Scalar::I32, 0);
     if !format.signed {
         let (is_positive, nan) = (builder.less(zero, bits), builder.constant(Scalar::I32, format.nan()));
-        return builder.select(is_positive, encoded, nan);
+        let (is_zero, for_zero) = (builder.equal(magnitude, zero), builder.constant(Scalar::I32, format.encode(0.0)));
+        let other = builder.select(is_zero, for_zero, nan);
+        return builder.select(is_positive, encoded, other);
     }
     let sign = builder.with_bits(Binary::ShiftRightUnsigned, bits, (31 - width).into());
     let sign = builder.with_bits(Binary::And, sign, 1 << width);

@@ -10,8 +10,10 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_ir::{BinaryOp, Builder, Function, Instruction, Literal, Operation, SliceRange, UnaryOp, Value, Values};
 
+use super::expand::select_and_scatter;
 use super::formula::Formula;
 use super::rebuild;
+use crate::Target;
 use crate::error::Result;
 
 pub(crate) fn split_complex(function: &Function) -> Result<Option<Function>> {
@@ -124,6 +126,17 @@ impl Splitter<'_> {
             | Operation::Cumulative { .. }
             | Operation::Sort { .. } => return self.variadic(function, instruction, operands),
             _ if !involved => return Ok(self.builder.push(operation.clone(), operands)?),
+            Operation::SelectAndScatter { windows, select, combiner } => {
+                // Its expansion is made of operations that split.
+                let mut expansion = Builder::new();
+                let parameters = super::declare(&mut expansion, operands.iter().map(|&it| self.builder.ty(it)))?;
+                let result =
+                    select_and_scatter(&mut expansion, windows, select, combiner, &parameters, &Target::default())?;
+                let (expansion, parts) = (expansion.finish(&[result]), &mut *self.parts);
+                return self.builder.copy(&expansion, operands, |builder, instruction, operands| {
+                    Splitter { builder, parts }.instruction(&expansion, instruction, operands)
+                });
+            }
             Operation::Iota { ty, dimension } => {
                 let real = self.builder.iota(ty.with_element(ty.element.component()), *dimension)?;
                 let parts = self.parts(real)?;

@@ -1,6 +1,8 @@
 //! Rewrites each operation that neither a kernel nor the target's library runs as it stands into ones that they do.
 
+mod network;
 mod offloading;
+mod packing;
 mod products;
 mod random;
 mod reductions;
@@ -14,6 +16,8 @@ use std::sync::Arc;
 use smallvec::smallvec;
 pub(crate) use sorting::sort_key_count;
 use tenon_ir::{BinaryOp, Builder, Dimensions, ElementType, Function, Operation, TensorType, Value};
+
+pub(super) use windows::select_and_scatter;
 
 use super::rebuild;
 use crate::Target;
@@ -45,10 +49,18 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
             }
             Operation::Place(_) if !target.offloads => Some(operands.into()),
             Operation::DynamicUpdateSlice => offloading::update(builder, operands)?.map(|it| smallvec![it]),
-            Operation::SelectAndScatter { windows, select, combiner } if is_real() => {
+            Operation::SelectAndScatter { windows, select, combiner } => {
                 Some(smallvec![windows::select_and_scatter(builder, windows, select, combiner, operands, target)?])
             }
-            Operation::Sort { dimension, comparator } => sorting::sort(builder, *dimension, comparator, operands)?,
+            Operation::Sort { dimension, comparator } => {
+                match sorting::sort(builder, *dimension, comparator, operands)? {
+                    None => Some(network::sort(builder, *dimension, comparator, operands)?),
+                    by_keys => by_keys,
+                }
+            }
+            Operation::Bitcast(_) => {
+                packing::bitcast(builder, operands[0], function.ty(instruction.results[0]))?.map(|it| smallvec![it])
+            }
             Operation::TopK(k) => Some(sorting::top_k(builder, *k, operands[0])?),
             Operation::RandomBits { algorithm, ty } => random::bits(builder, *algorithm, ty, operands[0])?,
             Operation::TriangularSolve(solve) if is_real() && triangular::is_tiny(builder.ty(operands[0])) => {

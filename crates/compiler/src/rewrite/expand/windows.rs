@@ -50,7 +50,7 @@ fn cumulative(windows: &[Window], shape: &[usize]) -> Option<(usize, bool)> {
 }
 
 /// Finds the position that each window selects, then scatters to those positions.
-pub(super) fn select_and_scatter(
+pub(in crate::rewrite) fn select_and_scatter(
     builder: &mut Builder,
     windows: &[Window],
     select: &Function,

@@ -2,6 +2,8 @@
 //!
 //! Integers wrap. Floats only ever hold small whole numbers, since each result of arithmetic is clamped.
 
+mod rare;
+
 use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
@@ -21,6 +23,7 @@ pub struct Generator<'a> {
     builder: Builder,
     values: Vec<Value>,
     depth: usize,
+    has_rare: bool,
 }
 
 pub fn literal(random: &mut Rng, ty: &TensorType) -> Literal {
@@ -32,7 +35,8 @@ pub fn literal(random: &mut Rng, ty: &TensorType) -> Literal {
 /// A program, and arguments for it.
 pub fn program(seed: u64) -> (Module, Vec<Literal>) {
     let random = &mut Rng::with_seed(seed);
-    let mut generator = Generator { random, builder: Builder::new(), values: Vec::new(), depth: 0 };
+    let mut generator =
+        Generator { random, builder: Builder::new(), values: Vec::new(), depth: 0, has_rare: seed % 2 == 1 };
     let mut ty = generator.any_type();
     for _ in 0..generator.random.usize(1..4) {
         generator.values.push(generator.builder.parameter(ty.clone()).unwrap());
@@ -45,6 +49,11 @@ pub fn program(seed: u64) -> (Module, Vec<Literal>) {
     module.parameters.iter_mut().for_each(|parameter| parameter.donated = random.bool());
     let arguments = module.main.parameter_types().map(|ty| literal(random, ty)).collect();
     (module, arguments)
+}
+
+/// A type in which sums of these elements do not depend on their order.
+fn sum_type(element: ElementType) -> ElementType {
+    if element.is_float() && element.bits() < 32 { F32 } else { element }
 }
 
 fn scalar_function(
@@ -63,6 +72,10 @@ impl Generator<'_> {
         choices[self.random.usize(..choices.len())]
     }
 
+    fn element(&mut self) -> ElementType {
+        if self.has_rare && self.random.usize(..3) == 0 { self.choose(&rare::ELEMENTS) } else { self.choose(&ELEMENTS) }
+    }
+
     fn size(&mut self) -> usize {
         if *IS_LARGE && self.random.bool() {
             return self.choose(&[128, 256, 520, 1024, 2051, 8192, 40_000, 70_001, 262_144]);
@@ -72,7 +85,7 @@ impl Generator<'_> {
 
     fn any_type(&mut self) -> TensorType {
         let shape: Vec<usize> = (0..self.choose(&[0, 1, 1, 2, 2, 2, 3, 3, 4])).map(|_| self.size()).collect();
-        let ty = TensorType::new(self.choose(&ELEMENTS), &shape);
+        let ty = TensorType::new(self.element(), &shape);
         if ty.elements() <= *MOST_ELEMENTS { ty } else { self.any_type() }
     }
 
@@ -114,6 +127,10 @@ impl Generator<'_> {
 
     fn convert(&mut self, value: Value, element: ElementType) -> Result {
         let is_exact = self.ty(value).element.component().is_float();
+        if !is_exact && element.is_float() && rare::ELEMENTS.contains(&element) {
+            let small = self.convert(value, F32)?;
+            return self.builder.convert(small, element);
+        }
         let converted = self.builder.convert(value, element)?;
         if is_exact { Ok(converted) } else { self.tame(converted) }
     }
@@ -169,6 +186,9 @@ impl Generator<'_> {
 
     fn step(&mut self, x: Value) -> Result<Vec<Value>> {
         let ty = self.ty(x);
+        if self.has_rare && self.random.usize(..3) == 0 {
+            return self.rare_step(x, &ty);
+        }
         let value = match self.random.usize(..24) {
             0..=6 => self.elementwise(x, &ty)?,
             7..=12 => self.movement(x, &ty)?,
@@ -186,7 +206,7 @@ impl Generator<'_> {
         let y = self.like(ty)?;
         match self.random.usize(..8) {
             0 => {
-                let element = self.choose(&ELEMENTS);
+                let element = self.element();
                 self.convert(x, element)
             }
             1 => self.builder.unary(UnaryOp::Negate, x),
@@ -278,7 +298,7 @@ impl Generator<'_> {
     /// A combiner, and an initial value that may be combined in any number of times.
     fn monoid(&mut self, element: ElementType) -> Result<(Arc<Function>, Value)> {
         let choices = [(BinaryOp::Maximum, -3.0), (BinaryOp::Minimum, 5.0), (BinaryOp::Add, 0.0), (BinaryOp::Add, 0.0)];
-        let (op, initial) = self.choose(&choices[..if element == Bf16 { 2 } else { 4 }]);
+        let (op, initial) = self.choose(&choices[..if sum_type(element) != element { 2 } else { 4 }]);
         let combiner = scalar_function(&[element; 2], |builder, it| Ok(vec![builder.binary(op, it[0], it[1])?]))?;
         Ok((combiner, self.builder.fill(&TensorType::scalar(element), initial)?))
     }
@@ -404,7 +424,7 @@ impl Generator<'_> {
             left_contracting: left[batch..shared].into(),
             right_contracting: right[batch..shared].into(),
             precision: Precision::Default,
-            element: if ty.element == Bf16 { F32 } else { ty.element },
+            element: sum_type(ty.element),
         };
         let mut product = self.builder.single(Operation::Dot(dot.into()), &[x, y])?;
         if self.random.bool() {
@@ -424,7 +444,7 @@ impl Generator<'_> {
                 .push(Operation::TopK(self.random.usize(..=ty.shape[ty.rank() - 1])), &[x])?
                 .to_vec());
         }
-        let (other, direction) = (self.choose(&ELEMENTS), self.choose(&[Direction::Less, Direction::Greater]));
+        let (other, direction) = (self.element(), self.choose(&[Direction::Less, Direction::Greater]));
         let comparator = scalar_function(&[ty.element, ty.element, other, other], |builder, it| {
             Ok(vec![builder.compare(direction, it[0], it[1])?])
         })?;
@@ -437,8 +457,13 @@ impl Generator<'_> {
 
     /// A random function from `types` to `results`. With `counts`, its first result is its first parameter plus one.
     fn function(&mut self, types: &[TensorType], results: &[TensorType], counts: bool) -> Result<Arc<Function>> {
-        let mut inner =
-            Generator { random: self.random, builder: Builder::new(), values: Vec::new(), depth: self.depth + 1 };
+        let mut inner = Generator {
+            random: self.random,
+            builder: Builder::new(),
+            values: Vec::new(),
+            depth: self.depth + 1,
+            has_rare: self.has_rare,
+        };
         let parameters = types.iter().map(|ty| inner.builder.parameter(ty.clone())).collect::<Result<Vec<_>>>()?;
         inner.values = parameters.clone();
         inner.grow(8);
