@@ -11,15 +11,17 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 import tenon
+from tenon import embedding
 from workloads import WORKLOADS, Workload, integers, normal
 
 TARGETS = ["sm_80", "sm_90", "sm_100", "gfx90a", "gfx942", "gfx1100"]
-SAMPLE = "softmax|cumsum|conv_3x3|sort_and_top_k|remainder", "sm_90|gfx942"
+SAMPLE = "softmax|cumsum|conv_3x3|sort_and_top_k|remainder|embeddings", "sm_90|gfx942"
 
 
 def remainder() -> Workload:
@@ -32,6 +34,31 @@ def remainder() -> Workload:
         return solution, jnp.fft.rfft(a), a.T, *scatters
 
     return run, (normal(70, 70), integers(70, 500))
+
+
+def embeddings() -> Workload:
+    """Every kernel of the embedding libraries, on the usual rows and on the most demanding."""
+
+    def run(usual: jax.Array, wide: jax.Array, indices: jax.Array, offsets: jax.Array) -> list[Any]:
+        bags = embedding.Bags(indices, offsets, indices.astype(jnp.float32), feature_tables=[0, 1], pooling="mean")
+        results: list[Any] = [
+            embedding.lookup([embedding.quantize(usual, bits) for bits in (4, 8)], bags, dtype="float16")
+        ]
+        adam = embedding.Adam(max_norm=1, stochastic_rounding=True)
+        mixed = [usual.astype(jnp.bfloat16), wide.astype(jnp.float16)]
+        for optimizer, tables in (embedding.RowwiseAdagrad(), [usual, -usual]), (adam, mixed):
+            pooled, _ = embedding.lookup(tables, bags)
+            results += embedding.update(optimizer, tables, optimizer.init(tables), bags, pooled)
+        return [
+            *results,
+            embedding.weights_gradient(mixed, bags, pooled),
+            embedding.indices.check_bounds(indices, offsets, [5], bounds="repair"),
+            embedding.indices.sort_pairs(indices, indices),
+            embedding.indices.transpose_embedding_input(indices, offsets, offsets[:3]),
+            embedding.indices.generate_vbe_metadata(offsets[:2], offsets[None, :2], offsets[:2], offsets[:2], bags=9),
+        ]
+
+    return run, (normal(50, 128), normal(50, 1024), integers(50, 5000), integers(5000, 5001))
 
 
 def usage(image: Path, cuobjdump: str) -> tuple[int, int, int]:
@@ -76,7 +103,7 @@ def main() -> None:
     args = parser.parse_args()
     names, targets = SAMPLE if args.sample else ("", "")
     chosen = [it for it in TARGETS if re.search(args.targets, it) and re.search(targets, it)]
-    workloads = WORKLOADS | {"remainder": remainder}
+    workloads = WORKLOADS | {"remainder": remainder, "embeddings": embeddings}
     jax.config.update("jax_platforms", "tenon_cpu")
 
     print(f"{'kernels/registers/spills':24}", *(f"{target:>11}" for target in chosen))

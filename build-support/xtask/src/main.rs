@@ -2,6 +2,7 @@
 //!
 //! They need only Rust, a C and C++ compiler and Python. Whatever else they need, they install under `target/`.
 
+mod embedding;
 mod example_plugin;
 mod headers;
 mod install;
@@ -57,9 +58,9 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
     },
-    /// Time JAX programs beside XLA's CPU backend
+    /// Time JAX programs beside XLA's CPU backend, or with `embedding`, the embeddings beside FBGEMM
     Bench {
-        /// Passed on to benchmarks/compare_speed.py
+        /// Passed on to the script in benchmarks/
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -83,6 +84,8 @@ enum Suite {
     Plugin,
     /// Other projects' plugins and definitions of the interface (a large download)
     Vendors,
+    /// The embeddings beside FBGEMM's (a large download)
+    Fbgemm,
     /// Every benchmark's kernels through the real NVRTC and hipRTC (several minutes)
     Compilers,
     /// A real GPU: the conformance checks, and the benchmark beside XLA
@@ -113,11 +116,15 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Test { suite: Some(Suite::Simulator), arguments } => sim::test(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Compilers), arguments } => vendors::compilers(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Hardware), arguments } => suites::hardware(&interpreter()?, &arguments),
+        Task::Test { suite: Some(Suite::Fbgemm), arguments } => embedding::compare(&interpreter()?, &arguments),
         Task::Sim(arguments) => sim::run(&interpreter()?, arguments),
         Task::Test { suite: Some(Suite::Install), .. } => install::test(&interpreter()?),
         Task::Test { suite: Some(Suite::Plugin), arguments } => example_plugin::test(&interpreter()?, &arguments),
         Task::Install { prefix } => install::run(&prefix),
         Task::Headers { check } => headers::run(check),
+        Task::Bench { arguments } if arguments.first().is_some_and(|it| it == "embedding") => {
+            embedding::bench(&interpreter()?, &arguments[1..])
+        }
         Task::Bench { arguments } => {
             let environment = interpreter()?.development()?;
             environment.python_on(&workspace::build()?).arg("benchmarks/compare_speed.py").args(arguments).run()

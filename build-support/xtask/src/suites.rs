@@ -14,7 +14,10 @@ pub fn rust(arguments: &[String]) -> Result<()> {
 pub fn jax(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
     let (environment, release) = (interpreter.development()?, workspace::build()?);
     eprintln!("Testing with JAX {}", interpreter.jax_version());
-    environment.python_on(&release).args(["-m", "pytest", "-q"]).args(arguments).run()
+    let pytest =
+        |arguments: &[String]| environment.python_on(&release).args(["-m", "pytest", "-q"]).args(arguments).run();
+    pytest(arguments)?;
+    if arguments.is_empty() { pytest(&["tests/embedding".into()]) } else { Ok(()) }
 }
 
 pub fn gpu(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
@@ -26,9 +29,11 @@ pub fn gpu(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
         return Ok(());
     }
     for (platform, no_blas) in [("tenon_cuda", false), ("tenon_rocm", true)] {
-        let mut python = simulator.command("python", Selection { no_blas, vendor: None })?;
-        python.envs([("TENON_TEST_PLATFORM", platform), ("TENON_GPU_POOL", "off"), ("TENON_CACHE_DIR", "off")]);
-        simulator.run(python.args(["-m", "pytest", "-q", "tests/jax/test_user_cases.py"]))?;
+        for tests in ["tests/jax/test_user_cases.py", "tests/embedding"] {
+            let mut python = simulator.command("python", Selection { no_blas, vendor: None })?;
+            python.envs([("TENON_TEST_PLATFORM", platform), ("TENON_GPU_POOL", "off"), ("TENON_CACHE_DIR", "off")]);
+            simulator.run(python.args(["-m", "pytest", "-q", tests]))?;
+        }
     }
     let mut cargo = simulator.command(cargo(&[]).get_program(), Selection::default())?;
     simulator.run(cargo.args(["test", "--workspace", "--test", "kernels"]))

@@ -26,6 +26,7 @@ impl Driver for Cuda {
 
     fn register(registry: &mut Registry) {
         tenon_gpu::register_cuda(registry);
+        tenon_embedding_lookup::register_cuda(registry);
     }
 
     fn gpus() -> Result<Vec<Box<dyn Gpu>>> {

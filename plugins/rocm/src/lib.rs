@@ -28,6 +28,7 @@ impl Driver for Rocm {
 
     fn register(registry: &mut Registry) {
         tenon_gpu::register_rocm(registry);
+        tenon_embedding_lookup::register_rocm(registry);
     }
 
     fn gpus() -> Result<Vec<Box<dyn Gpu>>> {

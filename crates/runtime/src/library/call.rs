@@ -114,6 +114,12 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// An attribute that is a real number of any type, if it is there.
+    pub fn number(&self, name: &str) -> Result<Option<f64>> {
+        let is_real = |it: &&Literal| it.ty().element != ElementType::Bool && !it.ty().element.is_complex();
+        self.read(name, "a number", |value| scalar(value).filter(is_real).map(|it| it.float(0)))
+    }
+
     /// An attribute that is true or false. An absent one is false.
     pub fn flag(&self, name: &str) -> Result<bool> {
         let flag = |value| scalar(value).filter(|it| it.ty().element == ElementType::Bool).map(|it| it.bits(0) != 0);

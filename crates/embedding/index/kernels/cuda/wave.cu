@@ -1,0 +1,6 @@
+// What the lanes of a wave do together, as CUDA spells it. Every lane must take part.
+
+INLINE u64 wave_ballot(bool vote) { return __ballot_sync(0xFFFFFFFFu, vote); }
+
+// Orders the lanes' accesses to shared memory.
+INLINE void wave_barrier() { __syncwarp(); }

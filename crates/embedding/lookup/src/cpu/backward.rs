@@ -1,0 +1,112 @@
+//! From the gradient of the output to the tables and the weights.
+
+use std::ops::Range;
+
+use tenon_embedding_index::bags::SKIPPED;
+use tenon_embedding_index::cpu::{Cells, Checked, each_range, prefetch, vectorized, with_cells, with_checked};
+use tenon_embedding_optimizers::cpu::rows::{dot, widen};
+use tenon_embedding_optimizers::cpu::{Contribution, apply};
+use tenon_runtime::device::Address;
+use tenon_runtime::library::Result;
+use tenon_runtime::library::cpu::{CustomRoutine, Host};
+
+use super::{Routine, each_segment, weights};
+use crate::calls::{Backward, WeightsGradient};
+use crate::layout::{Layout, Pooling};
+
+/// How many lookups ahead a row is asked for.
+const AHEAD: usize = 8;
+
+/// Lends `body` each lookup's part of the gradient.
+fn with_contributions(
+    layout: &Layout,
+    checked: Checked<'_>,
+    weights: Option<&[f32]>,
+    host: &dyn Host,
+    body: impl FnOnce(&[Contribution]) -> Result<()>,
+) -> Result<()> {
+    let lookups = layout.bags.lookups;
+    // SAFETY: the bags and the unused lookups cover all, each once.
+    with_cells(host, lookups, |all| unsafe {
+        checked.unused(&(0..lookups)).into_iter().for_each(|it| all.fill(it, Contribution { offset: 0, scale: 0.0 }));
+        each_segment(layout, checked, host, size_of::<Contribution>(), &|segment, bags| {
+            for bag in bags {
+                let positions = checked.starts[bag] as usize..checked.starts[bag + 1] as usize;
+                let share = if layout.pooling == Pooling::Mean { 1.0 / positions.len() as f32 } else { 1.0 };
+                let pooled = segment.offset + (bag - segment.first_bag) * segment.stride;
+                for position in positions {
+                    let offset = if layout.pooling == Pooling::None { position * layout.width } else { pooled };
+                    all.set(position, Contribution { offset, scale: weights.map_or(share, |it| it[position] * share) });
+                }
+            }
+        });
+        body(all.all())
+    })
+}
+
+impl CustomRoutine for Routine<Backward> {
+    unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
+        let &Self(Backward { ref layout, is_weighted, ref update }, isa) = self;
+        // SAFETY: by the caller, and the gradient has the output's layout.
+        unsafe {
+            with_checked(&layout.bags, buffers, isa, host, |checked| {
+                if checked.is_refused {
+                    return Ok(());
+                }
+                with_contributions(layout, checked, weights(layout, is_weighted, buffers), host, |contributions| {
+                    apply(update, checked, contributions, buffers, isa, host)
+                })
+            })
+        }
+    }
+}
+
+impl Routine<WeightsGradient> {
+    /// # Safety
+    ///
+    /// As for [`CustomRoutine::run`], and nothing else touches this range of the result.
+    #[inline(always)]
+    unsafe fn multiply(&self, buffers: &[Address], checked: Checked<'_>, parts: &[Contribution], range: Range<usize>) {
+        let &Self(WeightsGradient { ref layout, output }, isa) = self;
+        // SAFETY: by the caller, and the check vouches for the rows.
+        unsafe {
+            let gradient = Cells::<f32>::new(buffers[WeightsGradient::GRADIENT], layout.output.elements()).all();
+            let (output, mut space) = (Cells::new(buffers[output], layout.bags.lookups), vec![0.0; layout.width]);
+            output.fill(range.clone(), 0.0);
+            for (feature, positions) in checked.features_in(range).filter(|_| !checked.is_refused) {
+                let (table, rows) = (layout.tables[feature.table], &checked.rows[..positions.end]);
+                let row =
+                    |row: u32| buffers[table.buffer].pointer::<u8>().wrapping_add(row as usize * table.row_bytes());
+                for position in positions.filter(|&position| rows[position] != SKIPPED) {
+                    if let Some(&later) = rows.get(position + AHEAD) {
+                        prefetch(row(later), table.row_bytes().min(1024));
+                    }
+                    let (Contribution { offset, scale }, numbers) = (parts[position], &mut space[..table.width]);
+                    widen(isa, table.format, row(rows[position]), numbers);
+                    output.set(position, scale * dot(numbers, &gradient[offset..][..table.width]));
+                }
+            }
+        }
+    }
+}
+
+impl CustomRoutine for Routine<WeightsGradient> {
+    unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
+        let layout = &self.0.layout;
+        // SAFETY: by the caller, and each task has its own range.
+        unsafe {
+            with_checked(&layout.bags, buffers, self.1, host, |checked| {
+                with_contributions(layout, checked, None, host, |parts| {
+                    each_range(host, layout.bags.lookups, 4 * layout.width, &|range| {
+                        vectorized(
+                            self.1,
+                            #[inline(always)]
+                            || self.multiply(buffers, checked, parts, range),
+                        );
+                    });
+                    Ok(())
+                })
+            })
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Arithmetic on whole rows, in loops that the compiler vectorizes within `vectorized`.
+
+use std::slice;
+
+use half::{bf16, f16};
+use tenon_runtime::library::isa::Isa;
+
+use crate::table::{Format, HEADER_BYTES};
+
+/// The partial sums of a dot product. The number is fixed, so that every instruction set gives the same bits.
+const LANES: usize = 16;
+
+#[inline(always)]
+pub fn dot(left: &[f32], right: &[f32]) -> f32 {
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (left, right) in left.iter().zip(right) {
+        for lane in 0..LANES {
+            sums[lane] += left[lane] * right[lane];
+        }
+    }
+    // Seen through, the halving below makes the compiler narrow the loop above.
+    let mut sums = std::hint::black_box(sums);
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            sums[lane] += sums[lane + half];
+        }
+    }
+    left_rest.iter().zip(right_rest).fold(sums[0], |sum, (left, right)| sum + left * right)
+}
+
+/// Adds a multiple of `row` to `sum`, which is taken to be zero if this `is_first`.
+#[inline(always)]
+pub(super) fn accumulate(sum: &mut [f32], row: &[f32], scale: f32, is_first: bool) {
+    if is_first {
+        sum.iter_mut().zip(row).for_each(|(sum, value)| *sum = scale * value);
+    } else {
+        sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += scale * value);
+    }
+}
+
+/// The scale and the bias of a quantized row.
+///
+/// # Safety
+///
+/// The row is valid.
+#[inline(always)]
+pub unsafe fn header(row: *const u8) -> [f32; 2] {
+    // SAFETY: by the caller.
+    unsafe { row.cast::<[u16; 2]>().read_unaligned() }.map(|bits| f16::from_bits(bits).to_f32_const())
+}
+
+/// # Safety
+///
+/// `from` is a row of this format, as wide as `to`, and the processor has the instruction set.
+#[inline(always)]
+pub unsafe fn widen(isa: Isa, format: Format, from: *const u8, to: &mut [f32]) {
+    // SAFETY: by the caller.
+    unsafe {
+        match format {
+            Format::F32 => to.copy_from_slice(slice::from_raw_parts(from.cast(), to.len())),
+            Format::F16 => {
+                let (from, done) = (slice::from_raw_parts(from.cast::<f16>(), to.len()), converted(isa, to.len()));
+                #[cfg(target_arch = "x86_64")]
+                for column in (0..done).step_by(8) {
+                    use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
+                    let halves = _mm_loadu_si128(from.as_ptr().add(column).cast());
+                    _mm256_storeu_ps(to.as_mut_ptr().add(column), _mm256_cvtph_ps(halves));
+                }
+                to.iter_mut().zip(from).skip(done).for_each(|(to, from)| *to = from.to_f32_const());
+            }
+            Format::Bf16 => {
+                let from = slice::from_raw_parts(from.cast::<u16>(), to.len());
+                to.iter_mut().zip(from).for_each(|(to, &bits)| *to = f32::from_bits(u32::from(bits) << 16));
+            }
+            Format::Int8 => {
+                let ([scale, bias], codes) = (header(from), slice::from_raw_parts(from.add(HEADER_BYTES), to.len()));
+                to.iter_mut().zip(codes).for_each(|(to, &code)| *to = scale * f32::from(code) + bias);
+            }
+            Format::Int4 => {
+                let ([scale, bias], codes) =
+                    (header(from), slice::from_raw_parts(from.add(HEADER_BYTES), to.len() / 2));
+                for (pair, &codes) in to.as_chunks_mut::<2>().0.iter_mut().zip(codes) {
+                    *pair = [scale * f32::from(codes & 15) + bias, scale * f32::from(codes >> 4) + bias];
+                }
+            }
+        }
+    }
+}
+
+/// Rounds to the nearest numbers of a format of 16 bits.
+///
+/// # Safety
+///
+/// `to` is a row of this format, as wide as `from`, and the processor has the instruction set.
+#[inline(always)]
+pub unsafe fn narrow(isa: Isa, format: Format, from: &[f32], to: *mut u8) {
+    let to = to.cast::<u16>();
+    // SAFETY: by the caller.
+    unsafe {
+        if format == Format::Bf16 {
+            return from
+                .iter()
+                .enumerate()
+                .for_each(|(column, &it)| to.add(column).write(bf16::from_f32(it).to_bits()));
+        }
+        let done = converted(isa, from.len());
+        #[cfg(target_arch = "x86_64")]
+        for column in (0..done).step_by(8) {
+            use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm_storeu_si128, _mm256_cvtps_ph, _mm256_loadu_ps};
+            let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from.as_ptr().add(column)));
+            _mm_storeu_si128(to.add(column).cast(), halves);
+        }
+        (done..from.len()).for_each(|column| to.add(column).write(f16::from_f32_const(from[column]).to_bits()));
+    }
+}
+
+/// How many of a row's numbers the processor converts to or from `f16`.
+#[inline(always)]
+fn converted(isa: Isa, width: usize) -> usize {
+    if matches!(isa, Isa::Avx512 | Isa::Avx2) { width / 8 * 8 } else { 0 }
+}
