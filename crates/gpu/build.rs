@@ -3,10 +3,14 @@
 /// The files in `kernels/` that are for any GPU.
 const SHARED: &[&str] =
     &["common.cu", "complex.cu", "contraction.cu", "fourier.cu", "sort.cu", "transpose.cu", "triangular.cu"];
+/// Those in `kernels/linear_algebra/`.
+const LINEAR_ALGEBRA: &[&str] =
+    &["eigenvectors.cu", "elimination.cu", "hermitian.cu", "reflectors.cu", "schur.cu", "team.cu"];
 
 fn main() {
     tenon_kernel_library::Library::new("tenon")
         .gpu(SHARED.iter().map(|name| format!("kernels/{name}")))
+        .gpu(LINEAR_ALGEBRA.iter().map(|name| format!("kernels/linear_algebra/{name}")))
         .cuda(["kernels/cuda/dialect.cu"])
         .rocm(["kernels/rocm/dialect.cu"])
         .build();

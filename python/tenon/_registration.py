@@ -14,7 +14,7 @@ from typing import Any
 import jax
 
 import tenon
-from tenon._jax_private import backends, lowering
+from tenon._jax_private import backends, linear_algebra, lowering
 
 _CPU = "tenon_cpu"
 _GPUS = ("tenon_cuda", "tenon_rocm")
@@ -66,6 +66,7 @@ def _grant_lowering(platform: str) -> None:
     if built_in := _BUILT_IN.get(platform):
         for feature, enable in [
             ("lowering rules", lowering.take_rules),
+            ("linear algebra", linear_algebra.adapt_rules),
             ("branches of platform_dependent", lowering.take_branches),
             ("exports", lowering.take_exports),
         ]:

@@ -179,17 +179,31 @@ pub fn check(call: &LibraryCall, inputs: &[Literal], expected: &[Literal], toler
     for (device, (how, tolerance)) in
         devices.iter().zip([("with BLAS", growth * tolerance), ("without BLAS", tolerance)])
     {
-        let outputs: Vec<_> = expected.iter().map(|it| Block::new(&**device, it.bytes().len(), &[])).collect();
-        let (inputs, routines) =
-            (Block::holding(&**device, inputs), device.load(&[Routine::Library(call.clone())]).unwrap());
-        let buffers = inputs.iter().chain(&outputs).map(|block| block.span).collect();
-        perform(&mut *routines.queue().unwrap(), Work::Launch { routine: 0, buffers });
-        for (block, wanted) in outputs.iter().zip(expected) {
-            if let Some(difference) = difference(&block.literal(wanted.ty()), wanted, tolerance) {
+        let types: Vec<_> = expected.iter().map(|it| it.ty().clone()).collect();
+        for (got, wanted) in launch(&**device, &call, inputs, &types).iter().zip(expected) {
+            if let Some(difference) = difference(got, wanted, tolerance) {
                 panic!("{difference} in {call:?} {how}");
             }
         }
     }
+}
+
+/// A stand-in takes too long to factor anything larger.
+pub const LARGEST_ORDER: usize = 48;
+
+/// Runs a call, and shows its outputs to `judge`.
+pub fn examine(call: &LibraryCall, inputs: &[Literal], types: &[TensorType], judge: &dyn Fn(&str, &[Literal])) {
+    if is_sampled() {
+        judge("the GPU", &launch(&*DEVICES[0], call, inputs, types));
+    }
+}
+
+fn launch(device: &dyn Device, call: &LibraryCall, inputs: &[Literal], types: &[TensorType]) -> Vec<Literal> {
+    let outputs: Vec<_> = types.iter().map(|ty| Block::new(device, ty.bytes(), &[])).collect();
+    let (inputs, routines) = (Block::holding(device, inputs), device.load(&[Routine::Library(call.clone())]).unwrap());
+    let buffers = inputs.iter().chain(&outputs).map(|block| block.span).collect();
+    perform(&mut *routines.queue().unwrap(), Work::Launch { routine: 0, buffers });
+    outputs.iter().zip(types).map(|(block, ty)| block.literal(ty)).collect()
 }
 
 /// In this program one thread stores a cell that its whole team then loads, and the load must not pass the barrier.

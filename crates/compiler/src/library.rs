@@ -3,7 +3,7 @@
 //! A call's buffers are its inputs, then its outputs. They are dense and row-major unless the call has a [`View`],
 //! aligned to their element, and no output overlaps another buffer. No buffer is empty.
 
-use tenon_ir::{Convolution, Dimensions, ElementType, Fft, Precision, TensorType, TriangularSolve};
+use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precision, TensorType, TriangularSolve};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LibraryCall {
@@ -24,6 +24,8 @@ pub enum LibraryCall {
     Cholesky { lower: bool, ty: TensorType },
     /// `(a, b) -> x`, with the type of `b`.
     TriangularSolve { solve: TriangularSolve, ty: TensorType },
+    /// The operands and results of [`Operation::LinearAlgebra`](tenon_ir::Operation::LinearAlgebra).
+    LinearAlgebra { operation: LinearAlgebra, operands: Vec<TensorType> },
 }
 
 /// Where a stack of matrices lies in a buffer. All distances count elements.

@@ -109,6 +109,9 @@ impl Display for LibraryCall {
             Self::TopK { rows, length, k, .. } => write!(formatter, "top {k} of {rows} rows of {length}"),
             Self::Fft { fft, operand, .. } => write!(formatter, "{:?} Fourier transform of {operand}", fft.kind),
             Self::Cholesky { ty, .. } => write!(formatter, "Cholesky factorization of {ty}"),
+            Self::LinearAlgebra { operation, operands } => {
+                write!(formatter, "{} of {}", operation.name(), operands[operation.matrix_operand()])
+            }
             Self::TriangularSolve { ty, .. } => write!(formatter, "triangular solve for {ty}"),
         }
     }

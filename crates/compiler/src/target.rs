@@ -12,7 +12,7 @@ pub struct Target {
     pub matrix_types: Vec<ElementType>,
     /// The types of [`LibraryCall::Convolution`](crate::LibraryCall). Narrower ones are widened to one of these.
     pub convolution_types: Vec<ElementType>,
-    /// The types of the library's Cholesky factorization and triangular solve.
+    /// The types of the library's factorizations and solves.
     pub linear_algebra_types: Vec<ElementType>,
     pub offers_transpose: bool,
     /// Covers top-k too.

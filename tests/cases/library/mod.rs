@@ -4,6 +4,7 @@
 pub mod arrays;
 mod convolution;
 mod fourier;
+mod linear_algebra;
 mod matrix;
 mod order;
 mod transpose;

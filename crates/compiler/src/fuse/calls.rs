@@ -1,6 +1,8 @@
 //! Gives each instruction its first role, and prepares the calls.
 
-use tenon_ir::{Builder, CustomCall, Dot, ElementType, Function, Instruction, MemorySpace, Operation, Value, Values};
+use tenon_ir::{
+    Builder, CustomCall, Dot, ElementType, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
+};
 use tenon_kernel::{Index, Term};
 
 use super::{Fusion, Role, Task, is_alias};
@@ -161,6 +163,7 @@ fn library_call<'a>(fusion: &Fusion, instruction: &Instruction, target: &Target)
         Operation::Fft(fft) if target.offers_fft => LibraryCall::Fft { fft: fft.clone(), operand: first, result },
         &Operation::Cholesky { lower } if has_linear_algebra => LibraryCall::Cholesky { lower, ty: result },
         &Operation::TriangularSolve(solve) if has_linear_algebra => LibraryCall::TriangularSolve { solve, ty: result },
+        &Operation::LinearAlgebra(operation) => return linear_algebra(fusion, instruction, operation),
         &Operation::TopK(k) if target.offers_sort => {
             let call =
                 LibraryCall::TopK { rows: first.elements() / length, length, k, key_bytes: first.element.bytes() };
@@ -178,6 +181,18 @@ fn library_call<'a>(fusion: &Fusion, instruction: &Instruction, target: &Target)
         _ => return None,
     };
     Some(Call::library(call, operands, results))
+}
+
+/// The call for a factorization, without the eigenvectors if nothing uses them.
+fn linear_algebra<'a>(fusion: &Fusion, instruction: &Instruction, mut operation: LinearAlgebra) -> Option<Role<'a>> {
+    let (function, inputs, mut outputs) = (fusion.function, &instruction.operands, &instruction.results[..]);
+    if operation == (LinearAlgebra::Eigh { vectors: true }) && fusion.use_counts[outputs[1].index()] == 0 {
+        (operation, outputs) = (LinearAlgebra::Eigh { vectors: false }, &outputs[..1]);
+    }
+    let operands: Vec<_> = inputs.iter().map(|&input| function.ty(input).clone()).collect();
+    let is_offered = fusion.target.linear_algebra_types.contains(&operands[0].element)
+        && inputs.iter().chain(outputs).all(|&value| function.ty(value).elements() > 0);
+    is_offered.then(|| Call::library(LibraryCall::LinearAlgebra { operation, operands }, inputs, outputs))
 }
 
 /// A position in a stack of matrices, as an affine function of its coordinates.

@@ -190,6 +190,9 @@ fn library_work(call: &LibraryCall, bytes: usize) -> usize {
         LibraryCall::Cholesky { ty, .. } | LibraryCall::TriangularSolve { ty, .. } => {
             product(&[bytes, ty.shape.iter().rev().take(2).copied().max().unwrap_or(1)])
         }
+        LibraryCall::LinearAlgebra { operation, operands } => {
+            product(&[bytes, 4, operands[operation.matrix_operand()].shape.last().copied().unwrap_or(1)])
+        }
         LibraryCall::Transpose { .. } => bytes,
         LibraryCall::Sort(_) | LibraryCall::TopK { .. } | LibraryCall::Fft { .. } => bytes.saturating_mul(16),
     }

@@ -6,6 +6,7 @@ mod axis;
 mod contraction;
 mod convolution;
 mod fourier;
+mod linear_algebra;
 mod matrix;
 mod rearrange;
 mod simd;
@@ -78,6 +79,7 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
             ElementType::F64 => Box::new(fourier::Transform::<f64>::new(fft, operand, result)?),
             other => return Err(unsupported(other)),
         },
+        LibraryCall::LinearAlgebra { operation, operands } => linear_algebra::prepare(*operation, operands, isa)?,
         LibraryCall::Cholesky { lower, ty } => triangular!(Cholesky, *lower, ty),
         LibraryCall::TriangularSolve { solve, ty } => triangular!(Solve, *solve, ty),
     })

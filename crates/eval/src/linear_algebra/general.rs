@@ -107,7 +107,24 @@ fn vector(t: &Matrix, q: &Matrix, at: usize, left: bool) -> Result<Matrix> {
     Ok(vector)
 }
 
-pub fn eig(a: Matrix, is_real: bool, left: bool, right: bool) -> Result<Option<Vec<Matrix>>> {
+/// Brings the length of each row near that of its column, and gives the power of two that multiplies each column.
+fn balance(a: &mut Matrix) -> Vec<f64> {
+    let mut factors = vec![1.0; a.rows];
+    for at in (0..a.rows).cycle().take(20 * a.rows) {
+        let (down, across) = (a.length(at, 0), (0..a.rows).map(|column| a[(at, column)].norm()).fold(0.0, f64::hypot));
+        let factor = ((across / down).log2() / 2.0).round().exp2();
+        if down * factor + across / factor < 0.95 * (down + across) && (1e-100..1e100).contains(&(factors[at] * factor))
+        {
+            (0..a.rows).for_each(|row| a[(row, at)] *= factor);
+            (0..a.rows).for_each(|column| a[(at, column)] /= factor);
+            factors[at] *= factor;
+        }
+    }
+    factors
+}
+
+pub fn eig(mut a: Matrix, is_real: bool, left: bool, right: bool) -> Result<Option<Vec<Matrix>>> {
+    let scales = balance(&mut a);
     let Some(mut factors) = schur(a, is_real)? else { return Ok(None) };
     let (mut q, mut t) = (factors.remove(1), factors.remove(0));
     for at in 1..t.rows {
@@ -120,8 +137,10 @@ pub fn eig(a: Matrix, is_real: bool, left: bool, right: bool) -> Result<Option<V
     let mut results = vec![Matrix::new(t.rows, 1, |at, _| t[(at, at)])?];
     for (_, is_left) in [(left, true), (right, false)].into_iter().filter(|side| side.0) {
         let mut vectors = Matrix::identity(t.rows, t.rows)?;
+        let basis =
+            Matrix::new(t.rows, t.rows, |row, at| q[(row, at)] * scales[row].powi(if is_left { -1 } else { 1 }))?;
         for at in 0..t.rows {
-            let found = vector(&t, &q, at, is_left)?;
+            let found = vector(&t, &basis, at, is_left)?;
             for row in 0..t.rows {
                 vectors[(row, at)] = match t[(at, at)].im {
                     0.0 if is_real => found.entries[row].re.into(),

@@ -22,11 +22,15 @@ impl Reflector {
 
     /// The one that clears a column below the row `first`. It is stored there.
     fn clearing(a: &mut Matrix, first: usize, column: usize) -> Self {
-        let (head, mut tau) = (a[(first, column)], Complex64::ZERO);
-        if a.length(column, first + 1) != 0.0 || head.im != 0.0 {
+        let mut tau = Complex64::ZERO;
+        if a.length(column, first + 1) != 0.0 || a[(first, column)].im != 0.0 {
+            // A subnormal length has too few digits.
+            let scale = if a.length(column, first) < 1e-200 { libm::exp2(600.0) } else { 1.0 };
+            (first..a.rows).for_each(|row| a[(row, column)] *= scale);
+            let head = a[(first, column)];
             let image = -a.length(column, first).copysign(head.re);
             (first + 1..a.rows).for_each(|row| a[(row, column)] = divide(a[(row, column)], head - image));
-            (a[(first, column)], tau) = (image.into(), (image - head) / image);
+            (a[(first, column)], tau) = ((image / scale).into(), (image - head) / image);
         }
         Self::stored(a, first, column, tau)
     }

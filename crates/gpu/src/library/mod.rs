@@ -6,6 +6,7 @@ mod blas;
 mod contraction;
 mod convolution;
 mod fourier;
+mod linear_algebra;
 mod matrix;
 mod sort;
 mod transpose;
@@ -30,6 +31,7 @@ pub(crate) fn write(unit: &mut Unit, call: &LibraryCall) -> Result<(), DeviceErr
         LibraryCall::Sort(call) => sort::sort(unit, call)?,
         &LibraryCall::TopK { rows, length, k, key_bytes } => sort::top_k(unit, rows, length, k, key_bytes),
         LibraryCall::Fft { fft, operand, result } => fourier::write(unit, fft, operand, result),
+        LibraryCall::LinearAlgebra { operation, operands } => linear_algebra::write(unit, *operation, operands)?,
         LibraryCall::Cholesky { lower, ty } => triangular::cholesky(unit, *lower, ty),
         LibraryCall::TriangularSolve { solve, ty } => triangular::solve(unit, solve, ty),
     }

@@ -1,5 +1,6 @@
 //! Rewrites each operation that neither a kernel nor the target's library runs as it stands into ones that they do.
 
+mod factorizations;
 mod network;
 mod offloading;
 mod packing;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 pub(crate) use sorting::sort_key_count;
-use tenon_ir::{BinaryOp, Builder, Dimensions, ElementType, Function, Operation, TensorType, Value};
+use tenon_ir::{BinaryOp, Builder, Dimensions, ElementType, Function, LinearAlgebra, Operation, TensorType, Value};
 
 pub(super) use windows::select_and_scatter;
 
@@ -65,6 +66,12 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
             Operation::RandomBits { algorithm, ty } => random::bits(builder, *algorithm, ty, operands[0])?,
             Operation::TriangularSolve(solve) if is_real() && triangular::is_tiny(builder.ty(operands[0])) => {
                 Some(smallvec![triangular::substitute(builder, solve, operands[0], operands[1])?])
+            }
+            Operation::LinearAlgebra(LinearAlgebra::Lu) if factorizations::is_tiny(builder.ty(operands[0])) => {
+                Some(factorizations::lu(builder, operands[0])?)
+            }
+            &Operation::Cholesky { lower } if factorizations::is_tiny(builder.ty(operands[0])) => {
+                Some(smallvec![factorizations::cholesky(builder, lower, operands[0])?])
             }
             operation @ (Operation::TriangularSolve(_) | Operation::Cholesky { .. }) => {
                 let element = builder.ty(operands[0]).element;

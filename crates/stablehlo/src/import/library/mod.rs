@@ -13,7 +13,7 @@ use tenon_ir::{Builder, Value, Values};
 
 use super::custom_call::configuration;
 use crate::error::{Result, error};
-use crate::syntax::{Attribute, DYNAMIC, Operation};
+use crate::syntax::{Attribute, Operation};
 
 struct Call<'a> {
     builder: &'a mut Builder,
@@ -111,8 +111,6 @@ impl Call<'_> {
 
     /// A result that the callee was told to leave alone.
     fn unset(&mut self, result: usize) -> Result<Value> {
-        let mut ty = self.operation.declared(result)?.clone();
-        ty.shape.iter_mut().filter(|size| **size == DYNAMIC).for_each(|size| *size = 0);
-        Ok(self.builder.fill(&ty, 0.0)?)
+        Ok(self.builder.fill(self.operation.declared_static(result)?, 0.0)?)
     }
 }
