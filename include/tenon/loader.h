@@ -37,6 +37,13 @@ typedef struct TenonPluginList TenonPluginList;
 // `name_or_path` is null or a C string, and `api` is null or writable.
 TenonError *tenon_plugin_open(const char *name_or_path, const struct PJRT_Api **api);
 
+// Has the programs that a plugin compiles from now on serve a custom call target with an `XLA_FFI_Handler`. Returns
+// null, or an error.
+//
+// `api` is null or a plugin's table, `target` is null or a C string, and `handler` is null or a handler that may be
+// called on any thread at any later time.
+TenonError *tenon_plugin_register_handler(const struct PJRT_Api *api, const char *target, void *handler);
+
 // Lists the installed plugins without loading any. Never returns null.
 TenonPluginList *tenon_plugin_list_create(void);
 

@@ -1,4 +1,4 @@
-// The PJRT C interface, with the layouts and shardings extensions and Tenon's own. It is binary compatible with
+// The PJRT C interface, with the extensions that Tenon serves, its own among them. It is binary compatible with
 // OpenXLA's pjrt_c_api.h and uses the same names, so include one or the other.
 //
 // A function takes a pointer to its _Args struct, on which it is documented, and returns null or an error that the
@@ -45,6 +45,8 @@ typedef struct PJRT_SerializedExecutable PJRT_SerializedExecutable;
 typedef struct PJRT_SerializedTopology PJRT_SerializedTopology;
 typedef struct PJRT_Tenon_Report PJRT_Tenon_Report;
 typedef struct PJRT_TopologyDescription PJRT_TopologyDescription;
+typedef struct PLUGIN_Profiler PLUGIN_Profiler;
+typedef struct PLUGIN_Profiler_Error PLUGIN_Profiler_Error;
 typedef struct PJRT_Extension_Base PJRT_Extension_Base;
 typedef struct PJRT_Api_Version PJRT_Api_Version;
 typedef struct PJRT_Error_FunctionTable PJRT_Error_FunctionTable;
@@ -209,6 +211,14 @@ typedef struct PJRT_Device_ClearMemoryStats_Args PJRT_Device_ClearMemoryStats_Ar
 typedef struct PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace_Args PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace_Args;
 typedef struct PJRT_TopologyDescription_GetMemorySpaceKindIds_Args PJRT_TopologyDescription_GetMemorySpaceKindIds_Args;
 typedef struct PJRT_Api PJRT_Api;
+typedef struct PJRT_FFI_Type_Info PJRT_FFI_Type_Info;
+typedef struct PJRT_FFI_Type_Register_Args PJRT_FFI_Type_Register_Args;
+typedef struct PJRT_FFI_UserData PJRT_FFI_UserData;
+typedef struct PJRT_FFI_UserData_Add_Args PJRT_FFI_UserData_Add_Args;
+typedef struct PJRT_FFI_Register_Handler_Args PJRT_FFI_Register_Handler_Args;
+typedef struct PJRT_FFI_Extension PJRT_FFI_Extension;
+typedef struct PJRT_Gpu_Register_Custom_Call_Args PJRT_Gpu_Register_Custom_Call_Args;
+typedef struct PJRT_Gpu_Custom_Call PJRT_Gpu_Custom_Call;
 typedef struct PJRT_Layouts_MemoryLayout_Destroy_Args PJRT_Layouts_MemoryLayout_Destroy_Args;
 typedef struct PJRT_Layouts_MemoryLayout_Serialize_Args PJRT_Layouts_MemoryLayout_Serialize_Args;
 typedef struct PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args;
@@ -217,6 +227,16 @@ typedef struct PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args PJRT_Layouts_PJR
 typedef struct PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args;
 typedef struct PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args;
 typedef struct PJRT_Layouts_Extension PJRT_Layouts_Extension;
+typedef struct PLUGIN_Profiler_Error_Destroy_Args PLUGIN_Profiler_Error_Destroy_Args;
+typedef struct PLUGIN_Profiler_Error_Message_Args PLUGIN_Profiler_Error_Message_Args;
+typedef struct PLUGIN_Profiler_Error_GetCode_Args PLUGIN_Profiler_Error_GetCode_Args;
+typedef struct PLUGIN_Profiler_Create_Args PLUGIN_Profiler_Create_Args;
+typedef struct PLUGIN_Profiler_Destroy_Args PLUGIN_Profiler_Destroy_Args;
+typedef struct PLUGIN_Profiler_Start_Args PLUGIN_Profiler_Start_Args;
+typedef struct PLUGIN_Profiler_Stop_Args PLUGIN_Profiler_Stop_Args;
+typedef struct PLUGIN_Profiler_CollectData_Args PLUGIN_Profiler_CollectData_Args;
+typedef struct PLUGIN_Profiler_Api PLUGIN_Profiler_Api;
+typedef struct PJRT_Profiler_Extension PJRT_Profiler_Extension;
 typedef struct PJRT_Shardings_PJRT_Executable_ParameterShardings_Args PJRT_Shardings_PJRT_Executable_ParameterShardings_Args;
 typedef struct PJRT_Shardings_PJRT_Executable_OutputShardings_Args PJRT_Shardings_PJRT_Executable_OutputShardings_Args;
 typedef struct PJRT_Shardings_Extension PJRT_Shardings_Extension;
@@ -226,8 +246,14 @@ typedef struct PJRT_Tenon_Device PJRT_Tenon_Device;
 typedef struct PJRT_Tenon_Client_AllDevices_Args PJRT_Tenon_Client_AllDevices_Args;
 typedef struct PJRT_Tenon_Extension PJRT_Tenon_Extension;
 
+// The revision of the FFI extension.
+#define PJRT_API_FFI_EXTENSION_VERSION 3
+
 // The revision of this extension.
 #define PJRT_API_LAYOUTS_EXTENSION_VERSION 4
+
+// The revision of this extension.
+#define PJRT_API_PROFILER_EXTENSION_VERSION 1
 
 // The revision of this extension.
 #define PJRT_API_SHARDINGS_EXTENSION_VERSION 1
@@ -307,11 +333,20 @@ struct PJRT_Tenon_Report;
 // The devices of a machine, present or not. It owns every string and list read from it.
 struct PJRT_TopologyDescription;
 
+// One profile.
+struct PLUGIN_Profiler;
+
+// A failure of the profiler, owned by whoever received it.
+struct PLUGIN_Profiler_Error;
+
 // The health of a process.
 typedef unsigned int PJRT_ProcessState;
 
 // The kind of failure. The numbers are those of gRPC's status codes.
 typedef unsigned int PJRT_Error_Code;
+
+// What a handler promises about itself.
+typedef unsigned int PJRT_FFI_Handler_TraitsBits;
 
 // Says which table a `PJRT_Extension_Base` starts.
 typedef unsigned int PJRT_Extension_Type;
@@ -2290,6 +2325,75 @@ struct PJRT_Api {
   struct PJRT_Error *(*PJRT_TopologyDescription_GetMemorySpaceKindIds)(struct PJRT_TopologyDescription_GetMemorySpaceKindIds_Args *args);
 };
 
+// How to treat the objects of a type. Only the deleter is used.
+struct PJRT_FFI_Type_Info {
+  void (*deleter)(void *object);
+  void (*serialize)(void);
+  void (*deserialize)(void);
+};
+
+// Registers a type of state or user data. A `type_id` of 0 is replaced by the type's number.
+struct PJRT_FFI_Type_Register_Args {
+  size_t struct_size;
+  struct PJRT_Extension_Base *extension_start;
+  const char *type_name;
+  size_t type_name_size;
+  int64_t type_id;
+  struct PJRT_FFI_Type_Info *type_info;
+};
+
+// An object that stays the host's, and must outlive the runs that get it.
+struct PJRT_FFI_UserData {
+  int64_t type_id;
+  void *data;
+};
+
+// Adds an object to a context, which holds at most one of each type.
+struct PJRT_FFI_UserData_Add_Args {
+  size_t struct_size;
+  struct PJRT_Extension_Base *extension_start;
+  struct PJRT_ExecuteContext *context;
+  struct PJRT_FFI_UserData user_data;
+};
+
+// Registers an `XLA_FFI_Handler` for a custom call target. Tenon's plugins ignore the platform's name and the traits.
+struct PJRT_FFI_Register_Handler_Args {
+  size_t struct_size;
+  const char *target_name;
+  size_t target_name_size;
+  void *handler;
+  const char *platform_name;
+  size_t platform_name_size;
+  PJRT_FFI_Handler_TraitsBits traits;
+};
+
+// The table of `PJRT_Extension_Type_FFI`.
+struct PJRT_FFI_Extension {
+  struct PJRT_Extension_Base base;
+  struct PJRT_Error *(*type_register)(struct PJRT_FFI_Type_Register_Args *args);
+  struct PJRT_Error *(*user_data_add)(struct PJRT_FFI_UserData_Add_Args *args);
+  struct PJRT_Error *(*register_handler)(struct PJRT_FFI_Register_Handler_Args *args);
+};
+
+// Registers an `XLA_FFI_Handler` for each stage of a custom call target. All but the last may be null. `api_version`
+// is 1; 0 stands for an older convention, which Tenon's plugins refuse. They serve this on the CPU too.
+struct PJRT_Gpu_Register_Custom_Call_Args {
+  size_t struct_size;
+  const char *function_name;
+  size_t function_name_size;
+  int api_version;
+  void *handler_instantiate;
+  void *handler_prepare;
+  void *handler_initialize;
+  void *handler_execute;
+};
+
+// The table of `PJRT_Extension_Type_Gpu_Custom_Call`.
+struct PJRT_Gpu_Custom_Call {
+  struct PJRT_Extension_Base base;
+  struct PJRT_Error *(*custom_call)(struct PJRT_Gpu_Register_Custom_Call_Args *args);
+};
+
 // Frees a layout, which may be null.
 struct PJRT_Layouts_MemoryLayout_Destroy_Args {
   size_t struct_size;
@@ -2376,6 +2480,91 @@ struct PJRT_Layouts_Extension {
   struct PJRT_Error *(*PJRT_Layouts_PJRT_Topology_GetDefaultLayout)(struct PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args *args);
   struct PJRT_Error *(*PJRT_Layouts_PJRT_Executable_GetOutputLayouts)(struct PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args *args);
   struct PJRT_Error *(*PJRT_Layouts_PJRT_Executable_GetParameterLayouts)(struct PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args *args);
+};
+
+// Frees an error, which may be null.
+struct PLUGIN_Profiler_Error_Destroy_Args {
+  size_t struct_size;
+  void *private_data;
+  struct PLUGIN_Profiler_Error *error;
+};
+
+// Reads the message, which lives as long as the error.
+struct PLUGIN_Profiler_Error_Message_Args {
+  size_t struct_size;
+  void *private_data;
+  const struct PLUGIN_Profiler_Error *error;
+  // Out.
+  const char *message;
+  // Out.
+  size_t message_size;
+};
+
+// Reads the kind of failure, as a `PJRT_Error_Code`.
+struct PLUGIN_Profiler_Error_GetCode_Args {
+  size_t struct_size;
+  void *private_data;
+  const struct PLUGIN_Profiler_Error *error;
+  // Out.
+  int code;
+};
+
+// Makes a profile that has not started. The options are a serialized `ProfileOptions`.
+struct PLUGIN_Profiler_Create_Args {
+  size_t struct_size;
+  const char *options;
+  size_t options_size;
+  // Out.
+  struct PLUGIN_Profiler *profiler;
+};
+
+// Frees a profile, which may be null.
+struct PLUGIN_Profiler_Destroy_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+};
+
+// Starts recording, on every device of the plugin.
+struct PLUGIN_Profiler_Start_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+};
+
+// Stops recording.
+struct PLUGIN_Profiler_Stop_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+};
+
+// Reads a stopped profile as a serialized `XSpace`. A null `buffer` is replaced by bytes that the profile owns; any
+// other has room for as many as such a call gave, and receives them.
+struct PLUGIN_Profiler_CollectData_Args {
+  size_t struct_size;
+  struct PLUGIN_Profiler *profiler;
+  uint8_t *buffer;
+  // Out.
+  size_t buffer_size_in_bytes;
+};
+
+// The functions of the profiler.
+struct PLUGIN_Profiler_Api {
+  size_t struct_size;
+  void *private_data;
+  void (*error_destroy)(struct PLUGIN_Profiler_Error_Destroy_Args *args);
+  void (*error_message)(struct PLUGIN_Profiler_Error_Message_Args *args);
+  struct PLUGIN_Profiler_Error *(*error_get_code)(struct PLUGIN_Profiler_Error_GetCode_Args *args);
+  struct PLUGIN_Profiler_Error *(*create)(struct PLUGIN_Profiler_Create_Args *args);
+  struct PLUGIN_Profiler_Error *(*destroy)(struct PLUGIN_Profiler_Destroy_Args *args);
+  struct PLUGIN_Profiler_Error *(*start)(struct PLUGIN_Profiler_Start_Args *args);
+  struct PLUGIN_Profiler_Error *(*stop)(struct PLUGIN_Profiler_Stop_Args *args);
+  struct PLUGIN_Profiler_Error *(*collect_data)(struct PLUGIN_Profiler_CollectData_Args *args);
+};
+
+// The table of `PJRT_Extension_Type_Profiler`.
+struct PJRT_Profiler_Extension {
+  struct PJRT_Extension_Base base;
+  struct PLUGIN_Profiler_Api *profiler_api;
+  int64_t traceme_context_id;
 };
 
 // Lists a serialized `OpSharding` for each parameter, or null if there are none. The executable owns them.
@@ -2525,6 +2714,8 @@ struct PJRT_Tenon_Extension {
 #define PJRT_Error_Code_DATA_LOSS 15
 
 #define PJRT_Error_Code_UNAUTHENTICATED 16
+
+#define PJRT_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE 1
 
 // "TENO" in ASCII, far from the numbers that PJRT gives out in order.
 #define PJRT_Extension_Type_Tenon 1413828175
@@ -2839,6 +3030,14 @@ enum { PJRT_Device_ClearMemoryStats_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Dev
 enum { PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_TopologyDescription_MakeCanonicalShapeForMemorySpace_Args, serialized_shape_deleter) };
 enum { PJRT_TopologyDescription_GetMemorySpaceKindIds_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_TopologyDescription_GetMemorySpaceKindIds_Args, num_memory_space_kind_ids) };
 enum { PJRT_Api_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Api, PJRT_TopologyDescription_GetMemorySpaceKindIds) };
+enum { PJRT_FFI_Type_Info_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_Type_Info, deserialize) };
+enum { PJRT_FFI_Type_Register_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_Type_Register_Args, type_info) };
+enum { PJRT_FFI_UserData_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_UserData, data) };
+enum { PJRT_FFI_UserData_Add_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_UserData_Add_Args, user_data) };
+enum { PJRT_FFI_Register_Handler_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_Register_Handler_Args, traits) };
+enum { PJRT_FFI_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_FFI_Extension, register_handler) };
+enum { PJRT_Gpu_Register_Custom_Call_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Gpu_Register_Custom_Call_Args, handler_execute) };
+enum { PJRT_Gpu_Custom_Call_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Gpu_Custom_Call, custom_call) };
 enum { PJRT_Layouts_MemoryLayout_Destroy_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_MemoryLayout_Destroy_Args, layout) };
 enum { PJRT_Layouts_MemoryLayout_Serialize_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_MemoryLayout_Serialize_Args, serialized_layout_deleter) };
 enum { PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args, layout) };
@@ -2847,6 +3046,16 @@ enum { PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args_STRUCT_SIZE = PJRT_STRUC
 enum { PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_PJRT_Executable_GetOutputLayouts_Args, layouts) };
 enum { PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_PJRT_Executable_GetParameterLayouts_Args, layouts) };
 enum { PJRT_Layouts_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Layouts_Extension, PJRT_Layouts_PJRT_Executable_GetParameterLayouts) };
+enum { PLUGIN_Profiler_Error_Destroy_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Error_Destroy_Args, error) };
+enum { PLUGIN_Profiler_Error_Message_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Error_Message_Args, message_size) };
+enum { PLUGIN_Profiler_Error_GetCode_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Error_GetCode_Args, code) };
+enum { PLUGIN_Profiler_Create_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Create_Args, profiler) };
+enum { PLUGIN_Profiler_Destroy_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Destroy_Args, profiler) };
+enum { PLUGIN_Profiler_Start_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Start_Args, profiler) };
+enum { PLUGIN_Profiler_Stop_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Stop_Args, profiler) };
+enum { PLUGIN_Profiler_CollectData_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_CollectData_Args, buffer_size_in_bytes) };
+enum { PLUGIN_Profiler_Api_STRUCT_SIZE = PJRT_STRUCT_SIZE(PLUGIN_Profiler_Api, collect_data) };
+enum { PJRT_Profiler_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Profiler_Extension, traceme_context_id) };
 enum { PJRT_Shardings_PJRT_Executable_ParameterShardings_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_PJRT_Executable_ParameterShardings_Args, sharding_sizes) };
 enum { PJRT_Shardings_PJRT_Executable_OutputShardings_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_PJRT_Executable_OutputShardings_Args, sharding_sizes) };
 enum { PJRT_Shardings_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_Extension, PJRT_Shardings_PJRT_Executable_OutputShardings) };

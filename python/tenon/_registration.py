@@ -3,6 +3,7 @@
 A plugin is loaded only once the user names its platform, so installing Tenon changes no default and prints nothing.
 """
 
+import contextlib
 import importlib.util
 import os
 import warnings
@@ -14,7 +15,8 @@ from typing import Any
 import jax
 
 import tenon
-from tenon._jax_private import backends, linear_algebra, lowering
+from tenon._extensions import Extensions
+from tenon._jax_private import backends, callbacks, compilation, dlpack, foreign, lowering
 
 _CPU = "tenon_cpu"
 _GPUS = ("tenon_cuda", "tenon_rocm")
@@ -73,6 +75,21 @@ def _grant_lowering(platform: str) -> None:
             _grant(platform, f"the {feature} of {built_in}", partial(enable, built_in=built_in))
     _grant(platform, "buffer donation", lowering.allow_donation)
     _grant(platform, "moving arrays between memory kinds inside jit", lowering.lower_memory_transfers)
+    _grant(platform, "the persistent compilation cache", compilation.use_persistent_cache)
+    # libtpu's devices say that they are of the platform `tpu`, which has the rest.
+    if platform != "tpu":
+        _grant(platform, "host callbacks", callbacks.allow)
+        _grant(platform, "the costs of lowered programs", compilation.estimate_lowered_programs)
+    if platform == _CPU:
+        _grant(platform, "DLPack", dlpack.allow_export)
+
+
+def _open_plugin(platform: str, library: Path, options: dict[str, Any]) -> Any:
+    client = backends.make_client(platform, library, options)
+    _grant(client.platform, "FFI targets", partial(foreign.forward, library=library))
+    if Extensions(library).has_profiler():
+        _grant(platform, "the profiler", partial(backends.attach_profiler, library=library))
+    return client
 
 
 def _grant_partners(client: Any, platform: str) -> None:
@@ -98,7 +115,7 @@ def _companion(platform: str, count: int) -> Any:
     beside = _accelerators[platform].with_name(f"libpjrt_{_CPU}.so")
     library = tenon.plugins().get(_CPU) or (beside if beside.is_file() else tenon.plugin_path(_CPU))
     _grant_lowering(_CPU)
-    return backends.make_client(_CPU, library, {"cpu_devices": count})
+    return _open_plugin(_CPU, library, {"cpu_devices": count})
 
 
 def _host_client() -> Any:
@@ -119,7 +136,7 @@ def _point_to_libtpu() -> None:
 
 def _make_client(platform: str) -> Any:
     if platform != _TPU:
-        return backends.make_client(platform, _library(platform), _options(platform))
+        return _open_plugin(platform, _library(platform), _options(platform))
     _point_to_libtpu()
     client = backends.make_tpu_client(platform, _library(platform))
     _grant(platform, "the profiler", partial(backends.attach_profiler, library=_library(platform)))
@@ -167,6 +184,7 @@ def _describe(platform: str, name: str = "", **options: Any) -> Any:
         _point_to_libtpu()
     else:
         _grant_lowering(platform)
+        _grant(platform, "FFI targets", partial(foreign.forward, library=_library(platform)))
     return backends.make_topology(platform, _library(platform), name, options)
 
 
@@ -180,6 +198,9 @@ def _register(platform: str, start: Callable[[], Any], describe: Callable[..., A
 
 def initialize() -> None:
     """Registers the platforms. Calling it again is harmless."""
+    # If this fails, it will again when a platform starts, and say so then.
+    with contextlib.suppress(Exception):
+        foreign.record()
     # These are offered even if their library is missing, so that asking for one says where it was sought.
     for platform in dict.fromkeys([*_OWN, *tenon.plugins()]):
         _register(platform, partial(_start, platform), partial(_describe, platform))

@@ -64,6 +64,8 @@ int main(void) {
   expect_failure(tenon_plugin_open("./no/such.so", &by_path), PJRT_Error_Code_FAILED_PRECONDITION, "no/such.so");
   expect_failure(tenon_plugin_open("cpu", NULL), PJRT_Error_Code_INVALID_ARGUMENT, "null");
 
+  expect_failure(tenon_plugin_register_handler(by_name, "target", NULL), PJRT_Error_Code_INVALID_ARGUMENT, "null");
+
   TenonDeviceList *devices = NULL;
   expect_failure(tenon_device_list_create(by_name, NULL, &devices), PJRT_Error_Code_INVALID_ARGUMENT, "null");
   EXPECT(tenon_device_list_size(devices) == 0 && tenon_device_list_colocation_id(devices, 0) == -1);

@@ -120,7 +120,7 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
                 let (from, Span { address, bytes }) = (on_device(span(from).address), span(to));
                 perform(&mut *queue, Work::Copy { from, to: on_device(address), bytes });
             }
-            Step::Evaluate { .. } => unreachable!("fallback is denied"),
+            Step::Evaluate { .. } | Step::Host { .. } => unreachable!("the device runs every step"),
             Step::Jump(target) => position = *target,
             Step::JumpUnless { condition, target } if read(device, span(condition)) == [0] => position = *target,
             Step::JumpUnless { .. } => {}

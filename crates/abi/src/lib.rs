@@ -1,5 +1,5 @@
-//! The PJRT C interface as plain Rust data: the function table, the layouts and shardings extensions, and Tenon's own
-//! extension. There is no logic here. `tenon-sdk` implements the interface and `tenon-loader` calls it.
+//! The PJRT C interface as plain Rust data: the function table, the extensions that Tenon serves, its own among them,
+//! and in [`ffi`] what a foreign function sees. There is no logic here. `tenon-sdk` implements the interface and `tenon-loader` calls it.
 //!
 //! C names keep their spelling, and `include/tenon/pjrt.h` is generated from this crate.
 //!
@@ -30,6 +30,8 @@ mod event;
 mod executable;
 mod execute;
 mod extensions;
+/// cbindgen:ignore
+pub mod ffi;
 mod memory;
 mod plugin;
 mod shape;

@@ -44,6 +44,8 @@ pub enum Error {
     TooLarge(Shape),
     #[error("cannot write {}: {source}", path.display())]
     Output { path: PathBuf, source: WriteError },
+    #[error("the plugin's profile is malformed: {0}")]
+    Profile(#[from] prost::DecodeError),
     #[error("cannot write to standard output: {0}")]
     Print(io::Error),
 }

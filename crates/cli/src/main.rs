@@ -13,6 +13,7 @@ mod commands;
 mod destination;
 mod error;
 mod numpy;
+mod profile;
 mod program;
 mod selection;
 mod source;

@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 mod combiner;
+mod cost;
 mod dump;
 mod error;
 mod fuse;
@@ -33,6 +34,7 @@ mod view;
 
 use std::path::PathBuf;
 
+pub use cost::Cost;
 pub use error::Error;
 pub use library::LibraryCall;
 pub use plan::Plan;

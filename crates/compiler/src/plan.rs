@@ -112,6 +112,13 @@ pub enum Step {
         inputs: Vec<BufferId>,
         outputs: Vec<BufferId>,
     },
+    /// Leaves an operation to the host: a send, a receive, or a custom call that the backend does not provide. It takes
+    /// the operands, then the results. An aliased pair is the same buffer.
+    Host {
+        operation: Box<WholeOperation>,
+        buffers: Vec<BufferId>,
+        location: Location,
+    },
     /// Continues at the given step, which may be one past the last.
     Jump(usize),
     /// Jumps if the `Bool` in `condition` is false.

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use tenon_ir::Location;
+
 use crate::LibraryCall;
 use crate::plan::{BufferId, Plan, Routine, Step, Storage};
 
@@ -45,6 +47,25 @@ impl Display for Plan {
 }
 
 impl Plan {
+    /// What a step does, in a few words, and for which part of the program. A jump does nothing.
+    pub fn describe<'a>(&self, step: &'a Step) -> Option<(String, Option<&'a Location>)> {
+        Some(match step {
+            Step::Launch { routine, location, .. } => {
+                let what = match &self.routines[*routine] {
+                    Routine::Kernel(_) => "kernel".into(),
+                    Routine::Library(call) => call.to_string(),
+                    Routine::Custom { call, .. } => format!("custom call {:?}", call.target),
+                    Routine::Operation(whole) => whole.operation.to_string(),
+                };
+                (what, Some(location))
+            }
+            Step::Copy { to, .. } => (format!("copy of {} bytes", self.buffers[to.index()].bytes), None),
+            Step::Evaluate { .. } => ("reference evaluator".into(), step.fallbacks().next().map(|it| it.1)),
+            Step::Host { operation, location, .. } => (operation.operation.to_string(), Some(location)),
+            Step::Jump(_) | Step::JumpUnless { .. } | Step::Repeat { .. } | Step::Switch { .. } => return None,
+        })
+    }
+
     fn names(&self, buffers: &[BufferId]) -> String {
         let name = |id: &BufferId| match self.buffers[id.index()].storage {
             Storage::Parameter(position) => format!("parameter{position}"),
@@ -76,6 +97,9 @@ impl Plan {
                     }
                     all => format!("{outputs} = {} operations({inputs}) on the reference evaluator", all.len()),
                 }
+            }
+            Step::Host { operation, buffers, location } => {
+                format!("{}({}) by the host, for {location}", operation.operation, self.names(buffers))
             }
             Step::Jump(target) => format!("go to {target}"),
             Step::JumpUnless { condition, target } => format!("unless {}, go to {target}", self.names(&[*condition])),

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use tenon_ir::{ElementType, Operation, TensorType};
+use tenon_ir::{ElementType, Function, Instruction, Operation, TensorType, Values};
 
 /// A backend, as data. The compiler asks nothing else about where a plan will run.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +18,7 @@ pub struct Target {
     /// Covers top-k too.
     pub offers_sort: bool,
     pub offers_fft: bool,
-    /// The custom call targets that the backend provides.
+    /// The custom call targets that the backend provides. Any other is left to the host.
     pub custom_calls: Vec<String>,
     /// The fast memory that one grid position of a kernel may use for values between its loops.
     pub local_bytes: usize,
@@ -50,4 +50,12 @@ pub struct WholeOperation {
     pub operation: Operation,
     pub operands: Vec<TensorType>,
     pub results: Vec<TensorType>,
+}
+
+impl WholeOperation {
+    pub(crate) fn of(function: &Function, instruction: &Instruction) -> Self {
+        let types = |values: &Values| values.iter().map(|&value| function.ty(value).clone()).collect();
+        let (operands, results) = (types(&instruction.operands), types(&instruction.results));
+        Self { operation: instruction.operation.clone(), operands, results }
+    }
 }

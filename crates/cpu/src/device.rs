@@ -23,6 +23,7 @@ pub struct CpuBackend<L = ()>(PhantomData<L>);
 
 impl<L: Libraries> Backend for CpuBackend<L> {
     const PLATFORM: &'static str = "tenon_cpu";
+    const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;

@@ -145,6 +145,9 @@ impl Context for Recorder {
     unsafe fn load_module(&self, _: &[u8]) -> Result<Handle> { unreachable!() }
     unsafe fn function(&self, _: Handle, _: &str) -> Result<Handle> { unreachable!() }
     unsafe fn launch(&self, _: Handle, _: Handle, _: u32, _: u32, _: &[u64]) -> Result<()> { unreachable!() }
+    fn create_timed_event(&self) -> Result<Handle> { unreachable!() }
+    unsafe fn time_between(&self, _: Handle, _: Handle) -> Result<std::time::Duration> { unreachable!() }
+    fn make_current(&self, _: &mut dyn FnMut()) -> Result<()> { unreachable!() }
     fn open_blas(self: Arc<Self>) -> Result<Box<dyn Blas>> { unreachable!() }
 }
 

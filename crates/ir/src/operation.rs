@@ -226,6 +226,13 @@ pub enum Operation {
     Place(crate::MemorySpace),
     /// `(tokens)`, giving a token.
     AfterAll,
+    /// `(array, token)`, giving a token: hands the array to the host's callback for a channel.
+    Send(i64),
+    /// `(token)`, giving an array from the host's callback for a channel, and a token.
+    Receive {
+        channel: i64,
+        ty: TensorType,
+    },
     CustomCall(Box<CustomCall>),
 }
 
@@ -289,7 +296,7 @@ impl Operation {
     pub fn has_side_effect(&self) -> bool {
         match self {
             Self::CustomCall(call) => call.has_side_effect,
-            Self::Seed => true,
+            Self::Seed | Self::Send(_) | Self::Receive { .. } => true,
             Self::While { .. } | Self::Case(_) => self.functions().iter().any(|function| function.has_side_effect()),
             _ => false,
         }

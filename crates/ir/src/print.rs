@@ -123,6 +123,8 @@ impl Operation {
             Self::Place(_) => "place",
             Self::Seed => "seed",
             Self::AfterAll => "after_all",
+            Self::Send(_) => "send",
+            Self::Receive { .. } => "receive",
             Self::CustomCall(_) => "custom_call",
         }
     }
@@ -264,6 +266,7 @@ impl Display for Operation {
                 flag(solve.conjugate, " conjugate")
             ),
             Self::RandomBits { algorithm, .. } => write!(out, "[{algorithm:?}]"),
+            Self::Send(channel) | Self::Receive { channel, .. } => write!(out, "[channel={channel}]"),
             Self::CustomCall(call) => {
                 write!(out, "[{:?}{}", call.target, flag(call.has_side_effect, " side_effect"))?;
                 if !call.aliases.is_empty() {

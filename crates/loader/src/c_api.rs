@@ -1,11 +1,12 @@
 //! The functions of `libtenon_loader.so`. Their comments become those of `include/tenon/loader.h`.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
+use tenon_abi::ffi::XLA_FFI_Handler;
 use tenon_abi::{PJRT_Api, PJRT_Client, PJRT_Device};
 
 use crate::colocation::{self, Entry};
@@ -69,6 +70,29 @@ pub unsafe extern "C" fn tenon_plugin_open(name_or_path: *const c_char, api: *mu
     let name = (!name_or_path.is_null()).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(name_or_path) }.to_bytes()));
     // SAFETY: by the caller.
     unsafe { deliver(api, null(), || name.map_or_else(Plugin::best, Plugin::find)?.table()) }
+}
+
+/// Has the programs that a plugin compiles from now on serve a custom call target with an `XLA_FFI_Handler`. Returns
+/// null, or an error.
+///
+/// # Safety
+///
+/// `api` is null or a plugin's table, `target` is null or a C string, and `handler` is null or a handler that may be
+/// called on any thread at any later time.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_plugin_register_handler(
+    api: *const PJRT_Api,
+    target: *const c_char,
+    handler: *mut c_void,
+) -> *mut TenonError {
+    if api.is_null() || target.is_null() || handler.is_null() {
+        return failure(ErrorCode::InvalidArgument, "the function table, the target or the handler is null");
+    }
+    // SAFETY: by the caller.
+    unsafe {
+        let (target, handler) = (CStr::from_ptr(target), std::mem::transmute::<*mut c_void, XLA_FFI_Handler>(handler));
+        deliver(&mut (), (), || Plugin::from_table(api)?.register_handler(&target.to_string_lossy(), handler))
+    }
 }
 
 /// Lists the installed plugins without loading any. Never returns null.

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use tenon_abi::*;
 
+use crate::callbacks::Installed;
 use crate::raw::{Handle, call};
 use crate::{Buffer, Client, Compiled, Event, Result, RunOptions};
 
@@ -77,6 +78,7 @@ impl Executable {
             },
             later: [0; _],
         };
+        let callbacks = options.callbacks.install(client.api(), &mut raw_options.known);
         let (argument_list, output_list) = (arguments.as_ptr(), outputs.as_mut_ptr());
         let call = PJRT_LoadedExecutable_Execute_Args {
             executable: self.loaded.handle.0,
@@ -92,7 +94,9 @@ impl Executable {
         // SAFETY: the handles are live and this client's, the lists have room for one device, and what the call puts
         // in them is ours.
         unsafe {
-            client.api().call(call)?;
+            let started = client.api().call(call);
+            callbacks.inspect(|&it| Installed::free_after(it, client.api(), done));
+            started?;
             let outputs = outputs.into_iter().map(|output| Buffer::from_raw(client, output)).collect();
             Ok(Execution { outputs, done: Event::adopt(client, done) })
         }

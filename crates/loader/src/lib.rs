@@ -27,6 +27,7 @@
 
 mod buffer;
 mod c_api;
+mod callbacks;
 mod client;
 mod colocation;
 mod compiled;
@@ -35,9 +36,11 @@ mod discovery;
 mod error;
 mod event;
 mod executable;
+mod foreign;
 mod library;
 mod options;
 mod plugin;
+mod profile;
 mod raw;
 mod selection;
 mod shape;
@@ -56,6 +59,7 @@ pub use event::Event;
 pub use executable::{Executable, Execution};
 pub use options::{ClientOptions, CompileOptions, RunOptions};
 pub use plugin::{Extension, Plugin};
+pub use profile::Profile;
 pub use shape::{Element, Shape};
 pub use tenon_abi::{self as abi, ElementType, ErrorCode};
 pub use topology::Topology;

@@ -116,6 +116,7 @@ impl CompileOptions {
 pub struct RunOptions {
     pub(crate) device: Option<Device>,
     pub(crate) kept: Vec<i64>,
+    pub(crate) callbacks: crate::callbacks::Callbacks,
 }
 
 impl RunOptions {

@@ -71,10 +71,21 @@ impl Api {
     ///
     /// As for [`Self::call`].
     pub unsafe fn call_tenon<A: Arguments<Table = PJRT_Tenon_Extension>>(self, arguments: A) -> Result<A> {
-        let found = self.extensions().find(|&(kind, _)| kind == PJRT_Extension_Type_Tenon);
-        let (_, table) = found.ok_or(Error::Missing { function: A::FUNCTION })?;
+        // SAFETY: by the caller.
+        unsafe { self.call_extension(PJRT_Extension_Type_Tenon, arguments) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::call`], and the function is one of that extension.
+    pub unsafe fn call_extension<A: Arguments>(self, kind: PJRT_Extension_Type, arguments: A) -> Result<A> {
+        let table = self.extension(kind).ok_or(Error::Missing { function: A::FUNCTION })?;
         // SAFETY: by the caller.
         unsafe { self.call_in(table.cast(), arguments) }
+    }
+
+    pub fn extension(self, kind: PJRT_Extension_Type) -> Option<*mut PJRT_Extension_Base> {
+        self.extensions().find(|&(found, _)| found == kind).map(|(_, table)| table)
     }
 
     unsafe fn call_in<A: Arguments>(self, table: *const (), mut arguments: A) -> Result<A> {

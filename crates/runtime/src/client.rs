@@ -27,7 +27,7 @@ impl Client {
         let platform = Platform::new::<B>(options)?;
         let Platform { name, version, settings } = &platform;
         let devices = B::open(&settings.device)?.into_iter().enumerate();
-        let devices: Vec<_> = devices.map(|(id, device)| Arc::new(DeviceState::new(id, device))).collect();
+        let devices: Vec<_> = devices.map(|(id, device)| Arc::new(DeviceState::new(&platform, id, device))).collect();
         if devices.is_empty() {
             return Err(Error::new(ErrorCode::Unavailable, format_args!("{name} found no device")));
         }

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tenon_compiler::{Plan, Target};
+use tenon_compiler::{Cost, Plan, Target};
 use tenon_ir::MemorySpace;
-use tenon_sdk::{CompileOptions, Error, MemoryUse, ProgramInfo, Result, Value};
+use tenon_sdk::{Attributes, CompileOptions, Error, MemoryUse, ProgramInfo, Result, Value};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::archive::Archive;
@@ -18,6 +18,7 @@ use crate::settings::Log;
 pub(crate) const TOPICS: [&str; 2] = ["plan", "fallbacks"];
 
 pub(crate) struct Compilation {
+    /// All but the program, which `info` has.
     source: Archive,
     pub plan: Arc<Plan>,
     pub info: ProgramInfo,
@@ -43,14 +44,16 @@ impl Compilation {
         let module = tenon_stablehlo::read_for(&program, &argument_shapes(options)?).map_err(reader_error)?;
         let plan = tenon_compiler::compile(&module, targets[first_device], &platform.settings.compiler);
         let plan = plan.map_err(compiler_error)?;
+        crate::foreign::check_targets(&plan)?;
 
         let options = options.as_bytes().into();
-        let source = Archive { platform: platform.name.into(), program, options, code: Vec::new() };
+        let mut source = Archive { platform: platform.name.into(), program, options, code: Vec::new() };
         let parameters = plan.parameters.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let outputs = plan.results.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let mut info = ProgramInfo::new(&plan.name, assignment, parameters, outputs);
         info.fingerprint = Some(fingerprint(&platform.version, &source));
-        info.cost = Some(vec![("work".into(), Value::Float(plan.work as f32))]);
+        info.cost = Some(cost(Cost::new(&module.main, &plan)));
+        info.program = Some(std::mem::take(&mut source.program).into());
         info.memory_use = Some(memory_use(&plan));
         let donated = (0..module.parameters.len()).filter(|&index| module.parameters[index].donated).collect();
         Ok(Self { source, plan: Arc::new(plan), info, donated, first_device, started })
@@ -66,7 +69,8 @@ impl Compilation {
     }
 
     pub fn serialize(&self, code: Vec<u8>) -> Vec<u8> {
-        Archive { code, ..self.source.clone() }.write()
+        let program = self.info.program.as_deref().unwrap_or_default().to_vec();
+        Archive { code, program, ..self.source.clone() }.write()
     }
 
     pub fn report(&self, topic: &str) -> Option<String> {
@@ -99,6 +103,11 @@ fn fingerprint(version: &str, source: &Archive) -> String {
         hasher.update(part);
     }
     format!("{:032x}", hasher.digest128())
+}
+
+fn cost(Cost { flops, transcendentals, bytes_accessed }: Cost) -> Attributes {
+    let figures = [("flops", flops), ("transcendentals", transcendentals), ("bytes accessed", bytes_accessed)];
+    figures.map(|(name, figure)| (name.into(), Value::Float(figure as f32))).into()
 }
 
 fn memory_use(plan: &Plan) -> MemoryUse {

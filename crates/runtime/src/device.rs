@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use tenon_compiler::Target;
@@ -19,6 +20,9 @@ pub trait Backend: Send + Sync + 'static {
     const PLATFORM: &'static str;
     /// The names of client options of its own, which it finds in [`DeviceSettings::options`].
     const OPTIONS: &'static [&'static str] = &[];
+    /// Whether handlers of XLA's foreign function interface can work on its memory. Those of a device with a [`Queue`]
+    /// get its stream.
+    const CALLS_FOREIGN_FUNCTIONS: bool = false;
 
     /// Opens the devices of a new client.
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError>;
@@ -172,6 +176,22 @@ pub trait Queue: Send {
     ///
     /// As for [`Loaded::launch`] and [`Device::copy`], until [`finish`](Self::finish) ends or the queue is dropped.
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)>;
+
+    /// Calls `enqueue` with the vendor's stream. What it puts there comes after the work so far, and counts as such.
+    fn lend_stream(&mut self, enqueue: &mut dyn FnMut(Address)) -> Result<(), DeviceError> {
+        let _ = enqueue;
+        Err(DeviceError::Unsupported("a foreign function on this device".into()))
+    }
+
+    /// Has the device note the time at which it ends the work so far, if it can.
+    fn stamp(&mut self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// Takes the stamps so far, which the device has passed, each as the time from it to the last.
+    fn take_stamps(&mut self) -> Result<Vec<Duration>, DeviceError> {
+        Ok(Vec::new())
+    }
 
     /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory.
     fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>>;

@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::compilation::Compilation;
 use crate::contents::Contents;
 use crate::memory::DeviceState;
-use crate::run::{List, Program};
+use crate::run::{Host, List, Program};
 use crate::scheduler::{catch, poll_once};
 use crate::settings::Log;
 
@@ -67,22 +67,29 @@ impl Executable {
             outputs.map(|(port, it)| Buffer::new(owner, port.memory_kind, port.shape.clone(), it)).collect()
         };
 
-        let on_caller = program.is_brief() && arguments.iter().all(Contents::is_ready);
+        let host = program.calls_host().then(|| Host::new(owner, &launch.channels, options));
+        let is_next = host.as_ref().is_none_or(|host| host.previous.is_ready());
+        let on_caller = program.is_brief() && is_next && arguments.iter().all(Contents::is_ready);
         let thread = if on_caller { "on the caller's thread" } else { "in the background" };
         self.log.write(Log::Debug, format_args!("running {name:?} on device {} {thread}", owner.id));
-        let mut run = Box::pin(Arc::clone(program).run(arguments));
+        let mut run = Box::pin(Arc::clone(program).run(arguments, host));
         let outcome = match if on_caller { poll_once(run.as_mut()) } else { Poll::Pending } {
             Poll::Ready(Ok(blocks)) => {
                 return Ok(Launched::new(buffers(&mut blocks.into_iter().map(Contents::Present)), Event::ready()));
             }
+            // JAX would keep a failed token, and fail every later effect with it.
+            Poll::Ready(Err(error)) if program.calls_host() => return Err(error),
             failed_or_pending => failed_or_pending,
         };
 
-        // A failure reaches the host through the outputs, wherever the run took place.
+        // Any other failure reaches the host through the outputs, wherever the run took place.
         let (contents, done, delivery) = Contents::promise(info.outputs.len());
         if let Poll::Ready(failure) = outcome {
             delivery.deliver(failure);
         } else {
+            if program.calls_host() {
+                Host::go_on_after(owner, done.clone());
+            }
             owner.scheduler.spawn(async move { delivery.deliver(catch(run.as_mut()).await) });
             owner.scheduler.wait_for_room();
         }

@@ -9,7 +9,10 @@
 //! - A run, a copy and a download are futures, so waiting for an argument or a device holds no thread. A brief run
 //!   whose arguments are ready happens on the caller's thread; the others go to the device's own, in order.
 //! - A run that has started reports failure through its outputs and its event, and work that uses those fails alike.
+//!   Only one that calls the host, and fails on its caller's thread, fails the call instead.
 //! - Memory is freed only after the device has finished with it.
+//! - The host's code, a callback or a foreign function, may block and may start runs of its own. The runs that one thread
+//!   starts on one device call such code in the order in which they were started.
 
 mod archive;
 mod buffer;
@@ -19,17 +22,19 @@ mod contents;
 mod convert;
 pub mod device;
 mod executable;
+mod foreign;
 pub mod library;
 mod machine;
 mod memory;
 mod platform;
+mod profile;
 mod run;
 mod scheduler;
 mod settings;
 
 use std::marker::PhantomData;
 
-use tenon_sdk::{Attributes, ClientOptions, Plugin, Result, Value};
+use tenon_sdk::{Attributes, ClientOptions, ForeignFunctions, Plugin, Profiler, Result, Value};
 
 use crate::client::Client;
 pub use crate::convert::shape;
@@ -48,6 +53,14 @@ impl<B: Backend> Plugin for Runtime<B> {
 
     fn machine(name: &str, options: &ClientOptions) -> Result<Box<dyn tenon_sdk::Machine>> {
         Ok(Box::new(Machine::describe::<B>(name, options)?))
+    }
+
+    fn foreign_functions() -> Option<&'static dyn ForeignFunctions> {
+        B::CALLS_FOREIGN_FUNCTIONS.then_some(&foreign::REGISTRY)
+    }
+
+    fn profiler() -> Option<&'static dyn Profiler> {
+        Some(&profile::RECORDER)
     }
 
     fn attributes() -> Attributes {

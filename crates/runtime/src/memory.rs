@@ -11,6 +11,7 @@ use tenon_ir::MemorySpace;
 use tenon_sdk::{Download, Event, HostBytes, MemoryStats, Result, Upload};
 
 use crate::device::{Address, Device, DeviceError, Place, Progress};
+use crate::platform::Platform;
 use crate::scheduler::Scheduler;
 
 /// A download up to this size goes through pinned memory, which is faster to reach. More would lock too many pages.
@@ -19,6 +20,9 @@ const PINNED_DOWNLOAD_BYTES: usize = 64 << 20;
 /// A backend's device, with what the runtime keeps for it.
 pub(crate) struct DeviceState {
     pub id: usize,
+    pub platform: &'static str,
+    /// The client's limit on threads, if it has one.
+    pub threads: Option<usize>,
     pub device: Arc<dyn Device>,
     pub scheduler: Scheduler,
     /// The ends of the last two runs that took a queue, the earlier first.
@@ -28,9 +32,11 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub fn new(id: usize, device: Arc<dyn Device>) -> Self {
+    pub fn new(platform: &Platform, id: usize, device: Arc<dyn Device>) -> Self {
         Self {
             id,
+            platform: platform.name,
+            threads: platform.settings.device.threads,
             device,
             scheduler: Scheduler::new(),
             recent_runs: Mutex::new([Event::ready(), Event::ready()]),

@@ -1,4 +1,5 @@
-//! Runs one device's futures on a thread that starts when first needed and sleeps when idle.
+//! Runs one device's futures on a thread that starts when first needed and sleeps when idle. While that thread is in the
+//! host's code, another stands in for it.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -26,6 +27,8 @@ const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// The scheduler that counts this thread as running.
+    static RUNNING_FOR: Cell<Option<Arc<Shared>>> = const { Cell::new(None) };
 }
 
 pub(crate) struct Scheduler(Arc<Shared>);
@@ -33,9 +36,9 @@ pub(crate) struct Scheduler(Arc<Shared>);
 struct Shared {
     process: u32,
     state: Mutex<State>,
-    /// The worker waits here.
+    /// Workers wait here.
     has_work: Condvar,
-    /// Hosts wait here for room, or for the worker to stop.
+    /// Hosts wait here for room, or for the workers to stop.
     progressed: Condvar,
     /// Futures that wait for work that the device already has.
     on_device: AtomicUsize,
@@ -49,10 +52,23 @@ struct State {
     finished: u64,
     /// The waits for room in a row that ran out of patience.
     overruns: u32,
-    is_running: bool,
-    worker: Option<JoinHandle<()>>,
+    workers: Vec<JoinHandle<()>>,
+    /// How many of them poll a future. None starts to while another does.
+    running: usize,
+    /// How many are in the host's code instead.
+    lent: usize,
+    stopped: usize,
     closed: bool,
-    stopped: bool,
+}
+
+impl State {
+    fn is_working(&self) -> bool {
+        self.running + self.lent > 0
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.stopped == self.workers.len()
+    }
 }
 
 impl Scheduler {
@@ -98,7 +114,7 @@ impl Scheduler {
         };
         // Waking for each free place would have the host compete with every run for a core.
         let must_wait = |state: &mut State| {
-            let is_busy = state.is_running || !state.queue.is_empty() || self.0.on_device.load(SeqCst) > 0;
+            let is_busy = state.is_working() || !state.queue.is_empty() || self.0.on_device.load(SeqCst) > 0;
             is_busy && state.unfinished > MAX_UNFINISHED / 2
         };
         while must_wait(&mut state) {
@@ -125,20 +141,47 @@ impl Scheduler {
         .await
     }
 
-    /// Lets the thread end once its work is done.
+    /// Lets the threads end once their work is done.
     pub fn close(&self) {
         let Some(mut state) = self.0.lock() else { return };
         state.closed = true;
-        self.0.has_work.notify_one();
-        if state.worker.is_some() && !IS_WORKER.get() {
-            self.0.progressed.wait_while_until(&mut state, |state| !state.stopped, Instant::now() + CLOSING_PATIENCE);
-            let stopped = state.stopped;
-            if let Some(worker) = state.worker.take_if(|_| stopped) {
+        self.0.has_work.notify_all();
+        if !IS_WORKER.get() {
+            let deadline = Instant::now() + CLOSING_PATIENCE;
+            self.0.progressed.wait_while_until(&mut state, |state| !state.has_stopped(), deadline);
+            if state.has_stopped() {
+                state.stopped = 0;
+                let workers = std::mem::take(&mut state.workers);
                 drop(state);
-                let _ = worker.join();
+                workers.into_iter().for_each(|worker| drop(worker.join()));
             }
         }
     }
+}
+
+/// Calls the host's code, which may wait for other futures of the scheduler that this thread works for.
+pub(crate) fn lend_thread<T>(call: impl FnOnce() -> T) -> T {
+    struct Loan(Arc<Shared>);
+
+    impl Drop for Loan {
+        fn drop(&mut self) {
+            if let Some(mut state) = self.0.lock() {
+                (state.running, state.lent) = (state.running + 1, state.lent - 1);
+            }
+            RUNNING_FOR.set(Some(Arc::clone(&self.0)));
+        }
+    }
+
+    let _loan = RUNNING_FOR.take().map(|shared| {
+        if let Some(mut state) = shared.lock() {
+            (state.running, state.lent) = (state.running - 1, state.lent + 1);
+            if !state.queue.is_empty() && shared.staff(&mut state) {
+                shared.has_work.notify_one();
+            }
+        }
+        Loan(shared)
+    });
+    call()
 }
 
 impl Shared {
@@ -147,40 +190,46 @@ impl Shared {
         (self.process == std::process::id()).then(|| self.state.lock())
     }
 
+    /// Whether there is a worker that is neither lent nor stopped, after starting one if need be.
+    fn staff(self: &Arc<Self>, state: &mut State) -> bool {
+        if state.workers.len() == state.lent + state.stopped {
+            let shared = Arc::clone(self);
+            let builder = std::thread::Builder::new().name("tenon-runs".into()).stack_size(STACK_BYTES);
+            state.workers.extend(builder.spawn(move || shared.work()).ok());
+        }
+        state.workers.len() > state.lent + state.stopped
+    }
+
     fn enqueue(self: &Arc<Self>, runnable: Runnable) {
-        if let Some(mut state) = self.lock() {
-            if state.worker.is_none() {
-                let shared = Arc::clone(self);
-                let builder = std::thread::Builder::new().name("tenon-runs".into()).stack_size(STACK_BYTES);
-                state.worker = builder.spawn(move || shared.work()).ok();
-            }
-            if state.worker.is_some() {
-                state.queue.push_back(runnable);
-                drop(state);
-                self.has_work.notify_one();
-                return;
-            }
+        if let Some(mut state) = self.lock()
+            && self.staff(&mut state)
+        {
+            state.queue.push_back(runnable);
+            drop(state);
+            self.has_work.notify_one();
+            return;
         }
         // With no thread to be had, the caller does the work.
         runnable.run();
     }
 
-    fn work(&self) {
+    fn work(self: &Arc<Self>) {
         IS_WORKER.set(true);
+        RUNNING_FOR.set(Some(Arc::clone(self)));
         let mut state = self.state.lock();
         while !(state.closed && state.unfinished == 0) {
-            let Some(runnable) = state.queue.pop_front() else {
+            let Some(runnable) = (if state.running == 0 { state.queue.pop_front() } else { None }) else {
                 if self.on_device.load(SeqCst) == 0 {
                     self.progressed.notify_all();
                 }
                 self.has_work.wait(&mut state);
                 continue;
             };
-            state.is_running = true;
+            state.running += 1;
             MutexGuard::unlocked(&mut state, || runnable.run());
-            state.is_running = false;
+            state.running -= 1;
         }
-        state.stopped = true;
+        state.stopped += 1;
         self.progressed.notify_all();
     }
 }
@@ -206,7 +255,7 @@ impl Drop for Unfinished {
                 self.0.progressed.notify_all();
             }
             if state.closed {
-                self.0.has_work.notify_one();
+                self.0.has_work.notify_all();
             }
         }
     }
@@ -225,7 +274,7 @@ impl<'a> OnDevice<'a> {
 impl Drop for OnDevice<'_> {
     fn drop(&mut self) {
         // This may be any thread. The device's own tells waiting hosts when it falls idle.
-        if self.0.on_device.fetch_sub(1, SeqCst) == 1 && self.0.lock().is_some_and(|state| !state.is_running) {
+        if self.0.on_device.fetch_sub(1, SeqCst) == 1 && self.0.lock().is_some_and(|state| !state.is_working()) {
             self.0.progressed.notify_all();
         }
     }

@@ -22,9 +22,11 @@
 #![warn(missing_docs)]
 
 mod boundary;
+mod channels;
 mod colocation;
 mod error;
 mod event;
+mod extensions;
 mod machine;
 mod options;
 mod program;
@@ -35,9 +37,11 @@ mod transfer;
 mod value;
 
 pub use boundary::function_table;
+pub use channels::Channels;
 pub use colocation::{AllDevices, LocalDevice};
 pub use error::{Error, Result};
 pub use event::{Event, EventFuture, Promise};
+pub use extensions::{ForeignFunctions, Profiler};
 pub use machine::{Compiled, Machine};
 pub use options::{Assignment, ClientOptions, CompileOptions};
 pub use program::{ExecuteOptions, Launch, Launched, MemoryUse, Port, ProgramInfo};

@@ -1,6 +1,8 @@
 //! A compiled program as data, and the inputs and outputs of a run.
 
-use crate::{Assignment, Attributes, Event, MemoryKind, Shape};
+use std::sync::Arc;
+
+use crate::{Assignment, Attributes, Channels, Event, MemoryKind, Shape};
 
 /// What a host may ask about a compiled program.
 #[derive(Clone, Debug)]
@@ -20,12 +22,23 @@ pub struct ProgramInfo {
     pub cost: Option<Attributes>,
     /// How much memory a run needs.
     pub memory_use: Option<MemoryUse>,
+    /// StableHLO, as bytecode or text, that a host may show as the compiled program.
+    pub program: Option<Arc<[u8]>>,
 }
 
 impl ProgramInfo {
     /// The facts that every program has, with the optional ones unset.
     pub fn new(name: &str, assignment: Assignment, parameters: Vec<Port>, outputs: Vec<Port>) -> Self {
-        Self { name: name.to_owned(), assignment, parameters, outputs, fingerprint: None, cost: None, memory_use: None }
+        Self {
+            name: name.to_owned(),
+            assignment,
+            parameters,
+            outputs,
+            fingerprint: None,
+            cost: None,
+            memory_use: None,
+            program: None,
+        }
     }
 }
 
@@ -68,6 +81,8 @@ pub struct Launch<'a, B> {
     pub device: usize,
     /// A buffer on that device for each parameter. One buffer may appear more than once, and may have been deleted.
     pub arguments: Vec<&'a B>,
+    /// The host's callbacks for this device's `send` and `recv` operations.
+    pub channels: Channels,
 }
 
 /// What a [`Launch`] started.
@@ -92,12 +107,18 @@ impl<B> Launched<B> {
 pub struct ExecuteOptions<'a> {
     pub(crate) launch_id: i32,
     pub(crate) kept: &'a [i64],
+    pub(crate) user_data: &'a [(i64, usize)],
 }
 
 impl ExecuteOptions<'_> {
     /// The host's number for this run, the same in every process that takes part; or 0.
     pub fn launch_id(&self) -> i32 {
         self.launch_id
+    }
+
+    /// The host's objects for foreign functions, each as the number of its type and its address.
+    pub fn user_data(&self) -> &[(i64, usize)] {
+        self.user_data
     }
 
     /// False if the host wants to keep this argument even though the program marks its parameter as donated.

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Attributes, ClientOptions, CompileOptions, Download, Error, Event, ExecuteOptions, Launch, Launched, Machine,
-    Memory, MemoryStats, ProgramInfo, Result, Shape, Topology, Upload,
+    Attributes, ClientOptions, CompileOptions, Download, Error, Event, ExecuteOptions, ForeignFunctions, Launch,
+    Launched, Machine, Memory, MemoryStats, Profiler, ProgramInfo, Result, Shape, Topology, Upload,
 };
 
 /// A platform.
@@ -29,6 +29,16 @@ pub trait Plugin: 'static {
     /// Facts about the plugin, read once. JAX writes its programs for `stablehlo_current_version`, three integers.
     fn attributes() -> Attributes {
         Attributes::new()
+    }
+
+    /// Where hosts register foreign functions, if the plugin calls any. The answer is the same each time.
+    fn foreign_functions() -> Option<&'static dyn ForeignFunctions> {
+        None
+    }
+
+    /// The plugin's profiler, if it has one. The answer is the same each time.
+    fn profiler() -> Option<&'static dyn Profiler> {
+        None
     }
 }
 

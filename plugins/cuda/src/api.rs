@@ -44,6 +44,7 @@ tenon_gpu::vendor_functions! {
         cuEventRecord(event: CUevent, stream: CUstream);
         cuEventQuery(event: CUevent);
         cuEventSynchronize(event: CUevent);
+        cuEventElapsedTime(milliseconds: *mut f32, earlier: CUevent, later: CUevent);
         cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
         cuModuleUnload(module: CUmodule);
         cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);

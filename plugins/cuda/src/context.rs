@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureMode,
@@ -126,6 +127,17 @@ impl Context for CudaContext {
         Ok(Handle::new(event))
     }
 
+    fn create_timed_event(&self) -> Result<Handle> {
+        let mut event = null_mut();
+        // SAFETY: the pointer is to a handle.
+        unsafe { within!(self, cuEventCreate(&mut event, 0)) }?;
+        Ok(Handle::new(event))
+    }
+
+    fn make_current(&self, body: &mut dyn FnMut()) -> Result<()> {
+        self.enter().map(|_entered| body())
+    }
+
     unsafe fn load_module(&self, image: &[u8]) -> Result<Handle> {
         let mut module = null_mut();
         // SAFETY: the image is whole: a cubin gives its own length, and NVRTC ends PTX with a zero.
@@ -208,6 +220,13 @@ impl Context for CudaContext {
             status if status == CUresult::CUDA_ERROR_NOT_READY as u32 => Ok(false),
             status => self.api.check("cuEventQuery", status).map(|()| true),
         }
+    }
+
+    unsafe fn time_between(&self, earlier: Handle, later: Handle) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: by the caller, and the pointer is to a float.
+        unsafe { within!(self, cuEventElapsedTime(&mut milliseconds, earlier.pointer(), later.pointer())) }?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
     }
 
     unsafe fn wait_for_event(&self, event: Handle) -> Result<()> {

@@ -40,6 +40,7 @@ tenon_gpu::vendor_functions! {
         hipEventRecord(event: hipEvent_t, stream: hipStream_t);
         hipEventQuery(event: hipEvent_t);
         hipEventSynchronize(event: hipEvent_t);
+        hipEventElapsedTime(milliseconds: *mut f32, earlier: hipEvent_t, later: hipEvent_t);
         hipModuleLoadData(module: *mut hipModule_t, image: *const c_void);
         hipModuleUnload(module: hipModule_t);
         hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, name: *const c_char);

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hip_sys::hiprt::{
     hipError_t, hipEventBlockingSync, hipEventDisableTiming, hipHostMallocPortable, hipStreamCaptureMode,
@@ -112,6 +113,17 @@ impl Context for HipContext {
         Ok(Handle::new(event))
     }
 
+    fn create_timed_event(&self) -> Result<Handle> {
+        let mut event = null_mut();
+        // SAFETY: the pointer is to a handle.
+        unsafe { within!(self, hipEventCreateWithFlags(&mut event, 0)) }?;
+        Ok(Handle::new(event))
+    }
+
+    fn make_current(&self, body: &mut dyn FnMut()) -> Result<()> {
+        self.enter().map(|_entered| body())
+    }
+
     unsafe fn load_module(&self, image: &[u8]) -> Result<Handle> {
         let mut module = null_mut();
         // SAFETY: the image is whole: a code object gives its own length.
@@ -195,6 +207,13 @@ impl Context for HipContext {
             status if self.api.is(status, hipError_t::hipErrorNotReady) => Ok(false),
             status => self.api.check("hipEventQuery", status).map(|()| true),
         }
+    }
+
+    unsafe fn time_between(&self, earlier: Handle, later: Handle) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: by the caller, and the pointer is to a float.
+        unsafe { within!(self, hipEventElapsedTime(&mut milliseconds, earlier.pointer(), later.pointer())) }?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
     }
 
     unsafe fn wait_for_event(&self, event: Handle) -> Result<()> {

@@ -8,6 +8,8 @@ from typing import Any
 # Below JAX's own CPU backend, whose priority is 0.
 _PRIORITY = -100
 
+_profiled: set[Path] = set()
+
 
 def is_registered(platform: str) -> bool:
     from jax._src import xla_bridge
@@ -68,7 +70,10 @@ def make_tpu_client(platform: str, library: Path) -> Any:
 def attach_profiler(platform: str, library: Path) -> None:
     from jax._src.lib import _profiler
 
-    _profiler.register_plugin_profiler(_load(platform, library))
+    # One library may serve under several names.
+    if library not in _profiled and (table := _load(platform, library)):
+        _profiled.add(library)
+        _profiler.register_plugin_profiler(table)
 
 
 def make_topology(platform: str, library: Path, name: str, options: dict[str, Any]) -> Any:

@@ -72,3 +72,24 @@ fn bench_reuses_an_input_that_the_program_donates() {
     assert_eq!((&report["runs"], &report["seed"]), (&json!(3), &json!(null)));
     folder.tenon("bench p.mlir -i x.npy -i x.npy").fails(&["takes 1 array", "given 2"]);
 }
+
+#[test]
+fn bench_profiles_each_kernel_and_writes_a_trace() {
+    let folder = Folder::with(
+        r#"func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+            %y = stablehlo.dot %x, %x : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32> loc("first")
+            %z = stablehlo.dot %y, %x : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32> loc("sec\22ond")
+            return %z : tensor<64x64xf32>
+        }"#,
+    );
+    let report = folder.tenon("bench p.mlir --runs 1 --profile --trace t.json --json").json();
+    let kernels = report["kernels"].as_array().unwrap();
+    assert!(kernels.len() == 2 && kernels.iter().all(|it| it["calls"] == 1.0 && it["seconds"].as_f64() > Some(0.0)));
+    let trace: serde_json::Value = serde_json::from_slice(&fs::read(folder.path("t.json")).unwrap()).unwrap();
+    let spans = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    assert_eq!(spans.map(|event| &event["name"]).collect::<Vec<_>>()[1..], ["first", "sec\"ond"]);
+
+    assert!(folder.tenon("bench p.mlir --runs 1 --profile").text().contains("matrix product"));
+    assert!(folder.path("trace.json").is_file());
+    folder.tenon("bench p.mlir --profile --trace absent/t.json").fails(&["cannot write absent/t.json"]);
+}

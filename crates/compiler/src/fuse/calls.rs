@@ -29,6 +29,8 @@ pub(crate) enum Callee {
     Routine(Box<Routine>),
     /// A function of one instruction, for the reference evaluator.
     Fallback(Function),
+    /// The instruction itself, which the host serves.
+    Host,
     /// A copy into this memory space.
     Transfer(MemorySpace),
     /// There is only an order to keep.
@@ -106,7 +108,9 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
             let operands = instruction.operands.iter().map(|&operand| function.ty(operand).clone()).collect();
             Some(Call::whole(Callee::Routine(Routine::Custom { call: (**call).clone(), operands }.into()), instruction))
         }
-        Operation::CustomCall(call) => return Err(unknown_custom_call(call, instruction)),
+        Operation::CustomCall(_) | Operation::Send(_) | Operation::Receive { .. } => {
+            Some(Call::whole(Callee::Host, instruction))
+        }
         Operation::Dot(_) => Some(Role::Unused),
         Operation::Convolution(_)
         | Operation::Fft(_)

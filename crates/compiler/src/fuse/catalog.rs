@@ -18,10 +18,9 @@ pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, catalo
             Role::Control(nested.collect::<Result<_>>()?)
         }
         Operation::AfterAll => Call::whole(Callee::Nothing, instruction),
+        Operation::Send(_) | Operation::Receive { .. } => Call::whole(Callee::Host, instruction),
         _ => {
-            let types = |values: &Values| values.iter().map(|&value| function.ty(value).clone()).collect();
-            let (operands, results) = (types(&instruction.operands), types(&instruction.results));
-            let whole = WholeOperation { operation: operation.clone(), operands, results };
+            let whole = WholeOperation::of(function, instruction);
             if catalog.offers(&whole) {
                 Call::whole(Callee::Routine(Routine::Operation(whole).into()), instruction)
             } else if let Operation::CustomCall(call) = operation {

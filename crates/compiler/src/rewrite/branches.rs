@@ -15,6 +15,7 @@ fn size(branch: &Function) -> Option<usize> {
     let is_plain = |operation: &Operation| {
         use Operation::*;
         !matches!(operation, While { .. } | Case(_) | CustomCall(_) | ReduceWindow { .. } | Convolution(_))
+            && !operation.has_side_effect()
     };
     let computed = branch.instructions().iter().flat_map(|it| it.operands.iter().chain(&it.results));
     let elements = computed.chain(branch.results()).map(|&value| branch.ty(value).elements());

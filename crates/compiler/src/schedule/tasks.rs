@@ -4,12 +4,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_ir::{Instruction, MemorySpace, Operation, Value};
 
 use super::frame::{Frame, is_placed_update};
-use crate::LibraryCall;
 use crate::error::{Error, Result};
 use crate::fuse::{Call, Callee, Fusion, Group, Role, Task, overwritable, stages};
 use crate::lower::{fits_locally, lower};
 use crate::plan::{BufferId, Routine, Step};
 use crate::rewrite::trip_count;
+use crate::{LibraryCall, WholeOperation};
 
 /// How much slower the reference evaluator is taken to be than compiled code.
 const EVALUATOR_SLOWDOWN: usize = 1000;
@@ -109,6 +109,12 @@ impl Frame<'_, '_> {
             Callee::Fallback(function) => {
                 let step = Step::Evaluate { function: function.clone(), inputs, outputs };
                 (step, bytes.saturating_mul(EVALUATOR_SLOWDOWN))
+            }
+            Callee::Host => {
+                let operation = Box::new(WholeOperation::of(self.fusion.function, instruction));
+                // A foreign function may take any time. A callback is the host's own, so the host would wait anyway.
+                let work = if let Operation::CustomCall(_) = instruction.operation { usize::MAX } else { bytes };
+                (Step::Host { operation, buffers: buffers.clone(), location }, work)
             }
             Callee::Routine(routine) => {
                 let work = match (&**routine, &instruction.operation) {

@@ -96,7 +96,7 @@ pub fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Liter
                 Step::Copy { from, to } => {
                     address(to).pointer::<u8>().copy_from(address(from).pointer(), plan.buffers[to.index()].bytes)
                 }
-                Step::Evaluate { .. } => unreachable!("fallback is denied"),
+                Step::Evaluate { .. } | Step::Host { .. } => unreachable!("the device runs every step"),
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } if *address(condition).pointer::<u8>() == 0 => {
                     position = *target

@@ -39,6 +39,7 @@ pub struct GpuBackend<D>(PhantomData<D>);
 
 impl<D: Driver> Backend for GpuBackend<D> {
     const PLATFORM: &'static str = D::PLATFORM;
+    const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>> {
         let slot = |(index, gpu)| Slot { index, gpu, session: OnceLock::new(), opening: Mutex::new(()) };

@@ -3,6 +3,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tenon_runtime::device::{Address, DeviceError, Place, Queue, Span, Work};
@@ -33,6 +34,8 @@ pub(super) struct GpuQueue<'a> {
     flights: Vec<Flight>,
     /// Kept from eviction while they run.
     graphs: Vec<Arc<Owned>>,
+    /// Timed events on the compute stream.
+    stamps: Vec<Owned>,
     is_busy: bool,
 }
 
@@ -69,7 +72,7 @@ fn overlapping_copy(work: &Work) -> Option<(Place, Place, usize)> {
 impl<'a> GpuQueue<'a> {
     pub fn new(routines: &'a Routines) -> Self {
         let (session, scratch) = (&*routines.session, FxHashMap::default());
-        Self { routines, session, scratch, flights: Vec::new(), graphs: Vec::new(), is_busy: false }
+        Self { routines, session, scratch, flights: Vec::new(), graphs: Vec::new(), stamps: Vec::new(), is_busy: false }
     }
 
     /// Which scratch memory a routine uses, and its size. Routines run one at a time and so can share, but without a
@@ -241,6 +244,35 @@ impl Queue for GpuQueue<'_> {
             start += length;
         }
         Ok(())
+    }
+
+    fn lend_stream(&mut self, enqueue: &mut dyn FnMut(Address)) -> Result<()> {
+        self.is_busy = true;
+        self.join(|_| true)?;
+        let stream = Address::from_pointer(self.session.compute.handle().pointer::<u8>());
+        self.session.context.make_current(&mut || enqueue(stream))
+    }
+
+    fn stamp(&mut self) -> Result<()> {
+        let Session { context, compute, .. } = self.session;
+        self.is_busy = true;
+        // SAFETY: the event is new, and the stream is of the same context.
+        unsafe {
+            let event = Owned::new(context, Kind::Event, context.create_timed_event()?);
+            context.record(compute.handle(), self.stamps.push_mut(event).handle())
+        }
+    }
+
+    fn take_stamps(&mut self) -> Result<Vec<Duration>> {
+        let (stamps, context) = (std::mem::take(&mut self.stamps), &self.session.context);
+        // A driver gives few digits, so only the times between neighbours are asked for.
+        let mut times = vec![Duration::ZERO; stamps.len()];
+        for (position, pair) in stamps.windows(2).enumerate().rev() {
+            // SAFETY: these are timed events of this context, which the stream has passed.
+            times[position] =
+                times[position + 1] + unsafe { context.time_between(pair[0].handle(), pair[1].handle()) }?;
+        }
+        Ok(times)
     }
 
     fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>> {

@@ -7,6 +7,7 @@ mod library;
 use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use library::{Search, SharedLibrary};
 use tenon_ir::ElementType;
@@ -136,6 +137,12 @@ pub trait Context: Any + Send + Sync {
     /// An event that keeps no time, and whose waiter sleeps.
     fn create_event(&self) -> Result<Handle>;
 
+    /// An event that keeps the time at which a stream passes it.
+    fn create_timed_event(&self) -> Result<Handle>;
+
+    /// Calls `body` with this GPU current for the thread, as someone else's code expects.
+    fn make_current(&self, body: &mut dyn FnMut()) -> Result<()>;
+
     /// The image must be whole, and from this vendor's compiler.
     unsafe fn load_module(&self, image: &[u8]) -> Result<Handle>;
 
@@ -171,6 +178,9 @@ pub trait Context: Any + Send + Sync {
     unsafe fn order_after(&self, stream: Handle, event: Handle) -> Result<()>;
 
     unsafe fn is_done(&self, event: Handle) -> Result<bool>;
+
+    /// Both events must be timed ones that a stream has passed.
+    unsafe fn time_between(&self, earlier: Handle, later: Handle) -> Result<Duration>;
 
     unsafe fn wait_for_event(&self, event: Handle) -> Result<()>;
 

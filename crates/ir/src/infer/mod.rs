@@ -97,7 +97,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
     if nesting > MAX_NESTING {
         return Err(over_limit(format_args!("functions nest {nesting} deep, over the limit of {MAX_NESTING}")));
     }
-    if !matches!(operation, While { .. } | Case(_) | Barrier | AfterAll | CustomCall(_)) {
+    if !matches!(operation, While { .. } | Case(_) | Barrier | AfterAll | Send(_) | Receive { .. } | CustomCall(_)) {
         require!(operands.iter().all(|ty| ty.element != ElementType::Token), "a token holds no data");
     }
     let result = match operation {
@@ -152,6 +152,8 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         Barrier => return Ok(operands.iter().copied().cloned().collect()),
         Seed => exactly::<0>(operands).map(|_| TensorType::new(crate::ElementType::U64, &[2]))?,
         AfterAll => control::after_all(operands)?,
+        Send(_) => control::after_all(&exactly::<2>(operands)?[1..])?,
+        Receive { ty, .. } => return Ok(smallvec![ty.clone(), control::after_all(&exactly::<1>(operands)?)?]),
         CustomCall(call) => return control::custom_call(call, operands),
     };
     Ok(smallvec![result])

@@ -1,6 +1,8 @@
 //! One run of a plan on one device: binds its memory, then walks its steps.
 
+mod host;
 mod queued;
+mod timing;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +15,10 @@ use tenon_compiler::plan::{BufferId, Plan, Step, Storage};
 use tenon_ir::{Function, Literal, Location, MemorySpace};
 use tenon_sdk::{Error, Result};
 
+pub(crate) use self::host::Host;
+use self::host::HostSteps;
 use self::queued::{Batch, Turn};
+use self::timing::Timeline;
 use crate::contents::Contents;
 use crate::convert::evaluator_error;
 use crate::device::{Address, DeviceError, Loaded, Place, Span};
@@ -34,6 +39,7 @@ pub(crate) struct Program {
     pub owner: Arc<DeviceState>,
     routines: Box<dyn Loaded>,
     constants: Vec<Block>,
+    host_steps: Option<HostSteps>,
     is_brief: AtomicBool,
 }
 
@@ -45,12 +51,18 @@ impl Program {
             owner: Arc::clone(owner),
             routines: owner.device.load_with_code(&plan.routines, code)?,
             constants: plan.constants.iter().map(place).collect::<Result<_>>()?,
+            host_steps: HostSteps::prepare(plan)?,
             is_brief: AtomicBool::new(plan.work <= BRIEF_WORK),
         })
     }
 
     pub fn code(&self) -> Vec<u8> {
         self.routines.code()
+    }
+
+    /// Whether a run needs a [`Host`].
+    pub fn calls_host(&self) -> bool {
+        self.host_steps.is_some()
     }
 
     /// Whether a run is better done by its caller. The estimate decides at first, and then the last run's time does,
@@ -60,18 +72,22 @@ impl Program {
     }
 
     /// Runs on arguments of the parameters' sizes. It has let go of them by the time it returns the results.
-    pub async fn run(self: Arc<Self>, arguments: List<Contents>) -> Result<List<Arc<Block>>> {
+    pub async fn run(self: Arc<Self>, arguments: List<Contents>, host: Option<Box<Host>>) -> Result<List<Arc<Block>>> {
+        if let Some(host) = &host {
+            let _ = host.previous.clone().await;
+        }
         let mut blocks = List::with_capacity(arguments.len());
         for argument in arguments {
             blocks.push(Some(argument.resolve().await?));
         }
         let queue = self.routines.queue();
-        let turn = if queue.is_some() { Some(Turn::take(&self.owner).await) } else { None };
+        // The host's code may wait for later runs, so a run that calls any stands in no line but the host's.
+        let turn = if queue.is_some() && host.is_none() { Some(Turn::take(&self.owner).await) } else { None };
         let started = (self.plan.work > BRIEF_WORK).then(Instant::now);
 
         let frame = Frame::bind(&self, blocks, turn.as_deref()).await?;
         let mut batch = queue.map(|queue| Batch::new(queue, &self.owner));
-        let outcome = catch(pin!(frame.walk(batch.as_deref_mut()))).await;
+        let outcome = catch(pin!(frame.walk(batch.as_deref_mut(), host.as_deref()))).await;
         // Even after a failure, the device must be done with the frame before it is freed.
         let finished = match batch {
             Some(batch) => batch.end().await,
@@ -152,13 +168,21 @@ impl<'a> Frame<'a> {
     }
 
     /// With a batch, launches and copies gather there, and otherwise they go to the device one by one.
-    async fn walk(&self, mut batch: Option<&mut Batch<'a>>) -> Result<()> {
+    async fn walk(&self, mut batch: Option<&mut Batch<'a>>, host: Option<&Host>) -> Result<()> {
         let Program { plan, owner, routines, .. } = self.program;
+        let mut timeline = Timeline::if_wanted(self.program);
+        let visit = match host {
+            Some(host) => Some(Box::pin(self.prepare_host(host, batch.as_deref_mut())).await?),
+            None => None,
+        };
         let mut addresses = SmallVec::<[Address; 16]>::new();
         // For each counted loop under way, innermost last: the position after it, and the trips so far.
         let mut loops = Vec::<(usize, u64)>::new();
         let mut position = 0;
         while let Some(step) = plan.steps.get(position) {
+            if let Some(timeline) = &mut timeline {
+                Box::pin(timeline.begin(position, batch.as_deref_mut())).await?;
+            }
             position += 1;
             match step {
                 Step::Launch { routine, buffers, location } => {
@@ -199,6 +223,11 @@ impl<'a> Frame<'a> {
                         }
                     })?;
                 }
+                Step::Host { operation, buffers, location } => {
+                    let visit = visit.as_deref().expect("a plan with steps for the host runs with one");
+                    let served = self.serve(visit, position - 1, &operation.operation, buffers, batch.as_deref_mut());
+                    Box::pin(served).await.map_err(|error| locate(&error, location))?;
+                }
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } => {
                     if self.scalar(*condition, batch.as_deref_mut()).await? == [0] {
@@ -221,6 +250,9 @@ impl<'a> Frame<'a> {
                     position = targets[index.min(targets.len() - 1)];
                 }
             }
+        }
+        if let Some(timeline) = timeline {
+            Box::pin(timeline.end(batch.as_deref_mut())).await?;
         }
         batch.map_or(Ok(()), Batch::submit)
     }

@@ -4,12 +4,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tenon_ir::{Location, MemorySpace};
 use tenon_sdk::{Error, ErrorCode, Event, Promise, Result};
 
 use super::locate;
-use crate::device::{Place, Queue, Span, Work};
+use crate::device::{Address, Place, Queue, Span, Work};
 use crate::memory::{Block, DeviceState};
 
 /// Trips of a counted loop join one sequence until it is this long, so a device can replay many of them at once.
@@ -134,6 +135,24 @@ impl<'a> Batch<'a> {
         self.sequence.clear();
         self.locations.clear();
         outcome
+    }
+
+    /// As [`Queue::lend_stream`], after the steps so far.
+    pub fn lend_stream(&mut self, enqueue: &mut dyn FnMut(Address)) -> Result<()> {
+        self.submit()?;
+        Ok(self.queue.lend_stream(enqueue)?)
+    }
+
+    /// As [`Queue::stamp`], after the steps so far.
+    pub fn stamp(&mut self) -> Result<()> {
+        self.submit()?;
+        Ok(self.queue.stamp()?)
+    }
+
+    /// As [`Queue::take_stamps`], after waiting for the device.
+    pub async fn take_stamps(&mut self) -> Result<Vec<Duration>> {
+        self.drain().await?;
+        Ok(self.queue.take_stamps()?)
     }
 
     /// Submits the steps so far, and waits for them.

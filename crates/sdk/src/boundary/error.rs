@@ -37,6 +37,16 @@ pub(super) fn to_raw(outcome: Result<()>) -> *mut PJRT_Error {
     }
 }
 
+/// Takes back an outcome that was given to the host.
+///
+/// # Safety
+///
+/// `raw` came from [`to_raw`], and is not used again.
+pub(super) unsafe fn from_raw(raw: *mut PJRT_Error) -> Result<()> {
+    // SAFETY: by the caller.
+    unsafe { ErrorHandle::take(raw) }.map_or(Ok(()), |handle| Err(handle.error))
+}
+
 pub(super) fn install(api: &mut PJRT_Api) {
     method!(api.PJRT_Error_GetCode, |error: &ErrorHandle, args| {
         args.code = error.error.code().to_raw();
@@ -67,19 +77,23 @@ pub(super) unsafe extern "C" fn message(arguments: *mut PJRT_Error_Message_Args)
     };
 }
 
-unsafe extern "C" fn destroy_directly(error: *mut PJRT_Error) {
+pub(super) unsafe extern "C" fn destroy_directly(error: *mut PJRT_Error) {
     // SAFETY: the host's contract; it gives the error up.
     drop(unsafe { ErrorHandle::take(error) });
 }
 
-unsafe extern "C" fn message_directly(error: *const PJRT_Error, message: *mut *const c_char, size: *mut usize) {
+pub(super) unsafe extern "C" fn message_directly(
+    error: *const PJRT_Error,
+    message: *mut *const c_char,
+    size: *mut usize,
+) {
     if !message.is_null() && !size.is_null() {
         // SAFETY: the host's contract, and neither output is null.
         unsafe { (*message, *size) = text(ErrorHandle::borrow(error).map_or("", |handle| handle.error.message())) };
     }
 }
 
-unsafe extern "C" fn code_directly(error: *const PJRT_Error) -> PJRT_Error_Code {
+pub(super) unsafe extern "C" fn code_directly(error: *const PJRT_Error) -> PJRT_Error_Code {
     // SAFETY: the host's contract.
     unsafe { ErrorHandle::borrow(error) }.map_or(PJRT_Error_Code_OK, |handle| handle.error.code().to_raw())
 }

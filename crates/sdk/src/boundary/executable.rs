@@ -141,6 +141,23 @@ pub(super) unsafe fn read_program<'a>(
     Ok((code, CompileOptions::decode(options)?))
 }
 
+/// # Safety
+///
+/// The program's code is null, or has the room that its size says.
+unsafe fn write_program(program: &mut PJRT_Program, code: &[u8]) -> Result<()> {
+    if !program.code.is_null() {
+        let (needed, room) = (code.len(), program.code_size);
+        if room < needed {
+            return Err(Error::invalid(format_args!("the program has {needed} bytes, but there is room for {room}")));
+        }
+        // SAFETY: by the caller, and the check above.
+        unsafe { program.code.copy_from_nonoverlapping(code.as_ptr().cast(), needed) };
+    }
+    (program.format, program.format_size) = text("mlir");
+    program.code_size = code.len();
+    Ok(())
+}
+
 pub(super) fn install(api: &mut PJRT_Api) {
     destructor!(api.PJRT_Executable_Destroy, executable as ExecutableHandle);
     method!(api.PJRT_Executable_Name, |executable: &ExecutableHandle, args| {
@@ -212,6 +229,12 @@ pub(super) fn install(api: &mut PJRT_Api) {
         args.peak_memory_in_bytes = held.into_iter().fold(-args.alias_size_in_bytes, i64::saturating_add);
         args.total_size_in_bytes = args.peak_memory_in_bytes;
         Ok(())
+    });
+    method!(api.PJRT_Executable_OptimizedProgram, |executable: &ExecutableHandle, args| {
+        let code = executable.facts.info.program.as_ref();
+        let code = code.ok_or_else(|| not_implemented("PJRT_Executable_OptimizedProgram"))?;
+        // SAFETY: the host's contract.
+        unsafe { entry::enter(args.program, |program| write_program(program, code)) }
     });
     method!(api.PJRT_Executable_Serialize, |executable: &ExecutableHandle, args| {
         let bytes = executable.program.serialize()?;

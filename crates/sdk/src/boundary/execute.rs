@@ -10,7 +10,7 @@ use super::buffer::BufferHandle;
 use super::client::ClientHandle;
 use super::executable::{ExecutableHandle, Facts, read_program};
 use super::pointer::{Handle, Pointers, bytes, give_bytes, list, null, parts};
-use super::{entry, event};
+use super::{callback, entry, event, foreign};
 use crate::{
     Buffer, Client, CompileOptions, Error, Executable, ExecuteOptions, Launch, Launched, Memory, Port, Result, Shape,
 };
@@ -103,13 +103,23 @@ impl<C: Client> LoadedHandle<C> {
                 // SAFETY: by the caller.
                 arguments.push(self.check_argument(index, unsafe { BufferHandle::borrow(handle) }?, device)?);
             }
-            launches.push(Launch { device, arguments });
+            // SAFETY: by the caller, and every way out below closes them in time.
+            launches.push(Launch { device, arguments, channels: unsafe { callback::channels(&options, row) }? });
         }
+        let (kept, count) = (options.non_donatable_input_indices, options.num_non_donatable_input_indices);
+        // SAFETY: by the caller.
+        let (kept, user_data) =
+            unsafe { (list(kept, count, "non-donatable indices")?, &foreign::user_data(options.context)) };
+        let options = ExecuteOptions { launch_id: options.launch_id, kept, user_data };
 
-        let started = self.get()?.execute(&launches, &options)?;
-        self.check_results(&devices, &started)?;
+        let started = Error::catch(|| {
+            let started = self.get()?.execute(&launches, &options)?;
+            self.check_results(&devices, &started).map(|()| started)
+        });
+        let started = started.inspect_err(|_| launches.iter().for_each(|launch| launch.channels.close()))?;
 
-        for (row, Launched { outputs, done }) in started.into_iter().enumerate() {
+        for (row, (Launched { outputs, done }, launch)) in started.into_iter().zip(launches).enumerate() {
+            let done = launch.channels.close_after(done);
             for (index, output) in outputs.into_iter().enumerate() {
                 // SAFETY: by the caller, each list has room for the program's outputs, which is how many these are.
                 unsafe { output_lists[row].add(index).write(BufferHandle::give(&self.owner, output)) };
@@ -174,18 +184,10 @@ fn fits(parameter: &Shape, argument: &Shape) -> bool {
 
 /// # Safety
 ///
-/// The host's contract holds for `options`, during `'a`.
-unsafe fn read_options<'a>(options: *const PJRT_ExecuteOptions) -> Result<ExecuteOptions<'a>> {
-    if options.is_null() {
-        return Ok(ExecuteOptions::default());
-    }
-    // SAFETY: by the caller. Only fields that are inputs are read.
-    unsafe {
-        let (options, _) = entry::read(options)?;
-        let options = options.assume_init_ref();
-        let (kept, count) = (options.non_donatable_input_indices, options.num_non_donatable_input_indices);
-        Ok(ExecuteOptions { launch_id: options.launch_id, kept: list(kept, count, "non-donatable indices")? })
-    }
+/// The host's contract holds for `options`.
+unsafe fn read_options(options: *const PJRT_ExecuteOptions) -> Result<PJRT_ExecuteOptions> {
+    // SAFETY: by the caller. Every field is an input, and zeros are the defaults.
+    unsafe { Ok(if options.is_null() { std::mem::zeroed() } else { entry::read(options)?.0.assume_init() }) }
 }
 
 pub(super) fn install<C: Client>(api: &mut PJRT_Api) {

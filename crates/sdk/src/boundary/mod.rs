@@ -8,15 +8,18 @@
 mod entry;
 
 mod buffer;
+mod callback;
 mod client;
 mod device;
 mod error;
 mod event;
 mod executable;
 mod execute;
+mod foreign;
 mod layout;
 mod memory;
 mod pointer;
+mod profiler;
 mod topology;
 mod transfer;
 mod value;
@@ -27,6 +30,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tenon_abi::*;
 
+pub(crate) use self::callback::{Callbacks, Stream};
 use self::client::ClientHandle;
 use self::entry::serve;
 use self::pointer::Handle;
@@ -38,6 +42,7 @@ struct Installed {
     table: &'static PJRT_Api,
     initialized: OnceLock<Result<()>>,
     attributes: OnceLock<RawAttributes>,
+    is_profiling: Mutex<bool>,
 }
 
 // SAFETY: the table and the extensions that it points to are never written after they are built.
@@ -57,7 +62,12 @@ fn installed<P: Plugin>() -> &'static Installed {
         return installed;
     }
     let table = Box::leak(Box::new(build_table::<P>()));
-    let installed = Box::leak(Box::new(Installed { table, initialized: OnceLock::new(), attributes: OnceLock::new() }));
+    let installed = Box::leak(Box::new(Installed {
+        table,
+        initialized: OnceLock::new(),
+        attributes: OnceLock::new(),
+        is_profiling: Mutex::new(false),
+    }));
     plugins.push((TypeId::of::<P>(), installed));
     installed
 }
@@ -98,6 +108,9 @@ fn build_table<P: Plugin>() -> PJRT_Api {
     executable::install(api);
     execute::install::<P::Client>(api);
     layout::install::<P::Client>(api);
+    callback::install(api);
+    foreign::install::<P>(api);
+    profiler::install::<P>(api);
     table
 }
 

@@ -145,10 +145,11 @@ fn vhlo_properties(operation: &str, version: u32) -> Option<&'static str> {
         ("collective_broadcast", 2) | ("collective_reduce", 1) => "channel_id has_dynamic_root replica_groups",
         ("collective_permute", 1) => "channel_id source_target_pairs",
         ("cross-replica-sum", 1) => "replica_groups",
+        ("send" | "recv", 1 | 2) => "channel_id channel_type is_host_transfer",
 
-        // Their second versions add a requested accuracy, or the peers of a transfer.
+        // Their second versions add a requested accuracy.
         ("cbrt" | "cosine" | "exponential" | "exponential_minus_one" | "log" | "log_plus_one" | "logistic", 2)
-        | ("rsqrt" | "sine" | "sqrt" | "tan" | "tanh" | "send" | "recv", 2)
+        | ("rsqrt" | "sine" | "sqrt" | "tan" | "tanh", 2)
         | (_, 1) => "",
         _ => return None,
     })

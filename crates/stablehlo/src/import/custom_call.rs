@@ -104,7 +104,7 @@ impl<'p> Importer<'p> {
         operands.iter().map(place).collect()
     }
 
-    /// The callee sees each array in the layout that it asks for, as a row-major one with its dimensions reordered.
+    /// The callee sees each array in the layout that it asks for, under the dimensions that the program gives it.
     fn foreign_call(&mut self, operation: &Operation<'p>, target: &[u8], operands: &[Value]) -> Result<Values> {
         let (operand_layouts, result_layouts) = (operation.list("operand_layouts")?, operation.list("result_layouts")?);
         self.charge(target.len() / BYTES_PER_INSTRUCTION + operand_layouts.len() + result_layouts.len())?;
@@ -119,9 +119,6 @@ impl<'p> Importer<'p> {
         let aliases = operation.list("output_operand_aliases")?.iter().map(|alias| self.alias(operation, alias));
         let aliases = aliases.collect::<Result<_>>()?;
         let result_orders = memory_orders(result_layouts, &results)?;
-        for (ty, order) in results.iter_mut().zip(&result_orders) {
-            ty.shape = order.iter().map(|&dimension| ty.shape[dimension]).collect();
-        }
         let call = CustomCall {
             target: String::from_utf8_lossy(target).into(),
             configuration: match configuration(operation) {
@@ -134,12 +131,18 @@ impl<'p> Importer<'p> {
         };
         let builder = self.builder();
         let types: Vec<_> = operands.iter().map(|&operand| builder.ty(operand).clone()).collect();
-        let operands = operands.iter().zip(memory_orders(operand_layouts, &types)?);
-        let operands = operands.map(|(&it, order)| Ok(builder.transpose(it, &order)?)).collect::<Result<Values>>()?;
+        let arrange = |((&operand, ty), order): ((&Value, &ir::TensorType), Dimensions)| {
+            let arranged = builder.transpose(operand, &order)?;
+            Ok(builder.reshape(arranged, &ty.shape)?)
+        };
+        let orders = memory_orders(operand_layouts, &types)?;
+        let operands = operands.iter().zip(&types).zip(orders).map(arrange).collect::<Result<Values>>()?;
         let results = builder.push(ir::Operation::CustomCall(call.into()), &operands)?;
         let restore = |(result, order): (Value, Dimensions)| {
+            let stored: Dimensions = order.iter().map(|&dimension| builder.ty(result).shape[dimension]).collect();
             let mut inverse = order.clone();
             order.iter().enumerate().for_each(|(position, &dimension)| inverse[dimension] = position);
+            let result = builder.reshape(result, &stored)?;
             Ok(builder.transpose(result, &inverse)?)
         };
         results.into_iter().zip(result_orders).map(restore).collect()

@@ -9,6 +9,7 @@ mod constant;
 mod control;
 mod custom_call;
 mod elementwise;
+mod host;
 mod indexing;
 mod interface;
 mod library;
@@ -268,12 +269,11 @@ fn simple(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> R
         "batch_norm_grad" => return normalization::gradient(builder, operation, operands),
         "rng_bit_generator" => return random::bits(builder, operation, operands),
         "rng" => random::numbers,
+        "send" | "recv" => return host::exchange(builder, operation, operands),
         "after_all" | "create_token" => return Ok(builder.push(tenon_ir::Operation::AfterAll, operands)?),
 
         "return" => return Err(error!(Invalid, "operations follow a return")),
-        "send" | "recv" | "infeed" | "outfeed" => {
-            return Err(error!(Unsupported, "a running program cannot exchange data with its host"));
-        }
+        "infeed" | "outfeed" => return Err(error!(Unsupported, "Tenon has no feeds; use send and recv")),
         _ => return Err(error!(Unsupported, "Tenon does not implement this operation")),
     };
     Ok(smallvec![import(builder, operation, operands)?])

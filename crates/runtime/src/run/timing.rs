@@ -1,0 +1,75 @@
+//! Timing the steps of a run, while a profile is being recorded.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tenon_sdk::Result;
+
+use super::Program;
+use super::queued::Batch;
+use crate::profile::{MAX_EVENTS, RECORDER, Run};
+
+/// A device's stamps hold resources, so they are read when there are this many.
+const MAX_STAMPS: usize = 1024;
+
+/// Each step lasts from its mark to the next.
+pub(super) struct Timeline<'a> {
+    program: &'a Program,
+    started: Instant,
+    /// The position of the step that each mark begins, if it begins one.
+    marks: Vec<Option<usize>>,
+    /// The times of the first marks. The device has those of the rest.
+    times: Vec<Instant>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn if_wanted(program: &'a Program) -> Option<Box<Self>> {
+        let new = || Box::new(Self { program, started: Instant::now(), marks: Vec::new(), times: Vec::new() });
+        RECORDER.is_on().then(new)
+    }
+
+    pub async fn begin(&mut self, step: usize, mut batch: Option<&mut Batch<'a>>) -> Result<()> {
+        if self.marks.len() > MAX_EVENTS {
+            return Ok(());
+        }
+        if self.marks.len() - self.times.len() >= MAX_STAMPS {
+            self.pause(batch.as_deref_mut()).await?;
+        }
+        self.mark(Some(step).filter(|_| self.marks.len() < MAX_EVENTS), batch).await
+    }
+
+    pub async fn end(mut self: Box<Self>, batch: Option<&mut Batch<'a>>) -> Result<()> {
+        self.pause(batch).await?;
+        let Self { program: Program { plan, owner, .. }, started, marks, times } = *self;
+        let steps = marks.iter().zip(times.windows(2)).filter_map(|(&step, times)| Some((step?, times[0]..times[1])));
+        RECORDER.add(Run {
+            plan: Arc::clone(plan),
+            device: (owner.platform, owner.id),
+            time: started..Instant::now(),
+            steps: steps.collect(),
+            is_cut_short: marks.len() > MAX_EVENTS,
+        });
+        Ok(())
+    }
+
+    async fn mark(&mut self, step: Option<usize>, batch: Option<&mut Batch<'a>>) -> Result<()> {
+        self.marks.push(step);
+        match batch {
+            Some(batch) => batch.stamp(),
+            None => self.program.owner.finish().await.map(|()| self.times.push(Instant::now())),
+        }
+    }
+
+    /// Ends the step under way, and learns the time of every mark.
+    async fn pause(&mut self, mut batch: Option<&mut Batch<'a>>) -> Result<()> {
+        self.mark(None, batch.as_deref_mut()).await?;
+        if let Some(batch) = batch {
+            // The device's clock has no origin, but its last stamp was just now.
+            let (stamps, now) = (batch.take_stamps().await?, Instant::now());
+            let earliest = self.times.last().copied().unwrap_or(self.started);
+            self.times.extend(stamps.into_iter().map(|ago| now - ago.min(now - earliest)));
+            self.times.resize(self.marks.len(), now);
+        }
+        Ok(())
+    }
+}
