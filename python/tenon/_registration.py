@@ -16,7 +16,7 @@ import jax
 
 import tenon
 from tenon._extensions import Extensions
-from tenon._jax_private import backends, callbacks, compilation, dlpack, foreign, lowering
+from tenon._jax_private import backends, callbacks, compilation, dlpack, foreign, linear_algebra, lowering
 
 _CPU = "tenon_cpu"
 _GPUS = ("tenon_cuda", "tenon_rocm")
