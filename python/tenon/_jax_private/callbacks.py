@@ -34,7 +34,8 @@ def _hook() -> None:
             return function(*map(np.array, arrays))
 
         # Each device has callbacks of its own, so nothing more is needed for one that takes a device's part.
-        return emit(ctx, call, *arguments, **options | {"partitioned": False})
+        options["partitioned"] = False
+        return emit(ctx, call, *arguments, **options)
 
     callback.emit_python_callback = emit_python_callback  # type: ignore[assignment]
     jax.interpreters.mlir.emit_python_callback = emit_python_callback  # type: ignore[assignment]

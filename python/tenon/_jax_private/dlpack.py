@@ -43,11 +43,11 @@ def _capsule(array: Any, stream: Any, **options: Any) -> Any:
 
 def allow_export(platform: str) -> None:
     """The platform's memory is the host's."""
-    from jax._src import array, dlpack
+    from jax._src import array, typing
 
     arrays: Any = array.ArrayImpl
     export, locate = arrays.__dlpack__, arrays.__dlpack_device__
-    host = (dlpack.DLDeviceType.kDLCPU, 0)
+    host = (typing.DLDeviceType.kDLCPU, 0)
 
     def is_ours(array: Any) -> bool:
         return [device.platform for device in array.sharding.device_set] == [platform]
