@@ -36,6 +36,19 @@ def remainder() -> Workload:
     return run, (normal(70, 70), integers(70, 500))
 
 
+def factorizations() -> Workload:
+    """Each template of the linear algebra."""
+
+    def run(a: jax.Array) -> list[Any]:
+        linalg = jax.lax.linalg
+        routines: list[Any] = [linalg.lu, linalg.hessenberg, linalg.tridiagonal, linalg.eigh, linalg.svd, linalg.eig]
+        solution = linalg.tridiagonal_solve(a[0], a[1], a[2], a)
+        others = linalg.qr(a, pivoting=True), linalg.ormqr(a, a[0], a), linalg.schur(a * 1j), solution
+        return [*(routine(a) for routine in routines), *others]
+
+    return run, (normal(70, 70),)
+
+
 def embeddings() -> Workload:
     """Every kernel of the embedding libraries, on the usual rows and on the most demanding."""
 
@@ -103,7 +116,7 @@ def main() -> None:
     args = parser.parse_args()
     names, targets = SAMPLE if args.sample else ("", "")
     chosen = [it for it in TARGETS if re.search(args.targets, it) and re.search(targets, it)]
-    workloads = WORKLOADS | {"remainder": remainder, "embeddings": embeddings}
+    workloads = WORKLOADS | {"remainder": remainder, "factorizations": factorizations, "embeddings": embeddings}
     jax.config.update("jax_platforms", "tenon_cpu")
 
     print(f"{'kernels/registers/spills':24}", *(f"{target:>11}" for target in chosen))

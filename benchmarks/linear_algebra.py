@@ -31,14 +31,14 @@ ROUTINES: dict[str, Callable[[Any], Any]] = {
 SHAPES = [(4096, 3, 3), (512, 16, 16), (16, 64, 64), (256, 256), (1024, 1024)]
 
 
-def seconds(function: Callable[[Any], Any], operand: Any) -> float:
+def seconds(function: Callable[[Any], Any], operand: Any, clock: Callable[[], float]) -> float:
     """The least time of the runs that fit in a fifth of a second, after one that compiles."""
     compiled = jax.jit(function).lower(operand).compile()
     times: list[float] = []
     while len(times) < 2 or sum(times) < 0.2:
-        start = time.perf_counter()
+        start = clock()
         jax.block_until_ready(compiled(operand))
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -46,7 +46,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--match", default="", help="a regular expression for the routines to time")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "complex64", "complex128"])
+    parser.add_argument("--processor-time", action="store_true", help="for a process that is held to one core")
     options = parser.parse_args()
+    clock = time.process_time if options.processor_time else time.perf_counter
     jax.config.update("jax_enable_x64", options.dtype in ("float64", "complex128"))
     random = np.random.default_rng(0)
     print(f"{'':12}" + "".join(f"{'x'.join(map(str, shape)):>22}" for shape in SHAPES))
@@ -58,7 +60,7 @@ def main() -> None:
             real, imaginary = random.standard_normal((2, *shape))
             operand = (real + 1j * imaginary if "complex" in options.dtype else real).astype(options.dtype)
             ours, theirs = (
-                seconds(function, jax.device_put(operand, jax.devices(it)[0])) for it in ("tenon_cpu", "cpu")
+                seconds(function, jax.device_put(operand, jax.devices(it)[0]), clock) for it in ("tenon_cpu", "cpu")
             )
             # LAPACK's threads go on spinning, which would slow the next run.
             time.sleep(0.15)

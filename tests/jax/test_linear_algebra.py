@@ -233,6 +233,22 @@ def test_kernels_of_the_gpu_plugins():
     near([lgamma, digamma], [scipy.special.gammaln(w), scipy.special.digamma(w)])
 
 
+def test_pivots_out_of_range_exchange_nothing():
+    permutation = lowered_for("cuda")(lambda it: linalg.lu_pivots_to_permutation(it, 5), np.int32([2, 9, -1, 4]))
+    near(permutation, [2, 1, 0, 4, 3])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_matrices_that_threads_share(dtype):
+    a = noise(dtype, 400, 400)
+    results = lowered_for(None)(lambda a: (linalg.lu(a), linalg.eigh(a), linalg.svd(a), jnp.linalg.eig(a)), a)
+    (factors, _, permutation), (vectors, values), (left, singular, right), (eigenvalues, eigenvectors) = results
+    near((np.tril(factors, -1) + np.eye(400, dtype=dtype)) @ np.triu(factors), a[permutation])
+    near(vectors * values @ adjoint(vectors), (a + adjoint(a)) / 2)
+    near(left * singular @ right, a)
+    near(a @ eigenvectors, eigenvectors * eigenvalues)
+
+
 @pytest.mark.parametrize("columns", [(), (3,)])
 def test_sparse_product_exported_for_the_cpu(columns):
     a, b = noise(np.float32, 5, 4), noise(np.float32, 4, *columns)
@@ -300,3 +316,9 @@ def test_what_is_not_finite_gives_nan():
 )
 def test_gradients(function):
     check_grads(jax.jit(function), [noise(np.float64, 5, 5)], order=1, modes=["rev"], eps=1e-6)
+
+
+def test_singular_values_that_differ_only_by_rounding():
+    scales = np.linspace(1, 2, 2000)[:, None]
+    rotations = np.linalg.qr(noise(np.float64, 2000, 2, 2))[0]
+    near(jnp.linalg.svdvals(rotations * scales[..., None]), np.repeat(scales, 2, axis=1))

@@ -14,8 +14,9 @@ struct Diagonals {
   int order;
   double epsilon;
 
+  // Asking for less than the rounding of the shifts would stall where values cluster.
   INLINE bool splits_after(int at) const {
-    return fabs(beside[at]) <= fmax(epsilon / 4 * (fabs(on[at]) + fabs(on[at + 1])), 0x1p-104);
+    return fabs(beside[at]) <= fmax(fmax(epsilon / 4, 0x1p-51) * (fabs(on[at]) + fabs(on[at + 1])), 0x1p-104);
   }
 };
 

@@ -87,7 +87,7 @@ pub fn epsilon(element: ElementType) -> f64 {
     if element.component() == ElementType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
-pub const KINDS: usize = 13;
+pub const KINDS: usize = 14;
 
 /// A matrix of one of the kinds. Kind 0 is plain noise.
 pub fn sample(random: &mut Rng, element: ElementType, [rows, columns]: [usize; 2], kind: usize) -> Matrix {
@@ -120,6 +120,10 @@ pub fn sample(random: &mut Rng, element: ElementType, [rows, columns]: [usize; 2
             0 => (row % 11).abs_diff(5) as f64,
             1 if row.max(column) % 11 == 0 => 1e-6,
             distance => f64::from(distance == 1),
+        }),
+        // The cosine transform, whose singular values differ only by rounding.
+        12 => pattern(&|row, column| {
+            ((row as f64 + 0.5) * (column as f64 + 0.5) * std::f64::consts::PI / rows as f64).cos()
         }),
         _ => a.map(|_, _, entry| (entry.re * 2.2).round().into()),
     }

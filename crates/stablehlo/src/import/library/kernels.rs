@@ -46,6 +46,13 @@ impl Call<'_> {
             let step = builder.binary(Subtract, last, number)?;
             let (row, pivot) =
                 (builder.broadcast(step, &ty.shape, &[])?, spread_entry(builder, values[1], step, size)?);
+            // A pivot that is out of range exchanges nothing.
+            let (unsigned, limit) = (
+                builder.bitcast(pivot, ElementType::U32)?,
+                builder.fill(&ty.with_element(ElementType::U32), size as f64)?,
+            );
+            let is_valid = builder.compare(Direction::Less, unsigned, limit)?;
+            let pivot = builder.select(is_valid, pivot, row)?;
             let [is_row, is_pivot] = [row, pivot].map(|it| builder.compare(Direction::Equal, values[0], it));
             let other = builder.select(is_pivot?, row, values[0])?;
             Ok(smallvec![builder.select(is_row?, pivot, other)?])

@@ -12,7 +12,8 @@ impl Diagonals<'_> {
     #[inline(always)]
     fn splits_after<R: Real>(self, at: usize) -> bool {
         let around = self.on[at].get().abs() + self.on[at + 1].get().abs();
-        self.beside[at].get().abs() <= (R::EPSILON / 4.0 * around).max(NEGLIGIBLE)
+        // Asking for less than the rounding of the shifts would stall where values cluster.
+        self.beside[at].get().abs() <= ((R::EPSILON / 4.0).max(2.0 * f64::EPSILON) * around).max(NEGLIGIBLE)
     }
 }
 
