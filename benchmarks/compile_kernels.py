@@ -21,7 +21,7 @@ from tenon import embedding
 from workloads import WORKLOADS, Workload, integers, normal
 
 TARGETS = ["sm_80", "sm_90", "sm_100", "gfx90a", "gfx942", "gfx1100"]
-SAMPLE = "softmax|cumsum|conv_3x3|sort_and_top_k|remainder|embeddings", "sm_90|gfx942"
+SAMPLE = "softmax|cumsum|conv_3x3|sort_and_top_k|remainder|factorizations|embeddings", "sm_90|gfx942"
 
 
 def remainder() -> Workload:
