@@ -100,6 +100,7 @@ impl<'a> Parser<'a> {
             | "stablehlo.gather"
             | "stablehlo.scatter"
             | "stablehlo.output_operand_alias"
+            | "stablehlo.channel_handle"
             | "chlo.ragged_dot" => self.attribute(),
             "complex.number" => self.complex_number(),
             _ => self.input.skip_brackets().map(|()| Attribute::Opaque),
