@@ -17,13 +17,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import torch
-from fbgemm_gpu import split_table_batched_embeddings_ops_inference as inference
-from fbgemm_gpu import split_table_batched_embeddings_ops_training as training
-from fbgemm_gpu.split_embedding_configs import EmbOptimType, SparseType
-from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation
 from jax import Array
 
+import fbgemm_peer
+from fbgemm_peer import EmbeddingLocation, EmbOptimType, SparseType, inference, torch, training
 from tenon import embedding
 
 TABLES, ROWS, WIDTH, BATCH, LENGTH = 32, 100_000, 128, 512, 20
@@ -171,7 +168,7 @@ def race(runs: dict[str, Run], rounds: int, calls: int, tolerance: float) -> dic
                 result = run((turn * (calls + 1) + call) % BATCHES)
                 # The first call wakes the threads.
                 times[name] += [time.perf_counter() - start] * (call > 0)
-            last.append(np.array(result, np.float32))
+            last.append(np.asarray(result).astype(np.float32))
         for other in last[1:]:
             np.testing.assert_allclose(last[0], other, tolerance, tolerance)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
@@ -203,9 +200,8 @@ def main() -> None:
     parser.add_argument("--no-xla", action="store_true", help="leave out plain JAX, and the 4 GB that it needs")
     arguments = parser.parse_args()
     # XLA takes every core that the process may use, so `taskset` is the way to choose another number.
-    threads = len(os.sched_getaffinity(0))
+    threads = fbgemm_peer.THREADS
     os.environ["TENON_THREADS"] = str(threads)
-    torch.set_num_threads(threads)
     jax.config.update("jax_platforms", "tenon_cpu,cpu")
 
     random = np.random.default_rng(0)
@@ -232,7 +228,7 @@ def main() -> None:
 
     bandwidth = read_bandwidth(ours.tables, threads)
     print(f"{TABLES} tables of {ROWS:,} x {WIDTH}, batch {BATCH}, bags of {LENGTH}, {threads} threads")
-    print(f"memory streams at {bandwidth / 1e9:.0f} GB/s")
+    print(f"FBGEMM runs its {fbgemm_peer.kernels()} kernels; memory streams at {bandwidth / 1e9:.0f} GB/s")
     print(f"{'ms':16}{'Tenon':>8}{'FBGEMM':>8}{'ratio':>8}{'XLA':>8}{'ratio':>8}{'GB/s':>8}{'share':>8}")
     least = {}
     for kind, contestants in contests.items():

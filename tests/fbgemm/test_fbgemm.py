@@ -4,13 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import torch
-from fbgemm_gpu import split_table_batched_embeddings_ops_inference as inference
-from fbgemm_gpu import split_table_batched_embeddings_ops_training as training
-from fbgemm_gpu.split_embedding_configs import EmbOptimType, SparseType
-from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation, PoolingMode
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fbgemm_peer import EmbeddingLocation, EmbOptimType, PoolingMode, SparseType, inference, torch, training
 from tenon import embedding
 
 jax.config.update("jax_platforms", "tenon_cpu")

@@ -58,6 +58,7 @@ pub fn status_type() -> TensorType {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Feature {
+    pub number: usize,
     pub first_bag: usize,
     pub table: usize,
     /// Those of its table, from 1 to [`MOST_ROWS`].
@@ -105,7 +106,7 @@ impl Bags {
         let (mut features, mut first_bag, tables) = (Vec::new(), 0, table_rows.len());
         for (feature, (&table, batch)) in feature_tables.iter().zip(batches).enumerate() {
             require!(table < tables, "feature {feature} is to use table {table}, but there are {tables} tables");
-            features.push(Feature { first_bag, table, rows: table_rows[table] });
+            features.push(Feature { number: feature, first_bag, table, rows: table_rows[table] });
             first_bag += batch;
         }
         let (index_type, offset_type, lookups) = (indices.element, Some(offsets.element), indices.elements());
@@ -121,7 +122,7 @@ impl Bags {
             offset_type: None,
             lookups: indices.elements(),
             count: 1,
-            features: vec![Feature { first_bag: 0, table: 0, rows }],
+            features: vec![Feature { number: 0, first_bag: 0, table: 0, rows }],
             batch_sizes: None,
             mode,
             allows_padding: false,

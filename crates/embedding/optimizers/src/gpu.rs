@@ -87,14 +87,15 @@ impl Tables {
 pub fn apply(unit: &mut Unit, update: &Update, checked: &Checked<'_>, contributions: Pointer) {
     let tables = Tables::list(unit, &update.tables, |table| update.moments(table).collect());
     unit.include_from(LIBRARY, "update.cu");
-    let (count, skipped, widest) = (checked.bags.lookups, update.skipped_key(), tables.widest);
+    // A lookup that takes no part sorts after every row.
+    let (count, skipped, widest) = (checked.bags.lookups, update.first_keys[update.tables.len()], tables.widest);
 
     let keys = unit.scratch(count * 4);
     let key = format!(
         "keys[item] = is_refused || rows[item] == SKIPPED ? {skipped}u : tables[batch.table_of(item)].first_key + rows[item];"
     );
     each_item(unit, tables.declare(checked.function()).pointer("u32", "keys", keys), count, &key);
-    let sorted = sort(unit, keys, count, update.key_bits());
+    let sorted = sort(unit, keys, count, skipped.ilog2() + 1);
 
     let function = tables
         .declare(Function::new([]))

@@ -123,15 +123,6 @@ impl Update {
         let (buffer, count) = (table.buffer, self.tables.len());
         (1..=self.optimizer.rule.moments()).map(move |moment| buffer + moment * count)
     }
-
-    /// The key of a lookup that takes no part, which sorts after every row's.
-    pub(crate) fn skipped_key(&self) -> usize {
-        self.first_keys[self.tables.len()]
-    }
-
-    pub(crate) fn key_bits(&self) -> u32 {
-        self.skipped_key().ilog2() + 1
-    }
 }
 
 /// `(indices, gradient, learning_rate, step, table, moments...) -> (table, moments..., status)`

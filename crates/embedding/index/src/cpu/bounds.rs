@@ -39,15 +39,18 @@ impl<'a> Checked<'a> {
         [range.start..within(self.used().start), within(self.used().end)..range.end]
     }
 
+    pub fn lookups_of(&self, feature: &Feature) -> Range<usize> {
+        let end = self.features.get(feature.number + 1).map_or(self.starts.len() - 1, |next| next.first_bag);
+        self.starts[feature.first_bag] as usize..self.starts[end] as usize
+    }
+
     /// The features that have lookups in a range, each with those.
     pub fn features_in(self, range: Range<usize>) -> impl Iterator<Item = (&'a Feature, Range<usize>)> {
-        let start = move |feature: &Feature| self.starts[feature.first_bag] as usize;
-        let first = self.features.partition_point(|it| start(it) <= range.start).saturating_sub(1);
-        let part = move |number: usize| {
-            let (feature, end) = (&self.features[number], self.features.get(number + 1).map_or(self.used().end, start));
-            (feature, start(feature).max(range.start)..end.min(range.end))
-        };
-        let parts = (first..self.features.len()).map(part);
+        let first = self.features.partition_point(|it| self.lookups_of(it).end <= range.start);
+        let parts = self.features[first..].iter().map(move |feature| {
+            let all = self.lookups_of(feature);
+            (feature, all.start.max(range.start)..all.end.min(range.end))
+        });
         parts.take_while(move |(_, part)| part.start < range.end).filter(|(_, part)| !part.is_empty())
     }
 }

@@ -35,6 +35,10 @@ impl<'a, T: Copy> Cells<'a, T> {
         self.address.pointer::<T>().wrapping_add(range.start)
     }
 
+    pub fn range(self, range: Range<usize>) -> Self {
+        Self { address: Address::from_pointer(self.start(&range)), length: range.len(), memory: PhantomData }
+    }
+
     #[inline(always)]
     pub unsafe fn all(self) -> &'a [T] {
         // SAFETY: by the caller.

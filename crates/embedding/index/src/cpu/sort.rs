@@ -14,50 +14,87 @@ use crate::calls::{Order, SortPairs};
 /// With more, the places that a pass writes to would not stay in the cache.
 const MOST_DIGIT_BITS: u32 = 11;
 
-/// Lends `body` records in the order of the low `bits` of their keys.
+/// Records that are sorted apart from the others, by so many low bits of their keys.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub range: Range<usize>,
+    pub bits: u32,
+}
+
+/// Lends `body` records, with each part in order. The parts follow one another from 0.
 ///
 /// # Safety
 ///
-/// `make` writes every record of the range that it is given, and no other. `key` gives the same for a record each time.
+/// `make` writes every record. `key` gives the same for a record each time.
 pub unsafe fn with_sorted<T: Copy + Sync>(
     host: &dyn Host,
-    (count, bits): (usize, u32),
-    make: impl Fn(Range<usize>, Cells<'_, T>) + Sync,
-    key: impl Fn(T) -> u64 + Sync,
+    parts: &[Part],
+    make: impl FnOnce(Cells<'_, T>),
+    key: impl Fn(T) -> u64 + Sync + Copy,
     body: impl FnOnce(&[T]) -> Result<()>,
 ) -> Result<()> {
-    with_cells(host, count, |first| {
-        with_cells(host, count, |second| {
-            let (mut from, mut to) = (first, second);
-            each_range(host, count, size_of::<T>(), &|range| make(range, from));
-            // Few records do not pay for many buckets.
-            let passes = bits.div_ceil(count.max(16).ilog2().min(MOST_DIGIT_BITS));
-            for pass in 0..passes {
-                let (low, high) = (bits * pass / passes, bits * (pass + 1) / passes);
-                let buckets = 1 << (high - low);
-                // SAFETY: `from` is all written, by `make` or the last pass, and `to` is as long.
-                unsafe { distribute(host, from.all(), to, buckets, |it| (key(it) >> low) as usize & (buckets - 1)) };
-                (from, to) = (to, from);
-            }
-            // SAFETY: as above.
-            body(unsafe { from.all() })
+    let count = parts.last().map_or(0, |part| part.range.end);
+    // SAFETY: by the caller, and a part is sorted by one task or by all together.
+    with_cells(host, count, |records| {
+        with_cells(host, count, |spare| unsafe {
+            make(records);
+            let sort = |host, part: &Part| {
+                sort(host, records.range(part.range.clone()), spare.range(part.range.clone()), part.bits, key)
+            };
+            // A small part stays in one core's cache through all of its passes.
+            let (large, small): (Vec<_>, Vec<_>) =
+                parts.iter().partition(|part| part.range.len() * host.threads() > count);
+            let tasks = task_count(host, count * size_of::<T>());
+            host.run(tasks, &|task| small[share(small.len(), task, tasks)].iter().for_each(|part| sort(None, part)));
+            large.into_iter().for_each(|part| sort(Some(host), part));
+            body(records.all())
         })
     })
+}
+
+/// Without a host, it keeps to this thread.
+///
+/// # Safety
+///
+/// As for [`distribute`]. The records are all written, and `spare` is as long.
+unsafe fn sort<T: Copy + Sync>(
+    host: Option<&dyn Host>,
+    records: Cells<'_, T>,
+    spare: Cells<'_, T>,
+    bits: u32,
+    key: impl Fn(T) -> u64 + Sync + Copy,
+) {
+    // SAFETY: by the caller, and a pass writes every record.
+    unsafe {
+        let (mut from, mut to, count) = (records, spare, records.all().len());
+        // Few records do not pay for many buckets.
+        let passes = bits.div_ceil(count.max(16).ilog2().min(MOST_DIGIT_BITS));
+        for pass in 0..passes {
+            let (low, high) = (bits * pass / passes, bits * (pass + 1) / passes);
+            let buckets = 1 << (high - low);
+            distribute(host, from.all(), to, buckets, move |it| (key(it) >> low) as usize & (buckets - 1));
+            (from, to) = (to, from);
+        }
+        if passes % 2 == 1 {
+            records.part(0..count).write_copy_of_slice(spare.all());
+        }
+    }
 }
 
 /// # Safety
 ///
 /// Nothing else uses `to`, and `digit` gives the same for a record each time.
 unsafe fn distribute<T: Copy + Sync>(
-    host: &dyn Host,
+    host: Option<&dyn Host>,
     from: &[T],
     to: Cells<'_, T>,
     buckets: usize,
     digit: impl Fn(T) -> usize + Sync + Copy,
 ) {
-    let tasks = task_count(host, size_of_val(from)).min(host.threads());
+    let tasks = host.map_or(1, |host| task_count(host, size_of_val(from)).min(host.threads()));
+    let run = |task: &(dyn Fn(usize) + Sync)| host.map_or_else(|| task(0), |host| host.run(tasks, task));
     let mut places: Vec<_> = (0..tasks).map(|_| Mutex::new(vec![0u32; buckets])).collect();
-    host.run(tasks, &|task| {
+    run(&|task| {
         let (counts, digit) = (&mut places[task].lock().unwrap_or_else(PoisonError::into_inner)[..], digit);
         from[share(from.len(), task, tasks)].iter().for_each(|&record| counts[digit(record)] += 1);
     });
@@ -68,7 +105,7 @@ unsafe fn distribute<T: Copy + Sync>(
             next += std::mem::replace(place, next);
         }
     }
-    host.run(tasks, &|task| {
+    run(&|task| {
         let (places, digit, to) = (&mut places[task].lock().unwrap_or_else(PoisonError::into_inner)[..], digit, to);
         for &record in &from[share(from.len(), task, tasks)] {
             let place = &mut places[digit(record)];
@@ -87,10 +124,11 @@ pub(super) fn with_sorted_pairs(
     pair: impl Fn(usize) -> (i64, i64) + Sync,
     body: impl FnOnce(&[(i64, i64)]) -> Result<()>,
 ) -> Result<()> {
-    // SAFETY: each position of a range is written, and a key depends on its pair alone.
+    // SAFETY: each position is written by one task, and a key depends on its pair alone.
     unsafe {
-        let make = |range: Range<usize>, pairs: Cells<'_, _>| range.for_each(|it| pairs.set(it, pair(it)));
-        with_sorted(host, (count, order.bits), make, |(key, _)| key as u64 ^ order.flip, body)
+        let make =
+            |pairs: Cells<'_, _>| each_range(host, count, 16, &|range| range.for_each(|it| pairs.set(it, pair(it))));
+        with_sorted(host, &[Part { range: 0..count, bits: order.bits }], make, |(key, _)| key as u64 ^ order.flip, body)
     }
 }
 

@@ -16,31 +16,53 @@ use crate::layout::{Layout, Pooling};
 
 /// How many lookups ahead a row is asked for.
 const AHEAD: usize = 8;
+/// The mean length of a bag from which packing its gradient pays.
+const PACKED_LENGTH: usize = 3;
 
-/// Lends `body` each lookup's part of the gradient.
+/// Lends `body` a gradient, and each lookup's part of it.
+///
+/// In `[batch, widths]`, the gradients of one feature are often a power of two apart, and so compete for a few sets of
+/// the cache. If they will be read many times and out of order, `packs` puts them side by side first.
 fn with_contributions(
     layout: &Layout,
     checked: Checked<'_>,
-    weights: Option<&[f32]>,
+    (gradient, weights): (&[f32], Option<&[f32]>),
+    packs: bool,
     host: &dyn Host,
-    body: impl FnOnce(&[Contribution]) -> Result<()>,
+    body: impl FnOnce((&[f32], &[Contribution])) -> Result<()>,
 ) -> Result<()> {
     let lookups = layout.bags.lookups;
-    // SAFETY: the bags and the unused lookups cover all, each once.
-    with_cells(host, lookups, |all| unsafe {
-        checked.unused(&(0..lookups)).into_iter().for_each(|it| all.fill(it, Contribution { offset: 0, scale: 0.0 }));
-        each_segment(layout, checked, host, size_of::<Contribution>(), &|segment, bags| {
-            for bag in bags {
-                let positions = checked.starts[bag] as usize..checked.starts[bag + 1] as usize;
-                let share = if layout.pooling == Pooling::Mean { 1.0 / positions.len() as f32 } else { 1.0 };
-                let pooled = segment.offset + (bag - segment.first_bag) * segment.stride;
-                for position in positions {
-                    let offset = if layout.pooling == Pooling::None { position * layout.width } else { pooled };
-                    all.set(position, Contribution { offset, scale: weights.map_or(share, |it| it[position] * share) });
+    // SAFETY: the bags and the unused lookups cover all lookups, and the segments all of the gradient, each once.
+    with_cells(host, lookups, |all| {
+        with_cells(host, if packs { gradient.len() } else { 0 }, |packed| unsafe {
+            checked
+                .unused(&(0..lookups))
+                .into_iter()
+                .for_each(|it| all.fill(it, Contribution { offset: 0, scale: 0.0 }));
+            each_segment(layout, checked, host, size_of::<Contribution>(), &|segment, bags| {
+                let width = layout.tables[segment.table].width;
+                for bag in bags {
+                    let positions = checked.starts[bag] as usize..checked.starts[bag + 1] as usize;
+                    let share = if layout.pooling == Pooling::Mean { 1.0 / positions.len() as f32 } else { 1.0 };
+                    let mut pooled = segment.offset + (bag - segment.first_bag) * segment.stride;
+                    if packs {
+                        prefetch(
+                            gradient.as_ptr().wrapping_add(pooled + AHEAD * segment.stride).cast(),
+                            (4 * width).min(1024),
+                        );
+                        let numbers = &gradient[pooled..pooled + width];
+                        pooled = segment.offset * segment.bags + (bag - segment.first_bag) * width;
+                        packed.part(pooled..pooled + width).write_copy_of_slice(numbers);
+                    }
+                    for (contribution, position) in all.part(positions.clone()).iter_mut().zip(positions) {
+                        let offset = if layout.pooling == Pooling::None { position * width } else { pooled };
+                        contribution
+                            .write(Contribution { offset, scale: weights.map_or(share, |it| it[position] * share) });
+                    }
                 }
-            }
-        });
-        body(all.all())
+            });
+            body((if packs { packed.all() } else { gradient }, all.all()))
+        })
     })
 }
 
@@ -53,9 +75,18 @@ impl CustomRoutine for Routine<Backward> {
                 if checked.is_refused {
                     return Ok(());
                 }
-                with_contributions(layout, checked, weights(layout, is_weighted, buffers), host, |contributions| {
-                    apply(update, checked, contributions, buffers, isa, host)
-                })
+                let gradient = Cells::new(buffers[update.gradient], layout.output.elements()).all();
+                let is_strided =
+                    layout.pooling != Pooling::None && layout.bags.batch_sizes.is_none() && layout.segments.len() > 1;
+                let packs = is_strided && checked.used().len() >= PACKED_LENGTH * layout.bags.count;
+                with_contributions(
+                    layout,
+                    checked,
+                    (gradient, weights(layout, is_weighted, buffers)),
+                    packs,
+                    host,
+                    |contributions| apply(update, checked, contributions, buffers, isa, host),
+                )
             })
         }
     }
@@ -66,11 +97,16 @@ impl Routine<WeightsGradient> {
     ///
     /// As for [`CustomRoutine::run`], and nothing else touches this range of the result.
     #[inline(always)]
-    unsafe fn multiply(&self, buffers: &[Address], checked: Checked<'_>, parts: &[Contribution], range: Range<usize>) {
+    unsafe fn multiply(
+        &self,
+        buffers: &[Address],
+        checked: Checked<'_>,
+        (gradient, parts): (&[f32], &[Contribution]),
+        range: Range<usize>,
+    ) {
         let &Self(WeightsGradient { ref layout, output }, isa) = self;
         // SAFETY: by the caller, and the check vouches for the rows.
         unsafe {
-            let gradient = Cells::<f32>::new(buffers[WeightsGradient::GRADIENT], layout.output.elements()).all();
             let (output, mut space) = (Cells::new(buffers[output], layout.bags.lookups), vec![0.0; layout.width]);
             output.fill(range.clone(), 0.0);
             for (feature, positions) in checked.features_in(range).filter(|_| !checked.is_refused) {
@@ -96,7 +132,8 @@ impl CustomRoutine for Routine<WeightsGradient> {
         // SAFETY: by the caller, and each task has its own range.
         unsafe {
             with_checked(&layout.bags, buffers, self.1, host, |checked| {
-                with_contributions(layout, checked, None, host, |parts| {
+                let gradient = Cells::new(buffers[WeightsGradient::GRADIENT], layout.output.elements()).all();
+                with_contributions(layout, checked, (gradient, None), false, host, |parts| {
                     each_range(host, layout.bags.lookups, 4 * layout.width, &|range| {
                         vectorized(
                             self.1,

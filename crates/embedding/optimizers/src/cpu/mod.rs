@@ -6,9 +6,8 @@ mod step;
 use std::ops::Range;
 use std::slice;
 
-use tenon_embedding_index::bags::SKIPPED;
 use tenon_embedding_index::cpu::{
-    Cells, Checked, each_range, prefetch, task_count, vectorized, with_cells, with_checked, with_sorted,
+    Cells, Checked, Part, each_range, prefetch, task_count, vectorized, with_cells, with_checked, with_sorted,
 };
 use tenon_runtime::device::Address;
 use tenon_runtime::library::Result;
@@ -35,13 +34,13 @@ pub struct Contribution {
     pub scale: f32,
 }
 
-/// A lookup: its row's key in the high half, and its position in the low.
+/// A lookup: its row in the high half, and its position in the low. A skipped one has the row after the table's last.
 #[derive(Clone, Copy)]
 struct Record(u64);
 
 impl Record {
     #[inline(always)]
-    fn key(self) -> usize {
+    fn row(self) -> usize {
         (self.0 >> 32) as usize
     }
 
@@ -56,53 +55,49 @@ impl Record {
 /// # Safety
 ///
 /// `buffers` are those of the call that `update` and `checked` are from. The contribution of each lookup that is not
-/// skipped lies within the gradient.
+/// skipped lies within `gradient`.
 pub unsafe fn apply(
     update: &Update,
     checked: Checked<'_>,
-    contributions: &[Contribution],
+    (gradient, contributions): (&[f32], &[Contribution]),
     buffers: &[Address],
     isa: Isa,
     host: &dyn Host,
 ) -> Result<()> {
-    let skipped = update.skipped_key() as u64;
+    let (parts, places) = arrange(update, checked);
     let widest = update.tables.iter().map(|table| table.width).max().unwrap_or(0).next_multiple_of(32);
-    // SAFETY: by the caller. The features' parts and the unused ones cover a range. A task has whole runs of one key,
-    // so no two touch one row, and it has a part of the work space to itself.
+    // SAFETY: by the caller. Each lookup in a bag has a place of its own among the records. A task has whole runs of
+    // one row, so no two touch the same, and it has a part of the work space to itself.
     unsafe {
-        let make = |range: Range<usize>, records: Cells<'_, Record>| {
-            checked.unused(&range).into_iter().for_each(|unused| records.fill(unused, Record(skipped << 32)));
-            for (feature, part) in checked.features_in(range) {
-                let first_key = update.first_keys[feature.table] as u64;
-                for ((record, &row), position) in
-                    records.part(part.clone()).iter_mut().zip(&checked.rows[part.clone()]).zip(part)
-                {
-                    let key = if row == SKIPPED { skipped } else { first_key + u64::from(row) };
-                    record.write(Record(key << 32 | position as u64));
+        let make = |records: Cells<'_, Record>| {
+            each_range(host, checked.rows.len(), size_of::<Record>(), &|range| {
+                for (feature, positions) in checked.features_in(range) {
+                    let place = places[feature.number] + (positions.start - checked.lookups_of(feature).start);
+                    let (records, rows) =
+                        (records.part(place..place + positions.len()), &checked.rows[positions.clone()]);
+                    for ((record, &row), position) in records.iter_mut().zip(rows).zip(positions) {
+                        record.write(Record(u64::from(row.min(feature.rows as u32)) << 32 | position as u64));
+                    }
                 }
-            }
+            });
         };
         let (rate, number) =
             (buffers[update.gradient + 1].pointer::<f32>(), buffers[update.gradient + 2].pointer::<i32>());
-        let job =
-            Job { update, contributions, buffers, isa, step: Step::new(update.optimizer, rate.read(), number.read()) };
+        let step = Step::new(update.optimizer, rate.read(), number.read());
+        let job = Job { update, gradient, contributions, buffers, isa, step };
         with_sorted(
             host,
-            (checked.rows.len(), update.key_bits()),
+            &parts,
             make,
-            |record| record.key() as u64,
+            |record| record.row() as u64,
             |records| {
-                let records = &records[..records.partition_point(|record| record.key() < skipped as usize)];
-                let tasks = task_count(host, records.len() * widest * 8).min(records.len());
-                let boundary = |task: usize| match records.get(records.len() * task / tasks) {
-                    Some(middle) => records.partition_point(|record| record.key() < middle.key()),
-                    None => records.len(),
-                };
+                let tasks = task_count(host, records.len() * widest * 8);
                 with_cells(host, tasks * 2 * widest, |space| {
                     host.run(tasks, &|task| {
                         let own = task * 2 * widest..(task + 1) * 2 * widest;
                         space.fill(own.clone(), 0.0);
-                        job.run(&records[boundary(task)..boundary(task + 1)], space.part(own).assume_init_mut());
+                        let share = records.len() * task / tasks..records.len() * (task + 1) / tasks;
+                        job.run(records, &parts, share, space.part(own).assume_init_mut());
                     });
                     Ok(())
                 })
@@ -111,8 +106,26 @@ pub unsafe fn apply(
     }
 }
 
+/// Where the records of each table lie, and where among them those of each feature start.
+fn arrange(update: &Update, checked: Checked<'_>) -> (Vec<Part>, Vec<usize>) {
+    let mut counts = vec![0; update.tables.len()];
+    checked.features.iter().for_each(|feature| counts[feature.table] += checked.lookups_of(feature).len());
+    let (mut parts, mut places, mut start) = (Vec::new(), Vec::new(), 0);
+    for (table, count) in update.tables.iter().zip(counts) {
+        parts.push(Part { range: start..start, bits: table.rows.ilog2() + 1 });
+        start += count;
+    }
+    for feature in checked.features {
+        let end = &mut parts[feature.table].range.end;
+        places.push(*end);
+        *end += checked.lookups_of(feature).len();
+    }
+    (parts, places)
+}
+
 struct Job<'a> {
     update: &'a Update,
+    gradient: &'a [f32],
     contributions: &'a [Contribution],
     buffers: &'a [Address],
     isa: Isa,
@@ -120,21 +133,28 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Updates the rows whose last records are in `share`.
+    ///
     /// # Safety
     ///
-    /// As for [`apply`], and nothing else touches the rows of these records.
-    unsafe fn run(&self, mut records: &[Record], space: &mut [f32]) {
-        let first_keys = &self.update.first_keys;
-        while let Some(first) = records.first() {
-            let table = first_keys.partition_point(|&key| key <= first.key()) - 1;
-            let (own, rest) = records.split_at(records.partition_point(|it| it.key() < first_keys[table + 1]));
-            // SAFETY: by the caller.
+    /// As for [`apply`], and no other task's share overlaps.
+    unsafe fn run(&self, records: &[Record], parts: &[Part], share: Range<usize>, space: &mut [f32]) {
+        let first = parts.partition_point(|part| part.range.end <= share.start);
+        for (table, Part { range, .. }) in
+            parts.iter().enumerate().skip(first).take_while(|(_, it)| it.range.start < share.end)
+        {
+            let (records, rows) = (&records[range.clone()], self.update.tables[table].rows);
+            let boundary = |place: usize| {
+                let row = records.get(place.saturating_sub(range.start)).map_or(rows, |record| record.row());
+                records.partition_point(|record| record.row() < row)
+            };
+            let own = &records[boundary(share.start)..boundary(share.end)];
+            // SAFETY: by the caller, and the skipped records are left out.
             vectorized(
                 self.isa,
                 #[inline(always)]
                 || unsafe { self.run_table(table, own, space) },
             );
-            records = rest;
         }
     }
 
@@ -145,7 +165,7 @@ impl Job<'_> {
     unsafe fn run_table(&self, number: usize, records: &[Record], space: &mut [f32]) {
         let (table, first_key) = (self.update.tables[number], self.update.first_keys[number]);
         let (width, row_bytes, start) = (table.width, table.row_bytes(), self.buffers[table.buffer].pointer::<u8>());
-        let gradient = self.buffers[self.update.gradient].pointer::<f32>();
+        let gradient = self.gradient;
         let moment_width = if self.update.optimizer.rule == Rule::RowwiseAdagrad { 1 } else { width };
         let mut buffers = self.update.moments(&table);
         let moments = [(); 2].map(|()| buffers.next().map(|buffer| self.buffers[buffer].pointer::<f32>()));
@@ -158,21 +178,20 @@ impl Job<'_> {
                 prefetch(self.contributions.as_ptr().wrapping_add(later.position()).cast(), 1);
             }
             if let Some(later) = records.get(place + AHEAD) {
-                let (row, offset) = (later.key() - first_key, self.contributions[later.position()].offset);
+                let (row, offset) = (later.row(), self.contributions[later.position()].offset);
                 prefetch(start.wrapping_add(row * row_bytes), row_bytes.min(PREFETCHED_BYTES));
-                prefetch(gradient.wrapping_add(offset).cast(), (4 * width).min(PREFETCHED_BYTES));
+                prefetch(gradient.as_ptr().wrapping_add(offset).cast(), (4 * width).min(PREFETCHED_BYTES));
                 for moment in moments.into_iter().flatten() {
                     prefetch(moment.wrapping_add(row * moment_width).cast(), (4 * moment_width).min(PREFETCHED_BYTES));
                 }
             }
             let Contribution { offset, scale } = self.contributions[record.position()];
-            // SAFETY: by the caller.
-            rows::accumulate(sum, unsafe { slice::from_raw_parts(gradient.add(offset), width) }, scale, is_first);
-            is_first = records.get(place + 1).is_none_or(|next| next.key() != record.key());
+            rows::accumulate(sum, &gradient[offset..offset + width], scale, is_first);
+            is_first = records.get(place + 1).is_none_or(|next| next.row() != record.row());
             if !is_first {
                 continue;
             }
-            let row = record.key() - first_key;
+            let row = record.row();
             // SAFETY: the row is one of the table's, whose moments have as many, and it is this task's alone.
             unsafe {
                 let state = |moment: Option<*mut f32>| match moment {
@@ -185,7 +204,7 @@ impl Job<'_> {
                 } else {
                     rows::widen(self.isa, table.format, stored, widened);
                     self.step.take(widened, sum, state);
-                    self.step.dither(widened, table.format, record.key() as u32);
+                    self.step.dither(widened, table.format, (first_key + row) as u32);
                     rows::narrow(self.isa, table.format, widened, stored);
                 }
             }
@@ -207,7 +226,8 @@ impl CustomRoutine for Routine {
                 }
                 with_cells(host, bags.lookups, |all| {
                     each_range(host, bags.lookups, 16, &|range| range.for_each(|it| all.set(it, contribution(it))));
-                    apply(update, checked, all.all(), buffers, *isa, host)
+                    let gradient = Cells::new(buffers[update.gradient], bags.lookups * update.tables[0].width).all();
+                    apply(update, checked, (gradient, all.all()), buffers, *isa, host)
                 })
             })
         }
