@@ -21,6 +21,7 @@ from tenon.embedding import SGD, Adagrad, Adam, RowwiseAdagrad
 from test_lookup import EVERY_WIDTH, RANKS
 
 FLOATS = [(50, 16), (7, 4, "float16"), (20, 72, "bfloat16")]
+USUAL = [(9, 32), (9, 64), (9, 128)]
 ODD = [(9, 1), (5, 37, "float16"), (6, 301)]
 
 
@@ -50,7 +51,7 @@ def test_matches_the_reference(optimizer, shapes, options):
     "options", [{}, {"weight_decay": 0.1, "max_norm": 4}, {"weight_decay": 0.1, "decay_mode": "decoupled"}]
 )
 def test_every_rule_with_every_option(rule, options):
-    check_update(rule(0.2, **options), *batch(FLOATS + ODD))
+    check_update(rule(0.2, **options), *batch(FLOATS + ODD + USUAL, longest=12))
 
 
 def test_rows_by_themselves_are_merged_and_checked():
@@ -136,7 +137,7 @@ def digest():
 
 def every_width():
     check_lookup(*batch(EVERY_WIDTH, weighted=True), "float16")
-    check_update(RowwiseAdagrad(0.1), *batch(FLOATS + ODD))
+    check_update(RowwiseAdagrad(0.1), *batch(FLOATS + ODD + USUAL))
 
 
 def python(*arguments, **settings):

@@ -27,7 +27,9 @@ INLINE void distribute_digits(u32 count, const Key* keys, const u32* places, Dig
   Key own[RADIX_ITEMS];
   u32 ranks[RADIX_ITEMS];
 #pragma unroll
-  for (u32 item = 0; item < RADIX_ITEMS; ++item) own[item] = first + item * WAVE < count ? keys[first + item * WAVE] : 0;
+  for (u32 item = 0; item < RADIX_ITEMS; ++item) {
+    own[item] = first + item * WAVE < count ? keys[first + item * WAVE] : 0;
+  }
   for (u32 other = 0; other < WAVES; ++other) seen[other][threadIdx.x] = 0;
   __syncthreads();
 

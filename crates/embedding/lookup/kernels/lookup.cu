@@ -26,7 +26,8 @@ struct OutputLayout {
   // Without pooling, each lookup is a bag.
   INLINE Bag bag(u32 number) const {
     if (pooling == POOL_NONE) return {number, number + 1, batch.table_of(number), (u64)number * width, 1.0f};
-    const Segment& segment = segments[last_at_most(segment_count, number, [&](u32 it) { return segments[it].first_bag; })];
+    const auto first_bag = [&](u32 segment) { return segments[segment].first_bag; };
+    const Segment& segment = segments[last_at_most(segment_count, number, first_bag)];
     const u32 first = batch.starts[number], end = batch.starts[number + 1];
     const float share = pooling == POOL_MEAN ? 1.0f / max(end - first, 1u) : 1.0f;
     return {first, end, segment.table, segment.offset + (number - segment.first_bag) * segment.stride, share};
@@ -66,7 +67,8 @@ INLINE void pool_bags(u32 count, OutputLayout layout, const Table* tables, const
         }
       }
       R::add(result, bag.share, sum);
-      Rows<R::TEAM, R::PACK, 1u << OUTPUT>::store(output + bag.offset * (OUTPUT == TABLE_F32 ? 4 : 2), OUTPUT, column, result);
+      u8* const row = output + bag.offset * (OUTPUT == TABLE_F32 ? 4 : 2);
+      Rows<R::TEAM, R::PACK, 1u << OUTPUT>::store(row, OUTPUT, column, result);
     }
   });
 }

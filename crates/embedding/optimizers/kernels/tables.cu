@@ -95,7 +95,8 @@ struct Rows {
 #pragma unroll
     for (u32 it = 0; it < PACK; ++it) {
       const float number = numbers.cell[it];
-      const u32 word = bits(number), brain = number != number ? word >> 16 | 0x40 : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+      const u32 word = bits(number);
+      const u32 brain = number != number ? word >> 16 | 0x40 : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
       halves.cell[it] = is(format, TABLE_F16) ? to_half(number) : brain;
     }
     *(Pack<u16, PACK>*)(row + 2 * column) = halves;

@@ -84,7 +84,8 @@ struct Runs {
   }
 
   // A team with nothing to do has a table of no width.
-  INLINE void update_row(const Optimizer& optimizer, float learning_rate, i32 step, Table table, u32 place, u32 key) const {
+  INLINE void update_row(const Optimizer& optimizer, float learning_rate, i32 step, Table table, u32 place,
+                         u32 key) const {
     const u32 number = key - table.first_key;
     u8* const row = table.row(number);
     const auto read = [&](u32 column, Numbers& values, Numbers& slope) {
@@ -106,7 +107,8 @@ struct Runs {
         const u32 column = R::first_column() + pack * R::STRIDE;
         if (column < table.width) body(column, held_values[pack], held_slopes[pack]);
       }
-      for (u32 column = R::first_column() + HELD * R::STRIDE; HELD < PACKS && column < table.width; column += R::STRIDE) {
+      if (HELD == PACKS) return;
+      for (u32 column = R::first_column() + HELD * R::STRIDE; column < table.width; column += R::STRIDE) {
         Numbers values, slope;
         read(column, values, slope);
         body(column, values, slope);
@@ -127,7 +129,8 @@ struct Runs {
       for (u32 it = 0; it < 2; ++it) corrections[it] = -1.0f / expm1f(max(step, 1) * optimizer.logarithms[it]);
     }
     const auto stepped = [&](u32 column, Numbers values, const Numbers& slope, bool commits) {
-      const auto moment = [&](u32 which) { return (Numbers*)(table.moments[which] + (u64)number * table.width + column); };
+      const u64 offset = (u64)number * table.width + column;
+      const auto moment = [&](u32 which) { return (Numbers*)(table.moments[which] + offset); };
       const bool has_first = optimizer.rule == RULE_ADAGRAD || optimizer.rule == RULE_ADAM;
       Numbers first = {}, second = {};
       if (has_first) first = *moment(0);

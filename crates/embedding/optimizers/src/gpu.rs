@@ -55,11 +55,11 @@ impl Tables {
                     names.push(format!("moments{number}_{moment}"));
                     function = function.revisited_pointer("float", &names[moment], buffer(position));
                 }
-                let (width, row_bytes, format, names) =
-                    (table.width, table.row_bytes(), table.format as u32, names.join(", "));
-                function = function.revisited_pointer("u8", &format!("cells{number}"), buffer(table.buffer)).line(&format!(
-                    "tables[{number}] = {{cells{number}, {{{names}}}, {width}, {row_bytes}, {format}, {first_key}u}};"
-                ));
+                let names = names.join(", ");
+                let sizes = format!("{}, {}, {}, {first_key}u", table.width, table.row_bytes(), table.format as u32);
+                function = function
+                    .revisited_pointer("u8", &format!("cells{number}"), buffer(table.buffer))
+                    .line(&format!("tables[{number}] = {{cells{number}, {{{names}}}, {sizes}}};"));
                 first_key += table.rows;
             }
             function.launch(unit, 1, 1);
@@ -92,7 +92,9 @@ pub fn apply(unit: &mut Unit, update: &Update, checked: &Checked<'_>, contributi
 
     let keys = unit.scratch(count * 4);
     let key = format!(
-        "keys[item] = is_refused || rows[item] == SKIPPED ? {skipped}u : tables[batch.table_of(item)].first_key + rows[item];"
+        "
+    const bool is_skipped = is_refused || rows[item] == SKIPPED;
+    keys[item] = is_skipped ? {skipped}u : tables[batch.table_of(item)].first_key + rows[item];"
     );
     each_item(unit, tables.declare(checked.function()).pointer("u32", "keys", keys), count, &key);
     let sorted = sort(unit, keys, count, skipped.ilog2() + 1);

@@ -116,7 +116,7 @@ impl Integers<'_> {
     }
 }
 
-/// Starts to bring `bytes`, which is not 0, into the cache. Any address will do.
+/// Starts to bring `bytes` into the cache. Any address will do.
 #[inline(always)]
 pub fn prefetch(start: *const u8, bytes: usize) {
     const LINE: usize = 64;
@@ -130,8 +130,11 @@ pub fn prefetch(start: *const u8, bytes: usize) {
             unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
             offset += LINE;
         }
-        // SAFETY: as above.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(bytes - 1).cast()) };
+        // Rows of whole lines start at one.
+        if bytes > 4 && !bytes.is_multiple_of(LINE) {
+            // SAFETY: as above.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(bytes - 1).cast()) };
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (start, bytes, LINE);

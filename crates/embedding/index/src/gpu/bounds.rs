@@ -91,7 +91,9 @@ impl CheckBounds {
             checked.function().pointer(ty, "given", buffer(position)).pointer(ty, "result", buffer(position + 2))
         };
         let index = format!(
-            "result[item] = !{repairs} || !batch.is_used(item) ? (i64)given[item] : rows[item] == SKIPPED ? -1 : (i64)rows[item];"
+            "
+    const i64 repaired = rows[item] == SKIPPED ? -1 : (i64)rows[item];
+    result[item] = {repairs} && batch.is_used(item) ? repaired : given[item];"
         );
         each_item(unit, copy(bags.index_type.bytes(), 0), bags.lookups, &index);
         let offset = format!("result[item] = {}[item];", if repairs { "starts" } else { "given" });

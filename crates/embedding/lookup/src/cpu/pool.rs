@@ -14,7 +14,7 @@ use super::vector::{Portable, Vector};
 const REGISTERS: usize = 8;
 const MOST_SUMS: usize = REGISTERS * 16;
 /// How far ahead rows are asked for: enough to keep memory busy, and far less than the first cache holds.
-const AHEAD_BYTES: usize = 8192;
+const AHEAD_BYTES: usize = 12 << 10;
 const MOST_AHEAD: usize = 48;
 
 /// Bags of one table, whose outputs are evenly spaced.
@@ -59,7 +59,9 @@ impl Pool<'_> {
             ($($format:ident),*) => {
                 match self.table.format {
                     // SAFETY: by the caller of `run`.
-                    $(Format::$format => unsafe { V::enable(#[inline(always)] || self.pool::<V>(Format::$format, bags)) },)*
+                    $(Format::$format => unsafe {
+                        V::enable(#[inline(always)] || self.pool::<V>(Format::$format, bags))
+                    },)*
                 }
             };
         }

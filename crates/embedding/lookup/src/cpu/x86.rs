@@ -9,7 +9,10 @@ use super::vector::Vector;
 
 /// Defines a vector from the bodies of its methods, each of which is sound on the terms of [`Vector`].
 macro_rules! vector {
-    ($name:ident($register:ty), $lanes:literal, $(fn $method:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {
+    (
+        $name:ident($register:ty), $lanes:literal,
+        $(fn $method:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*
+    ) => {
         #[derive(Clone, Copy)]
         pub struct $name($register);
 

@@ -15,7 +15,7 @@ use tenon_runtime::library::cpu::{CustomRoutine, Host, Registry};
 use tenon_runtime::library::isa::Isa;
 
 use self::step::Step;
-use crate::table::Format;
+use crate::table::{Format, Table};
 use crate::update::{Rule, Update, UpdateRows};
 
 /// How many lookups ahead a row and its gradient are asked for.
@@ -149,22 +149,34 @@ impl Job<'_> {
                 records.partition_point(|record| record.row() < row)
             };
             let own = &records[boundary(share.start)..boundary(share.end)];
-            // SAFETY: by the caller, and the skipped records are left out.
-            vectorized(
-                self.isa,
-                #[inline(always)]
-                || unsafe { self.run_table(table, own, space) },
-            );
+            let Table { format, width, .. } = self.update.tables[table];
+            // With its width known, a row's step is short enough for the processor to overlap with the next ones.
+            macro_rules! specialize {
+                ($($pattern:pat => $shape:expr,)*) => {
+                    match (format, width) {
+                        // SAFETY: by the caller, and the skipped records are left out.
+                        $($pattern => vectorized(self.isa, #[inline(always)] || unsafe {
+                            self.run_table(table, $shape, own, space)
+                        }),)*
+                    }
+                };
+            }
+            specialize! {
+                (Format::F32, 32) => (Format::F32, 32),
+                (Format::F32, 64) => (Format::F32, 64),
+                (Format::F32, 128) => (Format::F32, 128),
+                _ => (format, width),
+            }
         }
     }
 
     /// # Safety
     ///
-    /// As for [`run`](Self::run), and the records are all for this table.
+    /// As for [`run`](Self::run), and the records are all for this table, whose format and width these are.
     #[inline(always)]
-    unsafe fn run_table(&self, number: usize, records: &[Record], space: &mut [f32]) {
+    unsafe fn run_table(&self, number: usize, (format, width): (Format, usize), records: &[Record], space: &mut [f32]) {
         let (table, first_key) = (self.update.tables[number], self.update.first_keys[number]);
-        let (width, row_bytes, start) = (table.width, table.row_bytes(), self.buffers[table.buffer].pointer::<u8>());
+        let (row_bytes, start) = (format.row_bytes(width), self.buffers[table.buffer].pointer::<u8>());
         let gradient = self.gradient;
         let moment_width = if self.update.optimizer.rule == Rule::RowwiseAdagrad { 1 } else { width };
         let mut buffers = self.update.moments(&table);
@@ -199,13 +211,13 @@ impl Job<'_> {
                     None => &mut [],
                 };
                 let (state, stored) = ([state(moments[0]), state(moments[1])], start.add(row * row_bytes));
-                if table.format == Format::F32 {
+                if format == Format::F32 {
                     self.step.take(slice::from_raw_parts_mut(stored.cast(), width), sum, state);
                 } else {
-                    rows::widen(self.isa, table.format, stored, widened);
+                    rows::widen(self.isa, format, stored, widened);
                     self.step.take(widened, sum, state);
-                    self.step.dither(widened, table.format, (first_key + row) as u32);
-                    rows::narrow(self.isa, table.format, widened, stored);
+                    self.step.dither(widened, format, (first_key + row) as u32);
+                    rows::narrow(self.isa, format, widened, stored);
                 }
             }
         }

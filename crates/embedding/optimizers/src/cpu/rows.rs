@@ -20,13 +20,13 @@ pub fn dot(left: &[f32], right: &[f32]) -> f32 {
         }
     }
     // Seen through, the halving below makes the compiler narrow the loop above.
-    let mut sums = std::hint::black_box(sums);
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            sums[lane] += sums[lane + half];
-        }
-    }
+    let sums = halve::<1>(&halve::<2>(&halve::<4>(&halve::<8>(&std::hint::black_box(sums)))));
     left_rest.iter().zip(right_rest).fold(sums[0], |sum, (left, right)| sum + left * right)
+}
+
+#[inline(always)]
+fn halve<const HALF: usize>(sums: &[f32]) -> [f32; HALF] {
+    std::array::from_fn(|lane| sums[lane] + sums[lane + HALF])
 }
 
 /// Adds a multiple of `row` to `sum`, which is taken to be zero if this `is_first`.
