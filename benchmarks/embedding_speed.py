@@ -232,7 +232,7 @@ def main() -> None:
     print(f"{'ms':16}{'Tenon':>8}{'FBGEMM':>8}{'ratio':>8}{'XLA':>8}{'ratio':>8}{'GB/s':>8}{'share':>8}")
     least = {}
     for kind, contestants in contests.items():
-        rounds, calls = ((arguments.rounds + 1) // 2, 2) if kind == "step" else (arguments.rounds, BATCHES)
+        rounds, calls = ((arguments.rounds + 1) // 2, 4) if kind == "step" else (arguments.rounds, BATCHES)
         ratios = []
         for distribution, some in batches.items():
             runs = {name: contestant(some) for name, contestant in contestants.items()}

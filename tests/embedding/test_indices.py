@@ -56,11 +56,19 @@ def test_vbe_metadata():
     assert row_offsets.tolist() == [0, 4, 48, 52, 56, 8, 16, 24, 32, 40, 60, 68]
     assert infos.view(np.uint32).tolist() == [*range(5), *((2 << 30) + it for it in range(7))]
 
-    # Whatever the values, an info's feature comes from a search among the features.
+    # Wild values wrap, and are never used as positions. In ascending order they leave one answer to each search.
     random = np.random.default_rng(0)
     for _ in range(20):
-        wrong = [random.choice(np.int32([-(1 << 31), -1, 0, 5, (1 << 31) - 1]), it.shape) for it in inputs]
-        assert [np.asarray(it).shape for it in generate(*wrong)] == [(12,), (12,)]
+        wild = [random.choice(np.int32([-(1 << 31), -1, 0, 5, (1 << 31) - 1]), it.shape) for it in inputs]
+        jax.block_until_ready(generate(*wild))
+        firsts, ranks, outputs, widths = (np.sort(it) for it in wild)
+        features = (np.searchsorted(firsts[:3], np.arange(12), "right") - 1).clip(0)
+        samples = np.arange(12, dtype=np.int32) - firsts[features]
+        rank = ((ranks[features, :3] <= samples[:, None]).sum(1) - 1).clip(0)
+        row_offsets, infos = generate(firsts, ranks, outputs, widths)
+        within = (samples - ranks[features, rank]) * np.diff(widths)[features]
+        assert_array_equal(row_offsets, outputs[rank * 3 + features] + within)
+        assert_array_equal(infos, features.astype(np.int32) << 30 | samples)
 
 
 def transposed(indices, offsets, first_rows, infos, bits, unpooled, runs):

@@ -34,8 +34,8 @@ pub unsafe fn with_sorted<T: Copy + Sync>(
     body: impl FnOnce(&[T]) -> Result<()>,
 ) -> Result<()> {
     let count = parts.last().map_or(0, |part| part.range.end);
-    // SAFETY: by the caller, and a part is sorted by one task or by all together.
     with_cells(host, count, |records| {
+        // SAFETY: by the caller, and a part is sorted by one task or by all together.
         with_cells(host, count, |spare| unsafe {
             make(records);
             let sort = |host, part: &Part| {

@@ -32,8 +32,8 @@ fn with_contributions(
     body: impl FnOnce((&[f32], &[Contribution])) -> Result<()>,
 ) -> Result<()> {
     let lookups = layout.bags.lookups;
-    // SAFETY: the bags and the unused lookups cover all lookups, and the segments all of the gradient, each once.
     with_cells(host, lookups, |all| {
+        // SAFETY: the bags and the unused lookups cover all lookups, and the segments all of the gradient, each once.
         with_cells(host, if packs { gradient.len() } else { 0 }, |packed| unsafe {
             checked
                 .unused(&(0..lookups))
