@@ -43,7 +43,7 @@ pub struct View {
 /// The product's view covers its whole buffer, each element once, and has a stride of 1 along its columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MatrixProduct {
-    /// The type of both operands. The product is `F64` if they are, and `F32` otherwise.
+    /// The type of both operands. The product has the same, unless that is narrower than 32 bits: then `F32` or `I32`.
     pub element: ElementType,
     pub precision: Precision,
     pub batch: Dimensions,

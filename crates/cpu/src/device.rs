@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
-use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I32, I64};
+use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress};
 use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
@@ -82,7 +82,7 @@ impl Model for AnyCpu {
 
 fn target(registry: &Registry) -> Target {
     Target {
-        matrix_types: vec![F32, F64, Bf16, F16],
+        matrix_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_transpose: true,

@@ -34,11 +34,18 @@ fn operand(random: &mut Rng, element: ElementType, shape: [usize; 4], transposed
     (buffer, view, Literal::new(ty, dense))
 }
 
-fn check_product(random: &mut Rng, element: ElementType, sizes: [usize; 5], transposed: [bool; 2]) {
+pub fn check_product(random: &mut Rng, element: ElementType, sizes: [usize; 5], transposed: [bool; 2]) {
     let [outer, inner, rows, depth, columns] = sizes;
     let (left_buffer, left, left_dense) = operand(random, element, [outer, inner, rows, depth], transposed[0]);
     let (right_buffer, right, right_dense) = operand(random, element, [outer, inner, depth, columns], transposed[1]);
-    let (precision, result) = (Precision::Default, if element == F64 { F64 } else { F32 });
+    let (precision, result) = (
+        Precision::Default,
+        match element {
+            Bf16 | F16 => F32,
+            ElementType::I8 => ElementType::I32,
+            wide => wide,
+        },
+    );
     let dot = Dot {
         left_batch: [0, 1][..].into(),
         right_batch: [0, 1][..].into(),

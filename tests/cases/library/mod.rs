@@ -5,7 +5,7 @@ pub mod arrays;
 mod convolution;
 mod fourier;
 mod linear_algebra;
-mod matrix;
+pub mod matrix;
 mod order;
 mod transpose;
 mod triangular;

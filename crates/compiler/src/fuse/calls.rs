@@ -1,7 +1,7 @@
 //! Gives each instruction its first role, and prepares the calls.
 
 use tenon_ir::{
-    Builder, CustomCall, Dot, ElementType, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
+    Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
 };
 use tenon_kernel::{Index, Term};
 
@@ -272,7 +272,7 @@ fn matrix_product<'a>(
 ) -> Result<(Value, Role<'a>)> {
     let left_type = function.ty(instruction.operands[0]);
     let shape = &function.ty(instruction.results[0]).shape;
-    let (&[ref batch @ .., rows, columns], ElementType::F32 | ElementType::F64) = (&shape[..], dot.element) else {
+    let (&[ref batch @ .., rows, columns], 32..) = (&shape[..], dot.element.bits()) else {
         return Err(Error::Bug(format!("the product at {} was not expanded", instruction.location)));
     };
     let mut coordinates = Coordinates::dense(shape);

@@ -1,11 +1,13 @@
 //! Matrix products.
 
 use tenon_compiler::library::MatrixProduct;
+use tenon_ir::Precision;
 use tenon_runtime::device::{Address, DeviceError};
 
 use super::Prepared;
 use super::axis::{Axis, Dimension};
 use super::contraction::{Contraction, Kernels, Plan, Store};
+use crate::isa::Isa;
 use crate::pool::Pool;
 
 pub struct Product {
@@ -15,7 +17,7 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn new(call: &MatrixProduct, kernels: &'static Kernels) -> Self {
+    pub fn new(call: &MatrixProduct, kernels: &'static Kernels, isa: Isa) -> Self {
         let MatrixProduct { left, right, product, .. } = call;
         let bytes = |[left, right, product]: [usize; 3]| {
             [left * kernels.operand_bytes, right * kernels.operand_bytes, product * kernels.sum_bytes]
@@ -30,7 +32,12 @@ impl Product {
             columns: Axis::single(call.columns, bytes([0, right.column_stride, product.column_stride])),
             depth: Axis::single(call.depth, bytes([left.column_stride, right.row_stride, 0])),
         };
-        Self { plan: Plan::new(shape, kernels), offsets: bytes([left.offset, right.offset, product.offset]) }
+        let mut plan = Plan::new(shape.clone(), kernels);
+        let may_flush = call.element.is_integer() || call.precision == Precision::Default;
+        if let Some(grouped) = Kernels::grouped(isa, call.element).filter(|_| may_flush) {
+            plan = plan.or_faster(Plan::new(shape, grouped));
+        }
+        Self { plan, offsets: bytes([left.offset, right.offset, product.offset]) }
     }
 }
 

@@ -56,12 +56,7 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
         }};
     }
     Ok(match call {
-        LibraryCall::MatrixProduct(call) => match call.element {
-            ElementType::F32 | ElementType::F64 | ElementType::Bf16 | ElementType::F16 => {
-                Box::new(matrix::Product::new(call, kernels(call.element)?))
-            }
-            other => return Err(unsupported(other)),
-        },
+        LibraryCall::MatrixProduct(call) => Box::new(matrix::Product::new(call, kernels(call.element)?, isa)),
         LibraryCall::Convolution { convolution, input, filter, output } => match kernels(input.element)? {
             narrow if narrow.operand_bytes != narrow.sum_bytes => return Err(unsupported(input.element)),
             kernels => Box::new(Convolver::new(convolution, [input, filter, output], kernels, isa)?),

@@ -3,3 +3,4 @@
 mod harness;
 #[path = "../../../../tests/cases/library/mod.rs"]
 mod library;
+mod narrow;

@@ -39,7 +39,13 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
     let most_fused =
         if rows.min(columns) == 1 { target.fused_vector_product_terms } else { target.fused_product_terms };
     let is_matrix = depth > 1 && rows * columns > 1 && (rows * columns).saturating_mul(depth) > most_fused;
-    let uses_library = is_matrix && target.matrix_types.contains(&wide);
+    // Integers wrap, so the low bits of a wider signed sum are right for any of them.
+    let library_sums = match wide.bits() {
+        _ if !wide.is_integer() => wide,
+        ..=32 => ElementType::I32,
+        _ => ElementType::I64,
+    };
+    let uses_library = is_matrix && target.matrix_types.contains(&library_sums);
     if target.has_teams && !uses_library && rows.min(columns) == 1 && depth > 1 {
         let sides = [(&dot.left_batch, &left_free, &left_depth), (&dot.right_batch, &right_free, &right_depth)];
         let [left, right] = [0, 1].map(|side| {
@@ -51,9 +57,16 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
         let product = builder.reshape(product, &[batch, row_sizes, column_sizes].concat())?;
         return Ok(builder.convert(product, dot.element)?);
     }
-    let is_native = left.element == right.element && target.matrix_types.contains(&left.element);
-    let element = if uses_library && is_native && wide == ElementType::F32 { left.element } else { wide };
+    let fits_byte = |it: ElementType| it.is_integer() && it.integer_range().1 <= i8::MAX.into();
+    let narrow = match library_sums {
+        ElementType::F32 if left.element == right.element && left.element.is_float() => Some(left.element),
+        ElementType::I32 if fits_byte(left.element) && fits_byte(right.element) => Some(ElementType::I8),
+        _ => None,
+    };
+    let narrow = narrow.filter(|it| uses_library && target.matrix_types.contains(it));
+    let element = narrow.unwrap_or(if uses_library { library_sums } else { wide });
     let mut arrange = |operand: Value, order: [&Dimensions; 3], matrix: [usize; 2]| {
+        let operand = if narrow.is_some() { operand } else { builder.convert(operand, wide)? };
         let converted = builder.convert(operand, element)?;
         let transposed = builder.transpose(converted, &order.map(|it| &it[..]).concat())?;
         builder.reshape(transposed, &[&batch[..], &matrix].concat())
@@ -69,7 +82,7 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
             left_contracting: smallvec![rank + 1],
             right_contracting: smallvec![rank],
             precision: dot.precision,
-            element: wide,
+            element: library_sums,
         };
         builder.single(Operation::Dot(canonical.into()), &[left, right])?
     } else {

@@ -8,12 +8,14 @@ use tenon_ir::ElementType;
 
 use super::dots::{self, Dots};
 use super::finish::{self, Parts};
+#[cfg(target_arch = "x86_64")]
+use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
 use super::pack::{self, Block, Source};
 use super::plan::STREAMING_ROWS;
 use super::tiles::{self, STRIP_ROWS, Strip};
 use crate::isa::Isa;
 #[cfg(target_arch = "x86_64")]
-use crate::library::simd::{F32x8, F32x16, F64x4, F64x8};
+use crate::library::simd::{F32x8, F32x16, F64x4, F64x8, I32x8, I32x16};
 use crate::library::simd::{Number, Portable, Square, Vector};
 
 type StripKernel = unsafe fn(&mut Strip);
@@ -23,6 +25,9 @@ pub struct Kernels {
     /// The width of the type that sums are kept in, which packed operands and the product have too.
     pub sum_bytes: usize,
     pub lanes: usize,
+    /// How many steps of the depth a packed element holds. With more than one, both operands are always packed, and
+    /// only `strips` serve.
+    pub(super) steps: usize,
     /// The width of a whole tile, and of a panel of the packed right operand.
     pub(super) tile_columns: usize,
     /// For strips of one row, two rows and so on.
@@ -65,6 +70,7 @@ impl Kernels {
             operand_bytes: size_of::<S>(),
             sum_bytes: size_of::<V::Element>(),
             lanes: V::LANES,
+            steps: 1,
             tile_columns: VECTORS * V::LANES,
             strips: [tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, false>; STRIP_ROWS],
             channel_strip: tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, true>,
@@ -85,18 +91,61 @@ impl Kernels {
         Self::plain::<Portable<T, LANES>, 1, Portable<T, LANES>, T>()
     }
 
+    /// Kernels whose packed elements are words of type `W`.
+    #[cfg(target_arch = "x86_64")]
+    const fn with_words<V: Vector, const VECTORS: usize, W: Word<STEPS> + Source<V>, const STEPS: usize>() -> Self {
+        let strip = tiles::strip::<V, W, STRIP_ROWS, VECTORS, false>;
+        let short = tiles::strip::<V, W, 2, VECTORS, false>;
+        Self {
+            operand_bytes: size_of::<W::Operand>(),
+            sum_bytes: size_of::<W>(),
+            lanes: V::LANES,
+            steps: STEPS,
+            tile_columns: VECTORS * V::LANES,
+            strips: [short, short, strip, strip, strip, strip],
+            channel_strip: strip,
+            widening_strips: None,
+            dots: |_| unreachable!("words are only for tiles"),
+            pack_panels: grouped::panels::<W, STEPS>,
+            pack_lines: grouped::lines::<W, STEPS>,
+            finish: finish::finish::<V>,
+        }
+    }
+
+    /// Kernels that take several steps at once, if this processor has them. Those of `bf16` flush subnormal numbers.
+    #[cfg(target_arch = "x86_64")]
+    pub fn grouped(isa: Isa, element: ElementType) -> Option<&'static Self> {
+        use std::arch::is_x86_feature_detected as has;
+        match (isa, element) {
+            _ if !isa.is_available() => None,
+            (Isa::Avx512, ElementType::Bf16) if has!("avx512bf16") => {
+                Some(const { &Self::with_words::<F32x16, 4, Bf16Pair, 2>() })
+            }
+            (Isa::Avx512, ElementType::I8) if has!("avx512vnni") => {
+                Some(const { &Self::with_words::<I32x16, 4, ByteQuad, 4>() })
+            }
+            (Isa::Avx512 | Isa::Avx2, ElementType::I8) => Some(const { &Self::with_words::<I32x8, 2, ShortPair, 2>() }),
+            _ => None,
+        }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn grouped(_: Isa, _: ElementType) -> Option<&'static Self> {
+        None
+    }
+
     /// The kernels for operands of this type, if there are any and this processor can run them.
     pub fn get(isa: Isa, element: ElementType) -> Option<&'static Self> {
         macro_rules! family {
-            ($vectors:expr, $single:ty, $double:ty, packing with $pack_single:ty, $pack_double:ty) => {
+            ($vectors:expr, $single:ty, $double:ty, $integer:ty, packing with $pack_single:ty, $pack_double:ty) => {
                 match element {
                     ElementType::F32 => Some(const { &Self::new::<$single, { $vectors }, $pack_single, f32>() }),
                     ElementType::Bf16 => Some(const { &Self::new::<$single, { $vectors }, $pack_single, bf16>() }),
                     ElementType::F16 => Some(const { &Self::new::<$single, { $vectors }, $pack_single, f16>() }),
                     ElementType::F64 => Some(const { &Self::new::<$double, { $vectors }, $pack_double, f64>() }),
-                    ElementType::I32 => Some(const { &Self::portable::<Wrapping<i32>, 4>() }),
+                    ElementType::I8 => Some(const { &Self::plain::<$integer, 2, $integer, i8>() }),
+                    ElementType::I32 => Some(const { &Self::plain::<$integer, 2, $integer, Wrapping<i32>>() }),
                     ElementType::I64 => Some(const { &Self::portable::<Wrapping<i64>, 2>() }),
-
                     _ => None,
                 }
             };
@@ -104,11 +153,11 @@ impl Kernels {
         match isa {
             _ if !isa.is_available() => None,
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => family!(4, F32x16, F64x8, packing with F32x8, F64x4),
+            Isa::Avx512 => family!(4, F32x16, F64x8, I32x8, packing with F32x8, F64x4),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => family!(2, F32x8, F64x4, packing with F32x8, F64x4),
+            Isa::Avx2 => family!(2, F32x8, F64x4, I32x8, packing with F32x8, F64x4),
             _ => {
-                family!(PORTABLE_VECTORS, Portable<f32, 4>, Portable<f64, 2>, packing with Portable<f32, 4>, Portable<f64, 2>)
+                family!(PORTABLE_VECTORS, Portable<f32, 4>, Portable<f64, 2>, Portable<Wrapping<i32>, 4>, packing with Portable<f32, 4>, Portable<f64, 2>)
             }
         }
     }

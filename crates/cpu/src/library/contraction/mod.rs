@@ -8,6 +8,8 @@
 
 mod dots;
 mod finish;
+#[cfg(target_arch = "x86_64")]
+mod grouped;
 mod kernels;
 mod pack;
 mod plan;

@@ -1,8 +1,10 @@
 //! Copying a block of an operand into the order that a kernel reads fastest, widening it on the way.
 
+use std::num::Wrapping;
+
 use half::{bf16, f16};
 
-use crate::library::simd::{MAX_SQUARE, Number, Square, Vector, Widen};
+use crate::library::simd::{MAX_SQUARE, Number, Square, Vector, Widen, WidenBytes};
 
 /// An operand's element type, which widens to that of `V`.
 pub trait Source<V: Vector>: Copy {
@@ -17,6 +19,36 @@ pub trait Source<V: Vector>: Copy {
     ///
     /// As for [`Vector::load_first`].
     unsafe fn load_first(from: *const Self, count: usize) -> V;
+
+    /// # Safety
+    ///
+    /// As for [`Vector::enable`], with the instructions of [`accumulate`](Self::accumulate) too.
+    #[inline(always)]
+    unsafe fn enable<R>(body: impl FnOnce() -> R) -> R {
+        // SAFETY: The contracts are the same.
+        unsafe { V::enable(body) }
+    }
+
+    /// Takes one step of a tile's sums.
+    ///
+    /// # Safety
+    ///
+    /// The processor has the instruction.
+    #[inline(always)]
+    unsafe fn accumulate(left: V, right: V, sums: V) -> V {
+        // SAFETY: The contracts are the same.
+        unsafe { left.multiply_add(right, sums) }
+    }
+
+    /// What a row's sums start from.
+    ///
+    /// # Safety
+    ///
+    /// If packing puts anything after a row of the left operand, this points to it.
+    #[inline(always)]
+    unsafe fn start(_row_end: *const u8) -> V::Element {
+        Number::ZERO
+    }
 }
 
 impl<T: Number, V: Vector<Element = T>> Source<V> for T {
@@ -39,11 +71,11 @@ impl<T: Number, V: Vector<Element = T>> Source<V> for T {
 }
 
 macro_rules! narrow_source {
-    ($ty:ty, $load:ident) => {
-        impl<V: Widen> Source<V> for $ty {
+    ($ty:ty, $vector:ident, $load:ident, $widen:expr) => {
+        impl<V: $vector> Source<V> for $ty {
             #[inline(always)]
-            fn widen(self) -> f32 {
-                self.into()
+            fn widen(self) -> V::Element {
+                $widen(self)
             }
 
             #[inline(always)]
@@ -54,7 +86,7 @@ macro_rules! narrow_source {
 
             #[inline(always)]
             unsafe fn load_first(from: *const Self, count: usize) -> V {
-                let mut padded = [<$ty>::ZERO; 16];
+                let mut padded = [<$ty>::default(); 16];
                 const { assert!(V::LANES <= 16) };
                 // SAFETY: The caller vouches for `count` elements, and the copy has a whole vector.
                 unsafe {
@@ -65,8 +97,9 @@ macro_rules! narrow_source {
         }
     };
 }
-narrow_source!(bf16, load_bf16);
-narrow_source!(f16, load_f16);
+narrow_source!(bf16, Widen, load_bf16, f32::from);
+narrow_source!(f16, Widen, load_f16, f32::from);
+narrow_source!(i8, WidenBytes, load_i8, |byte| Wrapping(i32::from(byte)));
 
 /// The direction in which each aligned group of [`MAX_SQUARE`] elements is contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -98,11 +98,10 @@ impl Plan {
         };
 
         let mut best = Self::tiles(shape.clone(), kernels, false);
-        let others = [
-            Self::tiles(transposed.clone(), kernels, true),
-            Self::dots(shape, kernels, false),
-            Self::dots(transposed, kernels, true),
-        ];
+        let mut others = vec![Self::tiles(transposed.clone(), kernels, true)];
+        if kernels.steps == 1 {
+            others.extend([Self::dots(shape, kernels, false), Self::dots(transposed, kernels, true)]);
+        }
         for other in others {
             // The estimates are rough, so only a clear gain counts.
             if other.cycles < 0.9 * best.cycles {
@@ -112,6 +111,11 @@ impl Plan {
         best.cut_depth();
         best.lengthen_streams();
         best
+    }
+
+    /// Whichever of two plans for one contraction should take less time.
+    pub fn or_faster(self, other: Self) -> Self {
+        if other.cycles < self.cycles { other } else { self }
     }
 
     /// Whether each column has its own element of the left operand.
@@ -154,13 +158,15 @@ impl Plan {
     fn tiles(shape: Contraction, kernels: &'static Kernels, swapped: bool) -> Self {
         let mut plan = Self::outline(shape, kernels, swapped, Method::Tiles);
         let (shape, [batch, rows, columns, depth]) = (&plan.shape, plan.sizes);
-        let &Kernels { operand_bytes, sum_bytes, lanes, tile_columns, .. } = kernels;
+        let &Kernels { operand_bytes, sum_bytes, lanes, steps, tile_columns, .. } = kernels;
         let widens = operand_bytes != sum_bytes;
         plan.aside = !shape.columns.is_contiguous(PRODUCT, sum_bytes);
 
-        plan.block_depth = even_blocks(depth, BLOCK_DEPTH, 8);
-        plan.block_columns = (BLOCK_BYTES / (plan.block_depth * sum_bytes)).min(1024).next_multiple_of(tile_columns);
-        let readable = (!widens || rows <= STREAMING_ROWS)
+        plan.block_depth = even_blocks(depth, BLOCK_DEPTH * steps, 8);
+        plan.block_columns =
+            (BLOCK_BYTES * steps / (plan.block_depth * sum_bytes)).min(1024).next_multiple_of(tile_columns);
+        let readable = steps == 1
+            && (!widens || rows <= STREAMING_ROWS)
             && shape.columns.is_contiguous(RIGHT, operand_bytes)
             && shape.depth.stride(RIGHT).is_some();
         let span = plan.block_depth * shape.depth.step(RIGHT);
@@ -169,7 +175,7 @@ impl Plan {
             plan.right.access = Access::Panels;
         }
         let distant = depth * columns * operand_bytes > DISTANT_BYTES;
-        if distant && plan.right.grain == Grain::Across && columns > 8 * lanes {
+        if distant && steps == 1 && plan.right.grain == Grain::Across && columns > 8 * lanes {
             if rows <= STREAMING_ROWS {
                 (plan.streams, plan.block_depth, plan.block_columns) = (true, STREAMS, 4096);
                 plan.right.prefetch_strides = None;
@@ -181,14 +187,15 @@ impl Plan {
         let scattered =
             shape.depth.step(LEFT) * plan.block_depth.min(depth) > SCATTERED_BYTES && columns > 2 * tile_columns;
         if widens || (scattered && plan.left.grain == Grain::Across) {
-            plan.left.access = if plan.left.grain == Grain::Across { Access::Panels } else { Access::Lines };
+            plan.left.access =
+                if plan.left.grain == Grain::Across && steps == 1 { Access::Panels } else { Access::Lines };
         }
 
         // A step of a tile takes two multiplications a cycle, and no less than the latency of one.
         let strip = |rows: usize| {
             let vectors = columns.div_ceil(lanes);
             let tiles = columns.div_ceil(tile_columns.max([0, 8, 4, 4, 0, 0, 0][rows] * lanes));
-            (depth as f64 + 3.0) * ((rows * vectors) as f64 / 2.0).max(4.0 * tiles as f64) + 20.0
+            (depth.div_ceil(steps) as f64 + 3.0) * ((rows * vectors) as f64 / 2.0).max(4.0 * tiles as f64) + 20.0
         };
         let edge = if rows % STRIP_ROWS == 0 { 0.0 } else { strip(rows % STRIP_ROWS) };
         let placing = if plan.aside { 2.0 * (rows * columns) as f64 } else { 0.0 };
@@ -220,12 +227,12 @@ impl Plan {
         let per_byte = |operand: Operand| match (operand.access, operand.grain) {
             (Access::InPlace, _) => 0.03,
             (Access::Panels, Grain::Across) | (Access::Lines, Grain::Depth) => 0.08,
-            (Access::Panels, Grain::Depth) => 0.15,
+            (Access::Panels, Grain::Depth) if self.kernels.steps == 1 => 0.15,
             _ => 0.4,
         };
         let passes = columns.div_ceil(self.block_columns) as f64;
         let lines = rows as f64 * passes * per_byte(self.left) + columns as f64 * per_byte(self.right);
-        lines * (depth * self.kernels.sum_bytes) as f64
+        lines * (depth.div_ceil(self.kernels.steps) * self.kernels.sum_bytes) as f64
     }
 
     /// Reorders a streamed sum so that each block takes its steps far apart, one past those of the block before. The

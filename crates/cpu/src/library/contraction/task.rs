@@ -72,7 +72,7 @@ impl Plan {
     /// The distance between packed panels of this width, or between packed lines. A spare cache line spreads them over
     /// the cache's sets.
     fn packed_stride(&self, width: usize) -> usize {
-        (width * self.block_depth * self.kernels.sum_bytes).next_multiple_of(64) + 64
+        (width * self.block_depth.div_ceil(self.kernels.steps) * self.kernels.sum_bytes).next_multiple_of(64) + 64
     }
 
     /// Fetches `lines` of one of an operand's matrices over `depth`, in `steps` steps.
@@ -251,7 +251,11 @@ impl<'a> Walk<'a> {
                 Access::Lines => (plan.kernels.pack_lines)(&group, to, plan.packed_stride(1)),
             }
         }
-        Block { lines: &packed.lines[..rows.len()], depth: &packed.depth[..left.depth.len()], ..*packed }
+        Block {
+            lines: &packed.lines[..rows.len()],
+            depth: &packed.depth[..left.depth.len().div_ceil(plan.kernels.steps)],
+            ..*packed
+        }
     }
 
     #[inline(always)]

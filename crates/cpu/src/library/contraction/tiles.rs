@@ -38,7 +38,7 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
 ) {
     // SAFETY: The tiles cover the strip's columns and no more.
     unsafe {
-        V::enable(
+        S::enable(
             #[inline(always)]
             || {
                 let mut column = 0;
@@ -97,6 +97,10 @@ unsafe fn tile<
         }
 
         let mut sums = [[V::splat(Number::ZERO); VECTORS]; ROWS];
+        for row in 0..ROWS {
+            let row_end = strip.left[row].wrapping_add(strip.depth.len() * size_of::<V::Element>());
+            sums[row] = [V::splat(S::start(row_end)); VECTORS];
+        }
         let left = strip.left.map(|row| row.wrapping_add(if CHANNELS { column * size_of::<V::Element>() } else { 0 }));
         let mut right = strip.right.add(column / (PANEL * V::LANES) * strip.panel_stride);
         macro_rules! step {
@@ -115,7 +119,7 @@ unsafe fn tile<
                             true if is_partial(vector) => V::load_first(from.add(vector * V::LANES), last),
                             true => V::load(from.add(vector * V::LANES)),
                         };
-                        sums[row][vector] = elements.multiply_add(factors[vector], sums[row][vector]);
+                        sums[row][vector] = S::accumulate(elements, factors[vector], sums[row][vector]);
                     }
                 }
                 right = right.wrapping_add(strip.right_stride);

@@ -10,7 +10,7 @@ use std::ops::{Add, Mul, Sub};
 use num_complex::Complex;
 pub use portable::Portable;
 #[cfg(target_arch = "x86_64")]
-pub use x86::{F32x8, F32x16, F64x4, F64x8};
+pub use x86::{F32x8, F32x16, F64x4, F64x8, I32x8, I32x16};
 
 use crate::isa::Isa;
 
@@ -105,6 +105,11 @@ pub const MAX_SQUARE: usize = 8;
 pub trait Widen: Vector<Element = f32> {
     unsafe fn load_bf16(from: *const half::bf16) -> Self;
     unsafe fn load_f16(from: *const half::f16) -> Self;
+}
+
+/// A vector of `i32` that can be read from bytes.
+pub trait WidenBytes: Vector<Element = Wrapping<i32>> {
+    unsafe fn load_i8(from: *const i8) -> Self;
 }
 
 /// Starts to bring a cache line into the second-level cache. Any address will do.

@@ -1,8 +1,9 @@
 //! Vectors as arrays, which the compiler maps to the target's baseline instructions.
 
 use std::array::from_fn;
+use std::num::Wrapping;
 
-use super::{MAX_SQUARE, Number, Square, Vector, Widen};
+use super::{MAX_SQUARE, Number, Square, Vector, Widen, WidenBytes};
 
 #[derive(Clone, Copy)]
 pub struct Portable<T, const LANES: usize>([T; LANES]);
@@ -79,5 +80,13 @@ impl<const LANES: usize> Widen for Portable<f32, LANES> {
     unsafe fn load_f16(from: *const half::f16) -> Self {
         // SAFETY: The caller vouches for every lane.
         Self(unsafe { from.cast::<[half::f16; LANES]>().read() }.map(half::f16::to_f32))
+    }
+}
+
+impl<const LANES: usize> WidenBytes for Portable<Wrapping<i32>, LANES> {
+    #[inline(always)]
+    unsafe fn load_i8(from: *const i8) -> Self {
+        // SAFETY: The caller vouches for every lane.
+        Self(unsafe { from.cast::<[i8; LANES]>().read() }.map(|byte| Wrapping(byte.into())))
     }
 }

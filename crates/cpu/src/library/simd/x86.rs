@@ -1,16 +1,18 @@
 //! AVX2 and AVX-512 vectors.
 
 use std::arch::x86_64::*;
+use std::num::Wrapping;
 
-use super::{MAX_SQUARE, Square, Vector, Widen};
+use super::{MAX_SQUARE, Square, Vector, Widen, WidenBytes};
 
 macro_rules! vector {
     (
         $name:ident($register:ty): [$element:ty; $lanes:literal], $features:literal,
-        $splat:ident, $load:ident, $store:ident, $multiply_add:ident,
+        $splat:expr, $load:expr, $store:expr, $multiply_add:expr,
         load_first: $load_first:expr, store_first: $store_first:expr, sum: $sum:expr,
     ) => {
         #[derive(Clone, Copy)]
+        #[repr(transparent)]
         pub struct $name($register);
 
         impl Vector for $name {
@@ -110,6 +112,34 @@ vector! {
     sum: _mm512_reduce_add_pd,
 }
 
+type Integer = Wrapping<i32>;
+
+vector! {
+    I32x8(__m256i): [Integer; 8], "avx2,fma,f16c",
+    |element: Integer| _mm256_set1_epi32(element.0),
+    |from: *const Integer| _mm256_loadu_si256(from.cast()),
+    |to: *mut Integer, vector| _mm256_storeu_si256(to.cast(), vector),
+    |left, right, sums| _mm256_add_epi32(_mm256_mullo_epi32(left, right), sums),
+    load_first: |from: *const Integer, count| _mm256_maskload_epi32(from.cast(), first_words(count)),
+    store_first: |to: *mut Integer, count, vector| store_words(to.cast(), count, _mm256_castsi256_ps(vector)),
+    sum: |vector| {
+        let four = _mm_add_epi32(_mm256_castsi256_si128(vector), _mm256_extracti128_si256::<1>(vector));
+        let two = _mm_hadd_epi32(four, four);
+        Wrapping(_mm_cvtsi128_si32(_mm_hadd_epi32(two, two)))
+    },
+}
+
+vector! {
+    I32x16(__m512i): [Integer; 16], "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl",
+    |element: Integer| _mm512_set1_epi32(element.0),
+    |from: *const Integer| _mm512_loadu_si512(from.cast()),
+    |to: *mut Integer, vector| _mm512_storeu_si512(to.cast(), vector),
+    |left, right, sums| _mm512_add_epi32(_mm512_mullo_epi32(left, right), sums),
+    load_first: |from: *const Integer, count| _mm512_maskz_loadu_epi32(first_bits(count), from.cast()),
+    store_first: |to: *mut Integer, count, vector| _mm512_mask_storeu_epi32(to.cast(), first_bits(count), vector),
+    sum: |vector| Wrapping(_mm512_reduce_add_epi32(vector)),
+}
+
 #[inline(always)]
 fn first_bits(count: usize) -> u16 {
     ((1u32 << count) - 1) as u16
@@ -171,6 +201,24 @@ impl Square for F32x8 {
             rows[row].0 = _mm256_permute2f128_ps::<0x20>(top[row], bottom[row]);
             rows[row + 4].0 = _mm256_permute2f128_ps::<0x31>(top[row], bottom[row]);
         }
+    }
+}
+
+impl Square for I32x8 {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]) {
+        // SAFETY: Both types are one register of eight words, which a transposition only moves.
+        unsafe { F32x8::transpose(&mut *std::ptr::from_mut(rows).cast()) }
+    }
+}
+
+impl WidenBytes for I32x8 {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn load_i8(from: *const i8) -> Self {
+        // SAFETY: The caller vouches for eight elements, which are 64 bits.
+        Self(_mm256_cvtepi8_epi32(unsafe { _mm_loadu_si64(from.cast()) }))
     }
 }
 

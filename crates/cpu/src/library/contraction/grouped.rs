@@ -1,0 +1,218 @@
+//! Kernels on the instructions that take several steps of a sum at once: both operands are packed into words of 32 bits,
+//! each of which holds neighbouring steps, and the tiles then treat a word as one element.
+//!
+//! They are for contractions whose depth is a single dimension.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+use std::num::Wrapping;
+
+use half::bf16;
+
+use super::pack::{Block, Grain, Source};
+use crate::library::simd::{F32x16, I32x8, I32x16, MAX_SQUARE, Vector};
+
+/// A word of `STEPS` elements.
+pub trait Word<const STEPS: usize>: Copy {
+    type Operand: Copy + Default;
+
+    fn left(elements: [Self::Operand; STEPS]) -> Self;
+
+    fn right(elements: [Self::Operand; STEPS]) -> Self {
+        Self::left(elements)
+    }
+
+    /// What a row's sums start from. It is packed after the row.
+    fn start(_row: &[Self]) -> i32 {
+        0
+    }
+}
+
+macro_rules! word {
+    ($name:ident($cells:ty) in $vector:ty, $features:literal, $accumulate:expr $(, $start:item)?) => {
+        #[derive(Clone, Copy)]
+        #[repr(C, align(4))]
+        pub struct $name($cells);
+
+        impl Source<$vector> for $name {
+            #[inline(always)]
+            fn widen(self) -> <$vector as Vector>::Element {
+                // SAFETY: Both are 32 bits, of which any pattern is valid.
+                unsafe { (&raw const self).cast::<<$vector as Vector>::Element>().read() }
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const Self) -> $vector {
+                // SAFETY: The contracts are the same, as are the sizes of the elements.
+                unsafe { <$vector as Vector>::load(from.cast()) }
+            }
+
+            #[inline(always)]
+            unsafe fn load_first(from: *const Self, count: usize) -> $vector {
+                // SAFETY: As above.
+                unsafe { <$vector as Vector>::load_first(from.cast(), count) }
+            }
+
+            #[target_feature(enable = $features)]
+            unsafe fn enable<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+
+            #[inline]
+            #[target_feature(enable = $features)]
+            #[allow(clippy::missing_transmute_annotations, reason = "the instruction decides the types")]
+            unsafe fn accumulate(left: $vector, right: $vector, sums: $vector) -> $vector {
+                // SAFETY: These are all views of one register.
+                unsafe { transmute($accumulate(transmute(sums), transmute(right), transmute(left))) }
+            }
+
+            $($start)?
+        }
+    };
+}
+
+word!(Bf16Pair([bf16; 2]) in F32x16, "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512bf16", _mm512_dpbf16_ps);
+word!(ShortPair([i16; 2]) in I32x8, "avx2,fma,f16c", |sums, right, left| {
+    _mm256_add_epi32(sums, _mm256_madd_epi16(right, left))
+});
+word!(ByteQuad([i8; 4]) in I32x16, "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni", _mm512_dpbusd_epi32,
+    #[inline(always)]
+    unsafe fn start(row_end: *const u8) -> Wrapping<i32> {
+        // SAFETY: `lines` has put it there.
+        unsafe { row_end.cast::<Wrapping<i32>>().read() }
+    }
+);
+
+impl Word<2> for Bf16Pair {
+    type Operand = bf16;
+
+    #[inline(always)]
+    fn left(elements: [bf16; 2]) -> Self {
+        Self(elements)
+    }
+}
+
+impl Word<2> for ShortPair {
+    type Operand = i8;
+
+    #[inline(always)]
+    fn left([first, second]: [i8; 2]) -> Self {
+        Self([first.into(), second.into()])
+    }
+}
+
+/// The instruction takes one side as unsigned. So the right operand is raised by 128, and each sum starts lower.
+impl Word<4> for ByteQuad {
+    type Operand = i8;
+
+    #[inline(always)]
+    fn left(elements: [i8; 4]) -> Self {
+        Self(elements)
+    }
+
+    #[inline(always)]
+    fn right([a, b, c, d]: [i8; 4]) -> Self {
+        Self([a ^ i8::MIN, b ^ i8::MIN, c ^ i8::MIN, d ^ i8::MIN])
+    }
+
+    #[inline(always)]
+    fn start(row: &[Self]) -> i32 {
+        // SAFETY: A word is four bytes.
+        let bytes = unsafe { std::slice::from_raw_parts(row.as_ptr().cast::<i8>(), 4 * row.len()) };
+        -128 * bytes.iter().map(|&byte| i32::from(byte)).sum::<i32>()
+    }
+}
+
+/// The elements of a line at some steps, and then zeros.
+///
+/// # Safety
+///
+/// They are valid.
+#[inline(always)]
+unsafe fn gather<T: Copy + Default, const STEPS: usize>(line: *const u8, offsets: &[usize]) -> [T; STEPS] {
+    let mut elements = [T::default(); STEPS];
+    for (element, &offset) in elements.iter_mut().zip(offsets) {
+        // SAFETY: By the caller.
+        *element = unsafe { line.add(offset).cast::<T>().read() };
+    }
+    elements
+}
+
+/// Writes one line's words, `stride` words apart.
+///
+/// # Safety
+///
+/// The line is one of the block's, whose depth is one dimension, and `to` has room.
+#[inline(always)]
+unsafe fn line<W: Word<STEPS>, const STEPS: usize>(
+    block: &Block,
+    offset: usize,
+    (to, stride): (*mut W, usize),
+    word: impl Fn([W::Operand; STEPS]) -> W,
+) {
+    let &Block { start, depth, grain, .. } = block;
+    let whole = if grain == Grain::Depth { depth.len() / STEPS } else { 0 };
+    // SAFETY: Only elements of the line are read.
+    unsafe {
+        let from = start.add(offset);
+        let groups = from.add(depth[0]).cast::<[W::Operand; STEPS]>();
+        for step in 0..whole {
+            to.add(step * stride).write(word(groups.add(step).read()));
+        }
+        for (step, offsets) in depth.chunks(STEPS).enumerate().skip(whole) {
+            to.add(step * stride).write(word(gather(from, offsets)));
+        }
+    }
+}
+
+/// As [`pack::lines`](super::pack::lines), with room for one more word after each.
+///
+/// # Safety
+///
+/// The same.
+#[target_feature(enable = "avx2")]
+pub unsafe fn lines<W: Word<STEPS>, const STEPS: usize>(block: &Block, to: *mut u8, line_stride: usize) {
+    let words = block.depth.len().div_ceil(STEPS);
+    for (position, &offset) in block.lines.iter().enumerate() {
+        // SAFETY: By the caller.
+        unsafe {
+            let to = to.add(position * line_stride).cast::<W>();
+            line(block, offset, (to, 1), W::left);
+            to.add(words).cast::<i32>().write(W::start(std::slice::from_raw_parts(to, words)));
+        }
+    }
+}
+
+/// As [`pack::panels`](super::pack::panels).
+///
+/// # Safety
+///
+/// The same.
+#[target_feature(enable = "avx2")]
+pub unsafe fn panels<W: Word<STEPS>, const STEPS: usize>(
+    block: &Block,
+    to: *mut u8,
+    width: usize,
+    panel_stride: usize,
+) {
+    let &Block { start, lines, depth, grain } = block;
+    let place = |line: usize| {
+        to.wrapping_add((line >> width.ilog2()) * panel_stride + line % width * size_of::<W>()).cast::<W>()
+    };
+    let groups = if grain == Grain::Across { lines.as_chunks::<MAX_SQUARE>().0 } else { &[] };
+    // SAFETY: Whole groups are read only along the grain.
+    unsafe {
+        for (step, offsets) in depth.chunks(STEPS).enumerate() {
+            for (group, members) in groups.iter().enumerate() {
+                let rows: [[W::Operand; MAX_SQUARE]; STEPS] = gather(start.add(members[0]), offsets);
+                let to = place(group * MAX_SQUARE).add(step * width);
+                for (member, _) in members.iter().enumerate() {
+                    to.add(member).write(W::right(std::array::from_fn(|row| rows[row][member])));
+                }
+            }
+        }
+        for (position, &offset) in lines.iter().enumerate().skip(groups.len() * MAX_SQUARE) {
+            line(block, offset, (place(position), width), W::right);
+        }
+    }
+}
