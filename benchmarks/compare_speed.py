@@ -19,8 +19,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from cliffs import CLIFFS
+from fields import FIELDS
 from workloads import WORKLOADS, Tree, Workload
 
+SUITES = {"main": WORKLOADS, "fields": FIELDS, "cliffs": CLIFFS}
 ROUNDS, ROUND_SECONDS, WORKLOAD_SECONDS = 7, 0.06, 600
 SETTLE_SECONDS = 0.01  # lets the other platform's spinning threads go to sleep
 
@@ -81,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("platform", nargs="?", default="tenon_cpu")
     parser.add_argument("--peer", default="cpu")
+    parser.add_argument("--suite", choices=SUITES, default="main")
     parser.add_argument("--match", default="", help="a regular expression for the workloads' names")
     parser.add_argument("--json", help="a file for the measurements")
     parser.add_argument("--min-run", type=float, default=0, help="least geometric mean of run ratios")
@@ -92,12 +96,12 @@ def main() -> None:
     jax.config.update("jax_platforms", ",".join(dict.fromkeys([args.peer, args.platform])))
     jax.config.update("jax_enable_compilation_cache", False)
     if args.one:
-        print(json.dumps(measure(WORKLOADS[args.one], [args.platform, args.peer], args.tolerance)))
+        print(json.dumps(measure(SUITES[args.suite][args.one], [args.platform, args.peer], args.tolerance)))
         return
 
     results, failed = {}, []
     print(f"{'workload':24}{'run ms':>10}{'peer':>10}{'ratio':>7}{'compile ms':>12}{'peer':>8}{'ratio':>7}{'first':>9}")
-    for name in (n for n in WORKLOADS if re.search(args.match, n)):
+    for name in (n for n in SUITES[args.suite] if re.search(args.match, n)):
         child = subprocess.run(
             ["timeout", str(WORKLOAD_SECONDS), sys.executable, *sys.argv, "--one", name], capture_output=True, text=True
         )
