@@ -91,6 +91,11 @@ impl View {
         matches!(self.dimensions[..], [] | [(_, 1)])
     }
 
+    /// The stride of the innermost dimension.
+    pub fn step(&self) -> i64 {
+        self.dimensions.last().map_or(0, |&(_, stride)| stride)
+    }
+
     /// The shorter side of the matrices that the view transposes, or 0 if it keeps the innermost dimension.
     pub fn transposed_side(&self) -> usize {
         let Some((&(innermost, _), outer)) = self.dimensions.split_last() else { return 0 };

@@ -9,6 +9,7 @@ use crate::view::View;
 
 /// More streams than this defeat the prefetcher and use up the address registers.
 const MOST_PIECES_IN_A_LOOP: usize = 4;
+const MOST_COLUMNS_IN_A_LOOP: usize = 12;
 
 /// One of the equal parts into which a kernel's grid divides every loop.
 #[derive(Clone, Copy)]
@@ -139,7 +140,10 @@ impl<'a> Lowering<'a> {
     /// Neighbouring pieces of one size share a loop, and with it whatever their operands have in common.
     fn pieces(&mut self, pieces: &Pieces, result: Value, cost: usize, row: Row) {
         let alike = pieces.list.chunk_by(|a, b| a.to.size() == b.to.size() && !pieces.overlap);
-        for together in alike.flat_map(|alike| alike.chunks(MOST_PIECES_IN_A_LOOP)) {
+        // Single columns make one stream together.
+        let are_columns = pieces.list.iter().all(|it| it.to.step() == pieces.list.len() as i64);
+        let most = if are_columns { MOST_COLUMNS_IN_A_LOOP } else { MOST_PIECES_IN_A_LOOP };
+        for together in alike.flat_map(|alike| alike.chunks(most)) {
             self.each_of(row, together[0].to.size(), cost, |this, position| {
                 for piece in together {
                     let (from, to) = (this.map(&piece.from, &position), this.map(&piece.to, &position));

@@ -85,6 +85,7 @@ fn compute(operation: Operation, a: &Pattern, b: &Pattern, c: &Pattern) -> Patte
                 ty().multiply_add(a ^ sign(negate_product), b, c ^ sign(negate_addend))
             })
         }),
+        Operation::Shuffle { .. } => c.map(|pick| if pick < 16 { a } else { b }[pick as usize % 16]),
         Operation::MoveDown(bytes) => from_fn(|at| a[(at + usize::from(bytes) / 4) % 16]),
         Operation::Broadcast { is_wide } => fill(is_wide, |_| lane(a, is_wide, 0)),
     }

@@ -13,11 +13,13 @@ pub(super) struct Machine {
     /// The vector registers that are free to hold values.
     pub registers: usize,
     pub rotates: bool,
+    /// One instruction picks lanes from two registers.
+    pub shuffles_pairs: bool,
 }
 
 impl Machine {
     /// The shape of AVX-512. The portable executor has it too, so any processor can check code of this shape.
-    pub const WIDEST: Self = Self { register_bytes: 64, registers: 30, rotates: true };
+    pub const WIDEST: Self = Self { register_bytes: 64, registers: 30, rotates: true, shuffles_pairs: true };
 
     pub fn lanes(self, is_wide: bool) -> usize {
         self.register_bytes / if is_wide { 8 } else { 4 }
@@ -78,6 +80,11 @@ pub(super) enum Operation {
         ty: Scalar,
         negate_product: bool,
         negate_addend: bool,
+    },
+    /// `(a, b, constant)`: each 32 bits of the constant number the 32 bits to take, where `b`'s follow `a`'s. The mask has
+    /// a bit for each that is `b`'s.
+    Shuffle {
+        from_second: u16,
     },
     /// Brings the bytes from this offset to twice it down to the start. The rest is unspecified.
     MoveDown(u8),

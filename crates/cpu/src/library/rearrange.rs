@@ -87,6 +87,12 @@ impl Rearrangement {
             #[cfg(target_arch = "x86_64")]
             (8, Isa::Avx512 | Isa::Avx2) if has_squares && run == element_bytes => vector_squares::<F64x4>,
             (4, _) if has_squares && run == element_bytes => vector_squares::<Portable<f32, 4>>,
+            #[cfg(target_arch = "x86_64")]
+            (2, Isa::Avx512 | Isa::Avx2) if has_squares => narrow_squares::<2, 8>,
+            #[cfg(target_arch = "x86_64")]
+            (1, Isa::Avx512 | Isa::Avx2) if has_squares && read.size().min(written.size()) >= 16 => {
+                narrow_squares::<1, 16>
+            }
             (2, _) if has_squares => word_squares::<2, 4>,
             (1, _) if has_squares => word_squares::<1, 8>,
             _ => runs,
@@ -207,7 +213,7 @@ unsafe fn squares(
         // Rows a power of two apart evict each other, so each cache line is read, and written, in one go.
         let mut tile = MaybeUninit::<Tile>::uninit();
         let tile = tile.as_mut_ptr().cast::<u8>();
-        let tile_rows: [usize; MAX_SQUARE] = std::array::from_fn(|row| row * LINE);
+        let tile_rows: [usize; 16] = std::array::from_fn(|row| row * LINE);
         for read in steps(destinations.len(), line) {
             for written in steps(sources.len(), line) {
                 for (square, rows) in sources[written..][..line].chunks_exact(side).enumerate() {
@@ -254,6 +260,44 @@ unsafe fn vector_squares<V: Square>(block: &Block) {
                         }
                     },
                 )
+            },
+        )
+    }
+}
+
+/// Transposes within 128-bit registers. Each round interleaves the upper half of the rows with the lower.
+///
+/// # Safety
+///
+/// As for [`squares`]. A run has `BYTES`, and `SIDE` of them make a register.
+#[cfg(target_arch = "x86_64")]
+unsafe fn narrow_squares<const BYTES: usize, const SIDE: usize>(block: &Block) {
+    use std::arch::x86_64::*;
+    // SAFETY: Each row of a square is one register, and every x86-64 processor has these instructions.
+    unsafe {
+        squares(
+            block,
+            BYTES,
+            SIDE,
+            #[inline(always)]
+            |from, sources, to, destinations| {
+                let mut rows = [_mm_setzero_si128(); SIDE];
+                for (row, &offset) in rows.iter_mut().zip(sources) {
+                    *row = _mm_loadu_si128(from.add(offset).cast());
+                }
+                for _ in 0..SIDE.ilog2() {
+                    let old = rows;
+                    for row in 0..SIDE / 2 {
+                        let (upper, lower) = (old[row], old[row + SIDE / 2]);
+                        (rows[2 * row], rows[2 * row + 1]) = match BYTES {
+                            1 => (_mm_unpacklo_epi8(upper, lower), _mm_unpackhi_epi8(upper, lower)),
+                            _ => (_mm_unpacklo_epi16(upper, lower), _mm_unpackhi_epi16(upper, lower)),
+                        };
+                    }
+                }
+                for (&row, &offset) in rows.iter().zip(destinations) {
+                    _mm_storeu_si128(to.add(offset).cast(), row);
+                }
             },
         )
     }

@@ -1,7 +1,7 @@
 //! Operations on integers of every width and sign.
 
 use tenon_ir::{BinaryOp, ElementType, UnaryOp};
-use tenon_kernel::{Binary, Builder, Comparison, Value};
+use tenon_kernel::{Binary, Builder, Comparison, Scalar, Value};
 
 use super::conversion::is_nonzero;
 use super::{from_bits, to_bits};
@@ -95,8 +95,14 @@ fn divide(builder: &mut Builder, element: ElementType, a: Value, b: Value) -> Va
     let by_minus_one = if element.is_signed() { builder.equal(b, all_ones) } else { builder.boolean(false) };
     let is_special = builder.or(by_zero, by_minus_one);
     let divisor = builder.select(is_special, one, b);
-    let quotient =
-        builder.binary(if element.is_signed() { Binary::Divide } else { Binary::DivideUnsigned }, a, divisor);
+    let quotient = if element.bits() <= 16 {
+        // Numbers this small cannot round to the wrong side of a whole quotient.
+        let [a, divisor] = [a, divisor].map(|it| builder.convert(it, Scalar::F32));
+        let quotient = builder.binary(Binary::Divide, a, divisor);
+        builder.convert(quotient, ty)
+    } else {
+        builder.binary(if element.is_signed() { Binary::Divide } else { Binary::DivideUnsigned }, a, divisor)
+    };
     let negated = builder.negate(a);
     let quotient = builder.select(by_minus_one, negated, quotient);
     builder.select(by_zero, all_ones, quotient)

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use tenon_kernel::{Access, Axis, Block, Buffer, Expression, Kernel, Reduction, Statement, Term, Value, walk};
 
+use super::interleave::is_worthwhile;
 use crate::codegen::program::Machine;
 
 /// Offsets between lanes must fit a displacement, and those computed at run time a signed 32-bit lane.
@@ -28,6 +29,16 @@ pub(super) struct Choices {
     pub strips: FxHashMap<Axis, Strip>,
     /// The cost of the whole kernel, in simple vector operations.
     pub cost: f64,
+}
+
+/// Whether to write out the innermost loop of a nest when another runs across the lanes. It lets the accesses of a short
+/// last dimension find each other.
+pub(super) fn unrolls(kernel: &Kernel, axis: Axis, body: &Block) -> bool {
+    let mut statements = 0;
+    walk(body, &mut |statement| {
+        statements += if matches!(statement, Statement::Define(_) | Statement::Store(..)) { 1 } else { 64 }
+    });
+    kernel.extent(axis) <= 12 && kernel.extent(axis) * statements <= MOST_OPERATIONS / 2
 }
 
 pub(super) fn choose(kernel: &Kernel, machine: Machine) -> Choices {
@@ -106,7 +117,10 @@ impl Estimator<'_> {
                     definitions.extend(self.values[value.index()].1.then_some((*value, position)));
                     is_scattered |= matches!(expression, Expression::Load(access) if self.stride(access).is_none_or(|it| it.abs() > 1));
                 }
-                Statement::Store(_, value) => drop(last_uses.insert(*value, position)),
+                Statement::Store(access, value) => {
+                    last_uses.insert(*value, position);
+                    is_scattered |= self.stride(access).is_none_or(|it| it.abs() > 1);
+                }
                 Statement::For { reductions, .. } => accumulators = accumulators.max(reductions.len()),
                 Statement::If { body, .. } => {
                     rare_until = position;
@@ -246,9 +260,11 @@ impl Estimator<'_> {
             Buffer::Local(local) => self.kernel.locals[local] * MOST_UNROLLING * self.lanes(),
         };
         let lanes = self.across.map_or(1, |axis| self.lanes().min(self.kernel.extent(axis))) as f64;
+        let is_short = |&stride: &i64| is_worthwhile(self.machine, access.cell, lanes as usize, stride);
         match self.stride(access).map(|stride| stride.unsigned_abs() as usize * access.cell.bytes()) {
             Some(0) => 1.0,
             _ if self.stride(access) == Some(1) => 1.0,
+            _ if let Some(stride) = self.stride(access).filter(is_short) => stride.abs() as f64 + 1.0,
             Some(distance) if distance > MOST_REACH / (MOST_UNROLLING * self.lanes()) => f64::INFINITY,
             // Lines that are a multiple of a page apart compete for one set of the cache.
             Some(distance) if distance % 4096 == 0 => 2.0 * cost_per_lane * lanes,

@@ -32,8 +32,10 @@ impl Vectorizer<'_> {
                 self.each(Operation::Shift(op, ty, count as u8 % ty.bits() as u8), &[&shifted])
             }
             Expression::Binary(op, a, b) => {
-                let (a, b) = (self.get(a), self.get(b));
-                self.binary(op, ty, &a, &b)
+                let divides = matches!(op, Binary::Divide | Binary::DivideUnsigned) && !ty.is_float();
+                let (divisor, a, b) = (kernel.constant(b).filter(|_| divides), self.get(a), self.get(b));
+                let quotient = divisor.and_then(|divisor| self.divide_by_constant(op, ty, &a, divisor));
+                quotient.unwrap_or_else(|| self.binary(op, ty, &a, &b))
             }
             Expression::Compare(comparison, a, b) => {
                 let (left, right) = (self.get(a), self.get(b));
@@ -130,7 +132,7 @@ impl Vectorizer<'_> {
         Lanes { registers, is_wide: is_wide(to), is_uniform: operand.is_uniform }
     }
 
-    fn with_bits(&mut self, op: Binary, ty: Scalar, a: &Lanes, bits: u64) -> Lanes {
+    pub(super) fn with_bits(&mut self, op: Binary, ty: Scalar, a: &Lanes, bits: u64) -> Lanes {
         let b = self.constant(ty, bits);
         self.binary(op, ty, a, &b)
     }
@@ -142,21 +144,7 @@ impl Vectorizer<'_> {
                 let [a, b] = [a, b].map(|mask| self.resize_mask(mask, is_wide));
                 self.each(Operation::Binary(op, I32), &[&a, &b])
             }
-            // An `F64` quotient is close enough to truncate to the right integer, and is far quicker to get.
-            (Binary::Divide | Binary::DivideUnsigned, I32) => {
-                let [a, b] = [a, b].map(|it| {
-                    if op == Binary::Divide {
-                        self.unary(Unary::Convert, I32, F64, it)
-                    } else {
-                        self.unsigned_to_double(it)
-                    }
-                });
-                let quotient = self.binary(Binary::Divide, F64, &a, &b);
-                let whole = self.unary(Unary::Truncate, F64, F64, &quotient);
-                // This brings the integer down to the low bits of the mantissa.
-                let shifted = self.with_bits(Binary::Add, F64, &whole, (1.5 * 2f64.powi(52)).to_bits());
-                self.unary(Unary::Convert, I64, I32, &shifted)
-            }
+            (Binary::Divide | Binary::DivideUnsigned, I32) => self.divide_narrow(op, a, b),
             (Binary::Multiply, I64) => {
                 let [a_high, b_high] =
                     [a, b].map(|it| self.each(Operation::Shift(Binary::ShiftRightUnsigned, I64, 32), &[it]));
@@ -185,13 +173,6 @@ impl Vectorizer<'_> {
             }
             _ => self.each(Operation::Binary(op, ty), &[a, b]),
         }
-    }
-
-    /// Puts the integer in the mantissa of 2^52, and takes that away.
-    fn unsigned_to_double(&mut self, value: &Lanes) -> Lanes {
-        let (wide, offset) = (self.unary(Unary::ZeroExtend, I32, I64, value), 2f64.powi(52).to_bits());
-        let biased = self.with_bits(Binary::Or, F64, &wide, offset);
-        self.with_bits(Binary::Subtract, F64, &biased, offset)
     }
 
     fn compare(&mut self, comparison: Comparison, ty: Scalar, a: &Lanes, b: &Lanes) -> Lanes {

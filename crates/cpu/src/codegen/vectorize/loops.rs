@@ -2,6 +2,7 @@
 
 use tenon_kernel::{Axis, Binary, Block, Buffer, Carried, Expression, Merge, Reduction, Value};
 
+use super::choice::unrolls;
 use super::{Counter, Lanes, Strip, Vectorizer, written};
 use crate::codegen::program::{Instruction, Limit, Operation};
 
@@ -112,6 +113,13 @@ impl<'a> Vectorizer<'a> {
             self.block(nest.body);
             return self.accumulate(nest.reductions, &totals);
         };
+        let is_beside_lanes = self.across.is_some_and(|across| across != axis) && self.divided != Some(axis);
+        if is_beside_lanes && inner.is_empty() && unrolls(self.kernel, axis, nest.body) {
+            return (0..self.kernel.extent(axis) as i64).fold(totals, |totals, constant| {
+                self.counters[axis.index()] = Counter { word: None, constant };
+                self.nest(nest, inner, totals)
+            });
+        }
         let width = nest.strip.filter(|strip| strip.axis == axis).map_or(1, |strip| strip.width);
         let totals =
             self.count_along(axis, width, &nest.written, totals, &mut |this, totals| this.nest(nest, inner, totals));

@@ -2,6 +2,7 @@
 
 use tenon_kernel::{Access, Binary, Buffer, Index, Scalar, Term, Unary, Value};
 
+use super::interleave::short_stride;
 use super::{Lanes, Vectorizer, is_wide};
 use crate::codegen::program::{Address, FIRST_ARGUMENT, Instruction, Spread, Transfer, Word};
 
@@ -140,10 +141,25 @@ impl Vectorizer<'_> {
         (0..self.count).step_by(lanes).map(transfer).collect()
     }
 
+    /// If a buffer is made of groups of `size` cells and an access always finds the same one of them, which that is.
+    fn member(&mut self, access: &Access, size: i64) -> Option<i64> {
+        let Buffer::Argument(argument) = access.buffer else { return None };
+        let (cells, parts) = (self.kernel.arguments[argument] / access.cell.bytes(), self.parts(&access.index));
+        let is_whole = cells as i64 % size == 0 && parts.words.iter().all(|&(_, factor)| factor % size == 0);
+        is_whole.then(|| parts.constant.rem_euclid(size))
+    }
+
     pub(super) fn load(&mut self, access: &Access) -> Lanes {
         let transfers = self.transfers(access);
+        let load = |transfer: &Transfer| match short_stride(transfer, self.machine) {
+            Some(stride) if !self.changing.contains(&access.buffer) => {
+                let member = self.member(access, stride);
+                self.writer.load_spaced(access.buffer, transfer, stride, member)
+            }
+            _ => self.writer.load(access.buffer, *transfer),
+        };
         Lanes {
-            registers: transfers.iter().map(|&transfer| self.writer.load(access.buffer, transfer)).collect(),
+            registers: transfers.iter().map(load).collect(),
             is_wide: is_wide(access.cell.scalar()),
             is_uniform: transfers[0].spread == Spread::Uniform,
         }
@@ -152,7 +168,12 @@ impl Vectorizer<'_> {
     pub(super) fn store(&mut self, access: &Access, value: Value) {
         let lanes = self.get(value);
         for (number, transfer) in self.transfers(access).into_iter().enumerate() {
-            self.writer.store(access.buffer, transfer, lanes.register(number));
+            match short_stride(&transfer, self.machine) {
+                Some(stride @ 2..) => {
+                    self.writer.store_spaced(access.buffer, transfer, stride as usize, lanes.register(number))
+                }
+                _ => self.writer.store(access.buffer, transfer, lanes.register(number)),
+            }
         }
     }
 }

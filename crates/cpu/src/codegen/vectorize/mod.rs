@@ -6,7 +6,9 @@
 //! are known, what is left after the last whole strip is simply one shorter strip.
 
 mod choice;
+mod division;
 mod expressions;
+mod interleave;
 mod loops;
 mod memory;
 mod tidy;
@@ -61,11 +63,14 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (Program, Division
         let end = frame_bytes + (bytes * local_lanes).next_multiple_of(64);
         std::mem::replace(&mut frame_bytes, end)
     };
+    let shared = kernel.aliases.iter().flat_map(|&(own, first)| [own, first]).map(Buffer::Argument);
+    let changing = written(&kernel.body).into_iter().filter(|it| matches!(it, Buffer::Argument(_))).chain(shared);
     let mut vectorizer = Vectorizer {
         kernel,
         machine,
-        writer: Writer::new(),
+        writer: Writer::new(machine),
         strips,
+        changing: changing.collect(),
         divided,
         across: None,
         count: 1,
@@ -114,6 +119,8 @@ struct Vectorizer<'a> {
     machine: Machine,
     writer: Writer,
     strips: rustc_hash::FxHashMap<Axis, Strip>,
+    /// The buffers that another thread may be writing meanwhile.
+    changing: Vec<Buffer>,
     /// The grid axis whose bounds come from the frame.
     divided: Option<Axis>,
     /// The axis that runs across the lanes here.

@@ -4,10 +4,14 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_kernel::Buffer;
 
-use crate::codegen::program::{Instruction, Label, Operation, Pattern, Program, Register, Transfer, Vector, Word};
+use super::interleave::Waiting;
+use crate::codegen::program::{
+    Instruction, Label, Machine, Operation, Pattern, Program, Register, Transfer, Vector, Word,
+};
 
-#[derive(Default)]
 pub(super) struct Writer {
+    pub machine: Machine,
+    pub waiting: Vec<Waiting>,
     program: Program,
     /// The scopes around the current one, outermost first.
     enclosing: Vec<Scope>,
@@ -35,8 +39,19 @@ struct Scope {
 const UNNAMED: u32 = u32::MAX;
 
 impl Writer {
-    pub fn new() -> Self {
-        let mut writer = Self::default();
+    pub fn new(machine: Machine) -> Self {
+        let mut writer = Self {
+            machine,
+            waiting: Vec::new(),
+            program: Program::default(),
+            enclosing: Vec::new(),
+            current: Scope::default(),
+            vector_depths: Vec::new(),
+            word_depths: Vec::new(),
+            known: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            versions: FxHashMap::default(),
+        };
         writer.variable_word();
         writer
     }
@@ -55,6 +70,7 @@ impl Writer {
 
     /// Starts a scope. Nothing leaves one that `is_rare`, since it would then always run.
     pub fn open(&mut self, written: &[Buffer], is_rare: bool) {
+        self.write_waiting(None);
         written.iter().for_each(|&buffer| self.invalidate(buffer));
         let floor = if is_rare { self.depth() + 1 } else { self.current.floor };
         let scope = Scope { written: written.into(), floor, ..Scope::default() };
@@ -63,6 +79,7 @@ impl Writer {
 
     /// Ends a scope. Its instructions come after those that moved out of it.
     pub fn close(&mut self) {
+        self.write_waiting(None);
         let outer = self.enclosing.pop().expect("a scope is open");
         let scope = std::mem::replace(&mut self.current, outer);
         for key in &scope.known {
@@ -118,6 +135,7 @@ impl Writer {
 
     /// Adds an instruction here, as it is.
     pub fn push(&mut self, instruction: Instruction) {
+        self.write_waiting(None);
         self.current.instructions.push(instruction);
     }
 
@@ -139,6 +157,7 @@ impl Writer {
     }
 
     pub fn load(&mut self, buffer: Buffer, transfer: Transfer) -> Vector {
+        self.write_waiting(Some(buffer));
         let scopes = self.enclosing.iter().chain([&self.current]).enumerate();
         let pinned = scopes.filter(|(_, scope)| scope.written.contains(&buffer)).map(|(depth, _)| depth).last();
         let version = self.versions.get(&buffer).copied().unwrap_or(0);
@@ -146,8 +165,14 @@ impl Writer {
     }
 
     pub fn store(&mut self, buffer: Buffer, transfer: Transfer, from: Vector) {
+        self.write_waiting(Some(buffer));
+        self.store_now(buffer, transfer, from);
+    }
+
+    /// Passes any stores that wait.
+    pub fn store_now(&mut self, buffer: Buffer, transfer: Transfer, from: Vector) {
         self.invalidate(buffer);
-        self.push(Instruction::Store { from, transfer });
+        self.current.instructions.push(Instruction::Store { from, transfer });
     }
 
     fn invalidate(&mut self, buffer: Buffer) {

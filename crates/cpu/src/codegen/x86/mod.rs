@@ -26,7 +26,7 @@ use super::{Code as KernelCode, CompiledKernel};
 /// A kernel's entry point, which takes the frame.
 pub(super) type Entry = unsafe extern "sysv64" fn(*mut u8);
 
-const AVX2: Machine = Machine { register_bytes: 32, registers: 14, rotates: false };
+const AVX2: Machine = Machine { register_bytes: 32, registers: 14, rotates: false, shuffles_pairs: false };
 /// Those that a callee must preserve come last, so that a small kernel has none to save.
 const WORD_REGISTERS: [Register; 11] = [RSI, RDI, R8, R9, R10, R11, RBX, R12, R13, R14, R15];
 const FIRST_PRESERVED: usize = 6;

@@ -1,0 +1,128 @@
+//! Arrays whose last dimension is short, such as complex numbers, points or pixels.
+//!
+//! With another dimension across the lanes, their cells lie a few apart. Rather than move one at a time, a load reads
+//! whole registers and picks from them, and stores wait for their neighbours so that they can write whole registers.
+
+use tenon_kernel::{Buffer, Cell};
+
+use super::writer::Writer;
+use crate::codegen::program::{Address, Machine, Operation, Spread, Transfer, Vector};
+
+/// Stores that differ only in their displacement, and that have not been written yet.
+pub(super) struct Waiting {
+    pub buffer: Buffer,
+    pub stores: Vec<(Transfer, Vector)>,
+}
+
+fn lanes_of(cell: Cell, machine: Machine) -> usize {
+    machine.lanes(cell.bytes() == 8)
+}
+
+/// Whether shuffles beat single cells, for this many lanes that lie `stride` cells apart.
+pub(super) fn is_worthwhile(machine: Machine, cell: Cell, lanes: usize, stride: i64) -> bool {
+    let whole = lanes_of(cell, machine);
+    // Where a shuffle takes one register, picking from two takes three instructions.
+    let widest = if machine.shuffles_pairs { whole * 3 / 4 } else { whole / 2 };
+    lanes >= (whole / 2).max(4) && (stride == -1 || (2..=widest as i64).contains(&stride))
+}
+
+/// The distance between a transfer's lanes, in cells, if shuffles are worthwhile for it.
+pub(super) fn short_stride(transfer: &Transfer, machine: Machine) -> Option<i64> {
+    let Spread::Strided(bytes) = transfer.spread else { return None };
+    let stride = i64::from(bytes) / transfer.cell.bytes() as i64;
+    is_worthwhile(machine, transfer.cell, transfer.lanes.into(), stride).then_some(stride)
+}
+
+/// `lanes` neighbouring cells, from `first` cells past the start of a transfer.
+fn contiguous(transfer: &Transfer, first: i64, lanes: usize) -> Transfer {
+    let displacement = transfer.address.displacement + (first * transfer.cell.bytes() as i64) as i32;
+    let address = Address { displacement, ..transfer.address };
+    Transfer { address, cell: transfer.cell, spread: Spread::Contiguous, lanes: lanes as u8 }
+}
+
+impl Writer {
+    /// A register whose lanes each come from a lane of one of `sources`.
+    fn gather_lanes(&mut self, cell: Cell, sources: &[Vector], picks: &[(usize, usize)]) -> Vector {
+        let (words, per_lane) = (self.machine.lanes(false), cell.bytes().div_ceil(4));
+        let mut used = (0..sources.len()).filter(|&source| picks.iter().any(|pick| pick.0 == source));
+        let first = used.next().expect("there is a lane");
+        let others: Vec<usize> = used.collect();
+        let mut result = sources[first];
+        for (round, &source) in others.iter().chain(others.is_empty().then_some(&first)).enumerate() {
+            let pattern = std::array::from_fn(|word| {
+                let within = word % per_lane;
+                (match picks.get(word / per_lane) {
+                    Some(&(own, lane)) if own == first && round == 0 => lane * per_lane + within,
+                    Some(&(own, lane)) if own == source => words + lane * per_lane + within,
+                    _ => word % words,
+                }) as u32
+            });
+            let from_second = (0..words).filter(|&word| pattern[word] >= words as u32).map(|word| 1 << word).sum();
+            let pattern = self.pattern(pattern);
+            result = self.compute(Operation::Shuffle { from_second }, &[result, sources[source], pattern]);
+        }
+        result
+    }
+
+    /// Loads cells that lie `stride` apart. If it is known that each is the cell at `member` of a whole group, the groups
+    /// are read, which the other members then share.
+    pub fn load_spaced(&mut self, buffer: Buffer, transfer: &Transfer, stride: i64, member: Option<i64>) -> Vector {
+        let (lanes, whole) = (i64::from(transfer.lanes), lanes_of(transfer.cell, self.machine));
+        let (first, span) = match member {
+            Some(member) if stride > 0 => (-member, (lanes * stride) as usize),
+            _ => (((lanes - 1) * stride).min(0), ((lanes - 1) * stride.abs() + 1) as usize),
+        };
+        // The last register moves back to end with the span.
+        let starts: Vec<usize> = (0..span).step_by(whole).map(|it| it.min(span.saturating_sub(whole))).collect();
+        let load = |&start: &usize| self.load(buffer, contiguous(transfer, first + start as i64, whole.min(span)));
+        let sources: Vec<Vector> = starts.iter().map(load).collect();
+        let cells = (0..lanes).map(|lane| (lane * stride - first) as usize);
+        let picks: Vec<_> = cells.map(|cell| (cell / whole, cell - starts[cell / whole])).collect();
+        self.gather_lanes(transfer.cell, &sources, &picks)
+    }
+
+    /// Stores cells that lie `stride` apart, once the cells between them have come too.
+    pub fn store_spaced(&mut self, buffer: Buffer, transfer: Transfer, stride: usize, from: Vector) {
+        let (size, lanes) = (transfer.cell.bytes() as i32, usize::from(transfer.lanes));
+        let moved = |other: &Transfer, by: i32| Transfer {
+            address: Address { displacement: other.address.displacement + by, ..other.address },
+            ..*other
+        };
+        let follows =
+            |it: &Waiting| it.buffer == buffer && it.stores.last().is_some_and(|it| moved(&it.0, size) == transfer);
+        let group = self.waiting.iter().position(follows).unwrap_or_else(|| {
+            // Groups are written in any order, so they must lie apart.
+            let is_apart = |other: &Transfer| {
+                let distance = transfer.address.displacement - other.address.displacement;
+                let reach = usize::from(other.lanes) * stride * size as usize;
+                Transfer { lanes: transfer.lanes, ..moved(other, distance) } == transfer
+                    && i64::from(distance) >= reach as i64
+            };
+            if !self.waiting.iter().all(|it| it.buffer != buffer || is_apart(&it.stores[0].0)) {
+                self.write_waiting(Some(buffer));
+            }
+            self.waiting.push(Waiting { buffer, stores: Vec::new() });
+            self.waiting.len() - 1
+        });
+        self.waiting[group].stores.push((transfer, from));
+        if self.waiting[group].stores.len() < stride {
+            return;
+        }
+        let (members, sources): (Vec<Transfer>, Vec<Vector>) = self.waiting.remove(group).stores.into_iter().unzip();
+        let whole = lanes_of(transfer.cell, self.machine);
+        for start in (0..lanes * stride).step_by(whole) {
+            let cells = start..(start + whole).min(lanes * stride);
+            let picks: Vec<_> = cells.map(|cell| (cell % stride, cell / stride)).collect();
+            let register = self.gather_lanes(transfer.cell, &sources, &picks);
+            self.store_now(buffer, contiguous(&members[0], start as i64, picks.len()), register);
+        }
+    }
+
+    /// Gives up waiting, for one buffer or for all.
+    pub fn write_waiting(&mut self, buffer: Option<Buffer>) {
+        let given_up: Vec<_> = self.waiting.extract_if(.., |it| buffer.is_none_or(|own| own == it.buffer)).collect();
+        for Waiting { buffer, stores } in given_up {
+            stores.into_iter().for_each(|(transfer, from)| self.store_now(buffer, transfer, from));
+        }
+    }
+}
