@@ -123,6 +123,11 @@ case("fft_rows", jnp.fft.fft, (256, 1024), dtype=np.complex64)
 case("fft_image", jnp.fft.fft2, (512, 512), dtype=np.complex64)
 case("fft_prime", jnp.fft.rfft, (64, 1009))
 case("random_permutation", lambda i: jax.random.permutation(jax.random.key(i[0]), 50_000), indices(9, 1))
-case("random_dropout", lambda i, x: x * jax.random.bernoulli(jax.random.key(i[0]), 0.9, x.shape), indices(9, 1), (500, 1000))
+case(
+    "random_dropout",
+    lambda i, x: x * jax.random.bernoulli(jax.random.key(i[0]), 0.9, x.shape),
+    indices(9, 1),
+    (500, 1000),
+)
 case("solve_batch_3x3", solve_spread, (10_000, 3, 3), (10_000, 3, 1))
 case("solve_large", solve_spread, (500, 500), (500, 4))

@@ -53,6 +53,9 @@ pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Pl
     let dump = dump::Dump::new(options.dump.as_deref(), &module.name);
     dump.write("0-input", module)?;
     let mut function = rewrite::simplify(&module.main)?;
+    if let Some(bytes) = target.block_bytes.filter(|&bytes| rewrite::has_large_product(&function, bytes)) {
+        function = rewrite::compute_in_blocks(&function, bytes)?;
+    }
     dump.write("1-simplified", &function)?;
     function = rewrite::simplify(&match &target.catalog {
         Some(catalog) => rewrite::fit_catalog(&function, &**catalog)?,

@@ -22,6 +22,8 @@ pub struct Target {
     pub custom_calls: Vec<String>,
     /// The fast memory that one grid position of a kernel may use for values between its loops.
     pub local_bytes: usize,
+    /// The size of array that stays in the caches from one step to the next, if far larger ones are best cut down to it.
+    pub block_bytes: Option<usize>,
     /// The fewest grid positions that keep the device busy. Large kernels are not fused below it.
     pub parallelism: usize,
     /// A matrix product of at most this many terms is cheaper within a kernel, where it fuses, than as a call.

@@ -90,6 +90,7 @@ fn target(registry: &Registry) -> Target {
         offers_fft: true,
         custom_calls: registry.targets(),
         local_bytes: 1 << 17,
+        block_bytes: Some(1 << 21),
         // Not the number of threads: fusion decides the order of sums, which must be the same for any number.
         parallelism: 32,
         fused_product_terms: 512,

@@ -108,3 +108,26 @@ fn reduced_precision() {
         0,
     );
 }
+
+#[test]
+fn division_by_constants() {
+    let mut random = Rng::with_seed(2);
+    let divisors = [2, 3, 7, 10, 49, 641, 1 << 31, u32::MAX.into(), (1 << 32) + 1, 1 << 63, (1 << 63) + 1, u64::MAX];
+    for element in
+        [ElementType::I8, ElementType::U16, ElementType::I32, ElementType::U32, ElementType::I64, ElementType::U64]
+    {
+        for divisor in divisors.into_iter().flat_map(|it| [it, it.wrapping_neg()]) {
+            // Multiples and their neighbours are where a reciprocal would err.
+            let near =
+                |_| (random.u64(..) >> random.u32(..64)).wrapping_mul(divisor).wrapping_add_signed(random.i64(-1..2));
+            let numbers = [0, 1 << 31, 1 << 63, u64::MAX, u64::MAX >> 1].into_iter().chain((5..COUNT).map(near));
+            let bytes = numbers.flat_map(|it| Literal::from_bits(element, it.into()).bytes().to_vec());
+            let (ty, mut builder) = (TensorType::new(element, &[COUNT]), Builder::new());
+            let operands = [builder.parameter(ty.clone()).unwrap(), builder.fill_bits(&ty, divisor.into()).unwrap()];
+            let quotient = builder.single(Operation::Binary(BinaryOp::Divide), &operands).unwrap();
+            let (module, arguments) =
+                (Module::new("division", builder.finish(&[quotient])), [Literal::new(ty, bytes.collect())]);
+            assert_eq!(fault(&module, &arguments, Tolerance::Value), None, "{element} by {divisor}");
+        }
+    }
+}

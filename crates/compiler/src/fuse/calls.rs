@@ -1,8 +1,6 @@
 //! Gives each instruction its first role, and prepares the calls.
 
-use tenon_ir::{
-    Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
-};
+use tenon_ir::{Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values};
 use tenon_kernel::{Index, Term};
 
 use super::{Fusion, Role, Task, is_alias};

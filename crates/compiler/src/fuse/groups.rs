@@ -170,7 +170,11 @@ impl Grouper<'_> {
         reads.sort_by_key(|read| Reverse(bytes(read.source)));
         let producers = reads.iter().filter_map(|read| Some((self.producer(read.source)?, 0)));
         let siblings = reads.iter().take(4).filter_map(|read| {
-            self.readers[read.source.index()].last().map(|&(entry, rows)| (entry, gcd(rows, read.rows)))
+            let &(entry, rows) = self.readers[read.source.index()].last()?;
+            // Loops of one length over parts of one array keep in step, even where those parts are not its rows.
+            let is_alike =
+                matches!(&self.entries[entry].task, Task::Kernel(it) if it.rows == root.rows && root.is_flat);
+            Some((entry, if is_alike { 0 } else { gcd(rows, read.rows) }))
         });
         // Rows that unrelated roots happen to have in common would only cut their loops at awkward places.
         let serial = self.latest_serial.filter(|_| least_rows == 1).map(|entry| (entry, 1));

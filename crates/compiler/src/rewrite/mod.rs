@@ -1,14 +1,17 @@
 //! Passes from tensor program to tensor program. They leave few kinds of operation, in few forms.
 
+mod blocking;
 mod branches;
 mod catalog;
 mod complex;
 mod expand;
 mod formula;
+mod interleaving;
 mod loops;
 mod prune;
 mod simplify;
 
+pub(crate) use blocking::{compute_in_blocks, has_large_product};
 pub(crate) use catalog::fit_catalog;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};

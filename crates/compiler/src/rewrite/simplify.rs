@@ -183,6 +183,11 @@ impl Simplifier<'_> {
     }
 
     fn elementwise(&mut self, operation: &Operation, operands: &[Value], ty: &TensorType) -> Result<Option<Value>> {
+        if let &Operation::Binary(op @ (BinaryOp::Add | BinaryOp::Or)) = operation
+            && let Some(interleaved) = self.interleave(op, operands)?
+        {
+            return Ok(Some(interleaved));
+        }
         let scalar = |position: usize| self.function().splat(operands[position]);
         let is = |position: usize, value: f64| {
             scalar(position).is_some_and(|it| it.bits(0) == Literal::from_f64(it.ty().element, value).bits(0))

@@ -210,29 +210,38 @@ unsafe fn squares(
             return;
         }
 
-        // Rows a power of two apart evict each other, so each cache line is read, and written, in one go.
+        // Rows a power of two apart evict each other, so each cache line is read in one go, and each row of the
+        // destination is written a long run at a time.
         let mut tile = MaybeUninit::<Tile>::uninit();
-        let tile = tile.as_mut_ptr().cast::<u8>();
-        let tile_rows: [usize; 16] = std::array::from_fn(|row| row * LINE);
-        for read in steps(destinations.len(), line) {
-            for written in steps(sources.len(), line) {
-                for (square, rows) in sources[written..][..line].chunks_exact(side).enumerate() {
+        let (tile, stride) = (tile.as_mut_ptr().cast::<u8>(), TILE_RUN * bytes + LINE);
+        let tile_rows: [usize; 16] = std::array::from_fn(|row| row * stride);
+        for first in (0..sources.len()).step_by(TILE_RUN).map(|it| it.min(sources.len() - line)) {
+            let length = TILE_RUN.min(sources.len() - first);
+            for read in steps(destinations.len(), line) {
+                for written in steps(length, side) {
                     for column in (0..line / side).map(|it| it * side) {
-                        let place = tile.add(column * LINE + square * side * bytes);
+                        let (rows, place) =
+                            (&sources[first + written..][..side], tile.add(column * stride + written * bytes));
                         transpose(from.add((read + column) * bytes), rows, place, &tile_rows[..side]);
                     }
                 }
                 for (row, &offset) in destinations[read..][..line].iter().enumerate() {
-                    tile.add(row * LINE).copy_to_nonoverlapping(to.add(offset + written * bytes), LINE);
+                    for at in steps(length * bytes, LINE) {
+                        tile.add(row * stride + at).copy_to_nonoverlapping(to.add(offset + first * bytes + at), LINE);
+                    }
                 }
             }
         }
     }
 }
 
+/// The length of a tile's rows, in runs. It has a row for each run in a cache line.
+const TILE_RUN: usize = 256;
+
+/// Each row has a spare line, which spreads them over the cache's sets.
 #[repr(align(64))]
 struct Tile {
-    _lines: [[u8; LINE]; LINE],
+    _lines: [[u8; LINE]; TILE_RUN + LINE],
 }
 
 /// # Safety
