@@ -15,7 +15,7 @@ X = np.ones((64, 64), np.float32)
 @jax.jit
 def model(x):
     with jax.named_scope("attention"):
-        x = jax.nn.softmax(x @ x.T)
+        x = jax.nn.softmax(jax.jit(lambda x: x @ x.T)(x))
     with jax.named_scope("head"):
         return jax.lax.scan(lambda x, _: (x @ x, None), x, length=3)[0]
 
@@ -33,8 +33,9 @@ def test_a_profile_shows_kernels_under_the_programs_own_names(tmp_path):
     }
     assert [event.name for event in lines["Programs"]] == ["jit_model"] * 2
     names = [event.name for event in lines["Kernels"]]
-    assert names.count("jit(model)/attention/dot_general") == 2
-    assert sum(name.endswith("dot_general") for name in names) == 2 + 6
+    assert names.count("jit(model)/attention/jit(<lambda>)/dot_general") == 2
+    assert sum(name.startswith("jit(model)/head/") and name.endswith("dot_general") for name in names) == 6
+    assert all(name.startswith(("jit(model)/attention/", "jit(model)/head/", "copy of")) for name in names), names
 
     host = (event for line in profile.find_plane_with_name("/host:CPU").lines for event in line.events)
     twice = next(event for event in host if event.name == "twice")
@@ -44,7 +45,9 @@ def test_a_profile_shows_kernels_under_the_programs_own_names(tmp_path):
     assert twice.start_ns - 1e8 < times[0] < times[-1] < twice.end_ns + 1e8
 
     trace = json.loads(gzip.decompress(next(tmp_path.rglob("*.trace.json.gz")).read_bytes()))
-    event = next(it for it in trace["traceEvents"] if it.get("name") == "jit(model)/attention/dot_general")
+    event = next(
+        it for it in trace["traceEvents"] if it.get("name") == "jit(model)/attention/jit(<lambda>)/dot_general"
+    )
     assert __file__ in event["args"]["source"]
 
 

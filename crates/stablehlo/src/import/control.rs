@@ -48,7 +48,9 @@ impl<'p> Importer<'p> {
         let ((inputs, outputs), [body]) = (signature(function)?, function.regions()?);
         ensure!(!body.operations.is_empty(), Unsupported, "@{} has no body", name.escape_ascii());
         self.check("argument", inputs.iter().map(|ty| &**ty), arguments)?;
+        let outer = std::mem::replace(&mut self.caller, self.location.name.clone());
         let results = self.inline(body, arguments)?;
+        self.caller = outer;
         self.calls.pop();
         self.check("returned value", outputs.iter().map(|ty| &**ty), &results)?;
         Ok(results)

@@ -32,7 +32,8 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>]) -> Result<Mod
         bindings: vec![None; program.value_count as usize],
         scopes: vec![Scope::default()],
         calls: Vec::new(),
-        location,
+        location: location.clone(),
+        caller: None,
         depth: 0,
         size: 0,
     };

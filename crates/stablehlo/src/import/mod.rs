@@ -23,6 +23,8 @@ mod scalar;
 mod scan;
 mod scope;
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_ir::{Builder, Location, TensorType, Value, Values};
@@ -36,6 +38,9 @@ use crate::error::{Result, ensure, error};
 use crate::syntax::{DYNAMIC, Definitions, Operation, Program, Region, Type};
 use crate::{chlo, limits};
 use scope::Scope;
+
+/// Beyond this, a name goes without its callers, since each inlined operation has a copy.
+const LONGEST_NAME: usize = 512;
 
 /// What a value of the tree stands for.
 #[derive(Clone)]
@@ -60,7 +65,9 @@ struct Importer<'p> {
     /// The names of the functions being inlined.
     calls: Vec<&'p [u8]>,
     /// Where the operation being imported came from.
-    location: &'p Location,
+    location: Location,
+    /// The name of the call being inlined, within which JAX names the callee's operations.
+    caller: Option<Arc<str>>,
     depth: usize,
     size: usize,
 }
@@ -151,23 +158,34 @@ impl<'p> Importer<'p> {
             return Err(error!(Invalid, "a function or region does not end in a return"));
         };
         self.bind("argument", &region.arguments, arguments)?;
-        let outer = self.location;
+        let outer = self.location.clone();
         self.depth += 1;
         for operation in body {
             // Library functions often have no location, and then the call's is the best there is.
             let own = &self.program.locations[operation.location];
-            let location = if own.source.is_some() || outer.source.is_none() { own } else { outer };
-            self.locate(location);
-            self.operation(operation).map_err(|error| error.within(operation.name).at(location))?;
+            let location =
+                if own.source.is_some() || outer.source.is_none() { self.qualify(own) } else { outer.clone() };
+            self.locate(location.clone());
+            self.operation(operation).map_err(|error| error.within(operation.name).at(&location))?;
         }
         self.depth -= 1;
         self.locate(outer);
         Ok(self.operands(last)?.0)
     }
 
-    fn locate(&mut self, location: &'p Location) {
-        self.location = location;
+    fn qualify(&self, location: &Location) -> Location {
+        let name = match (&self.caller, &location.name) {
+            (Some(caller), Some(own)) if caller.len() + own.len() < LONGEST_NAME => {
+                Some(format!("{caller}/{own}").into())
+            }
+            (_, own) => own.clone(),
+        };
+        Location { name, source: location.source.clone() }
+    }
+
+    fn locate(&mut self, location: Location) {
         self.builder().locate(location.clone());
+        self.location = location;
     }
 
     fn operation(&mut self, operation: &'p Operation<'p>) -> Result<()> {
