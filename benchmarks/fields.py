@@ -34,7 +34,7 @@ def black_scholes_greeks() -> Workload:
 
 @workload
 def monte_carlo_paths() -> Workload:
-    def payoff(seed: Array) -> Array:
+    def payoff(seed: Array) -> Tree:
         def step(price: Array, key: Array) -> Tree:
             price *= jnp.exp(0.0001 + 0.02 * jax.random.normal(key, price.shape))
             return price, price.mean()
@@ -46,7 +46,7 @@ def monte_carlo_paths() -> Workload:
 
 @workload
 def gibbs_chains() -> Workload:
-    def chain(key: Array) -> Array:
+    def chain(key: Array) -> Tree:
         def step(state: Array, key: Array) -> Tree:
             noise = jax.random.normal(key, (2,))
             first = 0.8 * state[1] + 0.6 * noise[0]
@@ -106,8 +106,8 @@ def sinkhorn() -> Workload:
 
 @workload
 def neural_ode_gradient() -> Workload:
-    def loss(weights: Tree, start: Array) -> Array:
-        def slope(y: Array, _: Array, weights: Tree) -> Array:
+    def loss(weights: Tree, start: Array) -> Tree:
+        def slope(y: Array, _: Array, weights: Tree) -> Tree:
             return jnp.tanh(y @ weights[0]) @ weights[1]
 
         return (odeint(slope, start, jnp.linspace(0, 1, 10), weights, rtol=1e-5, atol=1e-5) ** 2).sum()
@@ -117,7 +117,7 @@ def neural_ode_gradient() -> Workload:
 
 @workload
 def pendulum_rollouts() -> Workload:
-    def reward(policy: Tree, state: Array) -> Array:
+    def reward(policy: Tree, state: Array) -> Tree:
         def step(state: Array, _: Tree) -> Tree:
             torque = jnp.tanh(jnp.tanh(state @ policy[0]) @ policy[1])[0]
             speed = state[1] + 0.02 * (torque - jnp.sin(state[0]) - state[1])
@@ -156,7 +156,7 @@ def wave_equation_3d() -> Workload:
 
 @workload
 def spectral_diffusion() -> Workload:
-    def run(u: Array) -> Array:
+    def run(u: Array) -> Tree:
         damping = jnp.exp(-9 * (jnp.fft.fftfreq(256)[:, None] ** 2 + jnp.fft.rfftfreq(256) ** 2))
         return lax.fori_loop(0, 5, lambda _, u: jnp.fft.irfft2(jnp.fft.rfft2(u + 0.1 * jnp.tanh(u)) * damping), u)
 
@@ -209,7 +209,7 @@ def spectrogram() -> Workload:
 
 @workload
 def image_warp() -> Workload:
-    def run(image: Array, flow: Array) -> Array:
+    def run(image: Array, flow: Array) -> Tree:
         places = jnp.mgrid[:256, :256] + flow
         sample = lambda plane: jax.scipy.ndimage.map_coordinates(plane, list(places), 1)  # noqa: E731
         return jax.image.resize(jax.vmap(sample, 2, 2)(image), (128, 128, 3), "bilinear")
@@ -234,7 +234,7 @@ def edit_distance() -> Workload:
 
 @workload
 def mandelbrot() -> Workload:
-    def escape(c: Array) -> Array:
+    def escape(c: Array) -> Tree:
         def goes_on(state: Tree) -> Tree:
             return (state[0] < 12) & (abs(state[1]) < 2)
 
@@ -261,7 +261,7 @@ def state_space_scan() -> Workload:
 
 @workload
 def gru_gradient() -> Workload:
-    def loss(weights: Tree, xs: Array) -> Array:
+    def loss(weights: Tree, xs: Array) -> Tree:
         def cell(h: Array, x: Array) -> Tree:
             update, reset = jnp.split(jax.nn.sigmoid(x @ weights[0] + h @ weights[1]), 2, -1)
             h = update * h + (1 - update) * jnp.tanh(x @ weights[2] + (reset * h) @ weights[3])
@@ -298,7 +298,7 @@ def graph_attention_gradient() -> Workload:
 
 @workload
 def physics_informed_gradient() -> Workload:
-    def field(weights: Tree, x: Array) -> Array:
+    def field(weights: Tree, x: Array) -> Tree:
         for w in weights[:-1]:
             x = jnp.tanh(x @ w)
         return (x @ weights[-1]).sum()

@@ -5,7 +5,12 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 const VARIABLE: &str = "TENON_UPSTREAM_INCLUDE";
-const HEADERS: [&str; 4] = ["pjrt_c_api.h", "pjrt_c_api_ffi_extension.h", "pjrt_c_api_layouts_extension.h", "pjrt_c_api_shardings_extension.h"];
+const HEADERS: [&str; 4] = [
+    "pjrt_c_api.h",
+    "pjrt_c_api_ffi_extension.h",
+    "pjrt_c_api_layouts_extension.h",
+    "pjrt_c_api_shardings_extension.h",
+];
 
 fn main() {
     println!("cargo::rerun-if-env-changed={VARIABLE}");
