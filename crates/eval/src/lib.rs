@@ -104,6 +104,7 @@ pub fn apply(operation: &Operation, operands: &[&Literal], result_types: &[Tenso
         }
         Operation::Barrier | Operation::Place(_) => Ok(owned(operands)),
         Operation::Send(_) | Operation::Receive { .. } => Err(Error::Unsupported("an exchange with the host".into())),
+        Operation::Collective(_) | Operation::Rank => Err(Error::Unsupported("several devices at this place".into())),
         Operation::CustomCall(call) => Err(Error::Unsupported(format!("the custom call {:?}", call.target))),
         // The other dimensions of an empty array may be huge, so nothing below should loop over them.
         _ if result_types.iter().all(|ty| ty.bytes() == 0) => {

@@ -6,6 +6,25 @@ use std::sync::Arc;
 
 use crate::Dimensions;
 
+/// How many devices run a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Devices {
+    /// Copies of the program, each with arguments of its own.
+    pub replicas: usize,
+    /// The devices over which the arrays of one copy are spread.
+    pub partitions: usize,
+}
+
+impl Devices {
+    pub const ONE: Self = Self { replicas: 1, partitions: 1 };
+    /// The most devices that a program may have.
+    pub const MAX: usize = 1 << 16;
+
+    pub fn count(self) -> usize {
+        self.replicas.saturating_mul(self.partitions)
+    }
+}
+
 /// An exchange of one dense array within each of several groups of devices.
 ///
 /// These are the forms that NCCL and MPI have. Other dimensions, other combiners and broadcasts are spelled with them.
@@ -47,4 +66,6 @@ pub enum Tiling {
     /// `counts` has the number of tiles along each dimension. `partitions` lists the holders of each tile in row-major
     /// order, so it has every partition once, and those that hold copies of one tile are neighbours.
     Tiled { counts: Dimensions, partitions: Vec<u32> },
+    /// Like `Tiled`, but a tile is the reduction of `terms` arrays. `partitions` runs over tiles, then terms, then copies.
+    Unreduced { counts: Dimensions, terms: usize, partitions: Vec<u32> },
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::{Literal, Operation, TensorType, Values};
+use crate::{Devices, Literal, Operation, TensorType, Tiling, Values};
 
 /// A parameter or an instruction's result, within one [`Function`]. Values are numbered in order of definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -178,6 +178,8 @@ pub struct Parameter {
     pub donated: bool,
     /// The result that should take a donated argument's memory, if the program names one.
     pub preferred_result: Option<usize>,
+    /// Set by the partitioner, after which the parameter's type is that of one shard.
+    pub tiling: Tiling,
 }
 
 /// A whole program.
@@ -190,13 +192,20 @@ pub struct Module {
     pub parameters: Vec<Parameter>,
     /// One for each result of `main`.
     pub result_spaces: Vec<MemorySpace>,
+    /// One for each result of `main`. Set by the partitioner, after which a result's type is that of one shard.
+    pub result_tilings: Vec<Tiling>,
+    pub devices: Devices,
+    /// The operations for which the partitioner gathered an operand, having no way to run them on its shards.
+    pub gathers: Vec<(&'static str, Location)>,
 }
 
 impl Module {
-    /// A module that keeps everything on the device and donates nothing.
+    /// A module for one device that keeps everything on the device and donates nothing.
     pub fn new(name: impl Into<String>, main: Function) -> Self {
         let parameters = vec![Parameter::default(); main.parameters.len()];
         let result_spaces = vec![MemorySpace::Device; main.results.len()];
-        Self { name: name.into(), main, parameters, result_spaces }
+        let result_tilings = vec![Tiling::Replicated; main.results.len()];
+        let (devices, gathers) = (Devices::ONE, Vec::new());
+        Self { name: name.into(), main, parameters, result_spaces, result_tilings, devices, gathers }
     }
 }

@@ -16,6 +16,7 @@
 
 mod attributes;
 mod builder;
+mod collective;
 mod element;
 mod function;
 pub mod infer;
@@ -27,6 +28,7 @@ mod types;
 
 pub use attributes::*;
 pub use builder::{Builder, Values};
+pub use collective::{Collective, Devices, Exchange, Reduction, Tiling};
 pub use element::{ElementKind, ElementType, FloatFormat, Specials};
 pub use function::{Function, Instruction, Location, MemorySpace, Module, Parameter, Value};
 pub use infer::TypeError;

@@ -234,6 +234,10 @@ pub enum Operation {
         ty: TensorType,
     },
     CustomCall(Box<CustomCall>),
+
+    Collective(Box<crate::Collective>),
+    /// Gives the rank of the device that runs it, as a scalar `U32`.
+    Rank,
 }
 
 impl Operation {
@@ -296,7 +300,7 @@ impl Operation {
     pub fn has_side_effect(&self) -> bool {
         match self {
             Self::CustomCall(call) => call.has_side_effect,
-            Self::Seed | Self::Send(_) | Self::Receive { .. } => true,
+            Self::Seed | Self::Send(_) | Self::Receive { .. } | Self::Collective(_) => true,
             Self::While { .. } | Self::Case(_) => self.functions().iter().any(|function| function.has_side_effect()),
             _ => false,
         }

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    BinaryOp, ConvolutionLayout, Function, Indexing, Instruction, Literal, MemorySpace, Module, Operation, Padding,
-    Precision, SliceRange, UnaryOp, Value, Window,
+    BinaryOp, Collective, ConvolutionLayout, Exchange, Function, Indexing, Instruction, Literal, MemorySpace, Module,
+    Operation, Padding, Precision, SliceRange, Tiling, UnaryOp, Value, Window,
 };
 
 /// The most elements of a constant that are written out.
@@ -80,6 +80,45 @@ impl BinaryOp {
     }
 }
 
+impl Exchange {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::AllReduce(_) => "all_reduce",
+            Self::ReduceScatter(_) => "reduce_scatter",
+            Self::AllGather => "all_gather",
+            Self::AllToAll => "all_to_all",
+            Self::Permute(_) => "permute",
+        }
+    }
+}
+
+/// The static arguments, without the name.
+impl Display for Collective {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match &self.exchange {
+            Exchange::AllReduce(reduction) | Exchange::ReduceScatter(reduction) => write!(out, "{reduction:?} ")?,
+            Exchange::Permute(sources) => {
+                let source = |it: &Option<u32>| it.map_or("none".into(), |source| source.to_string());
+                write!(out, "sources=[{}] ", List(sources.iter().map(source)))?;
+            }
+            Exchange::AllGather | Exchange::AllToAll => {}
+        }
+        write!(out, "groups={:?}", self.groups)
+    }
+}
+
+impl Display for Tiling {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Replicated => out.write_str("replicated"),
+            Self::Tiled { counts, partitions } => write!(out, "cut into {counts:?} tiles on {partitions:?}"),
+            Self::Unreduced { counts, terms, partitions } => {
+                write!(out, "cut into {counts:?} tiles of {terms} terms on {partitions:?}")
+            }
+        }
+    }
+}
+
 impl Operation {
     pub fn name(&self) -> &'static str {
         match self {
@@ -126,6 +165,8 @@ impl Operation {
             Self::Send(_) => "send",
             Self::Receive { .. } => "receive",
             Self::CustomCall(_) => "custom_call",
+            Self::Collective(collective) => collective.exchange.name(),
+            Self::Rank => "rank",
         }
     }
 }
@@ -267,6 +308,7 @@ impl Display for Operation {
             ),
             Self::RandomBits { algorithm, .. } => write!(out, "[{algorithm:?}]"),
             Self::Send(channel) | Self::Receive { channel, .. } => write!(out, "[channel={channel}]"),
+            Self::Collective(collective) => write!(out, "[{collective}]"),
             Self::CustomCall(call) => {
                 write!(out, "[{:?}{}", call.target, flag(call.has_side_effect, " side_effect"))?;
                 if !call.aliases.is_empty() {
@@ -335,6 +377,12 @@ impl Display for Module {
             if parameter.space != MemorySpace::Device {
                 writeln!(formatter, "{value} is in {}", parameter.space.name())?;
             }
+            if parameter.tiling != Tiling::Replicated {
+                writeln!(formatter, "{value} is {}", parameter.tiling)?;
+            }
+        }
+        for (result, tiling) in self.result_tilings.iter().enumerate().filter(|(_, it)| **it != Tiling::Replicated) {
+            writeln!(formatter, "result {result} is {tiling}")?;
         }
         for (result, space) in self.result_spaces.iter().enumerate().filter(|(_, it)| **it != MemorySpace::Device) {
             writeln!(formatter, "result {result} is in {}", space.name())?;

@@ -41,3 +41,12 @@ pub fn read_for(bytes: &[u8], shapes: &[Vec<usize>]) -> Result<tenon_ir::Module,
     let program = if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes)? } else { text::parse(bytes)? };
     import::module(&program, shapes)
 }
+
+/// Reads a program for `devices`, or else for as many as it declares.
+pub fn read_on(
+    bytes: &[u8],
+    shapes: &[Vec<usize>],
+    devices: Option<tenon_ir::Devices>,
+) -> Result<tenon_ir::Module, Error> {
+    Ok(tenon_ir::Module { devices: devices.unwrap_or(tenon_ir::Devices::ONE), ..read_for(bytes, shapes)? })
+}

@@ -11,6 +11,7 @@
 //!   arithmetic fits in an `i64`, and the padded array that a window slides over keeps to the limits of a type.
 //! - A nested function has the signature that its operation needs. A combiner, comparator or selector holds only
 //!   scalars, and only constants, elementwise operations and bitcasts that keep the width.
+//! - The groups of a collective have one size, and hold each rank below their total once.
 //! - Functions nest at most [`MAX_NESTING`] deep, so a pass may recurse into them.
 
 /// Refuses the operation, with a formatted reason, unless the condition holds.
@@ -24,6 +25,7 @@ macro_rules! require {
 
 mod checks;
 mod control;
+mod devices;
 mod elementwise;
 mod indexing;
 mod linear;
@@ -155,6 +157,9 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         Send(_) => control::after_all(&exactly::<2>(operands)?[1..])?,
         Receive { ty, .. } => return Ok(smallvec![ty.clone(), control::after_all(&exactly::<1>(operands)?)?]),
         CustomCall(call) => return control::custom_call(call, operands),
+
+        Collective(collective) => devices::collective(collective, exactly(operands)?)?,
+        Rank => exactly::<0>(operands).map(|_| TensorType::scalar(ElementType::U32))?,
     };
     Ok(smallvec![result])
 }

@@ -109,6 +109,7 @@ impl<'p> Importer<'p> {
                 donated: alias.is_some() || is_donor == Some(true),
                 preferred_result: alias
                     .filter(|&result| matches!(**ty, Type::Tensor(_)) && result < result_spaces.len()),
+                ..Parameter::default()
             };
             ty.each_leaf(&mut |leaf| {
                 let shape = if leaf.element == ElementType::Token { None } else { shapes.next() };
@@ -122,6 +123,6 @@ impl<'p> Importer<'p> {
 
         let results = self.call(name, &arguments)?;
         let main = std::mem::take(self.builder()).finish(&results);
-        Ok(Module { name: String::from_utf8_lossy(module_name).into(), main, parameters, result_spaces })
+        Ok(Module { parameters, result_spaces, ..Module::new(String::from_utf8_lossy(module_name), main) })
     }
 }

@@ -32,9 +32,9 @@ fn donation_and_memory_kinds_come_from_attributes() {
     let module = module(&programs("arrays.1.25.3")[0].1);
     let plain = Parameter::default();
     let expected = [
-        Parameter { donated: true, preferred_result: Some(0), ..plain },
-        Parameter { space: MemorySpace::PinnedHost, ..plain },
-        Parameter { donated: true, ..plain },
+        Parameter { donated: true, preferred_result: Some(0), ..plain.clone() },
+        Parameter { space: MemorySpace::PinnedHost, ..plain.clone() },
+        Parameter { donated: true, ..plain.clone() },
         plain,
     ];
     assert_eq!(module.parameters, expected);
