@@ -82,6 +82,7 @@ def _grant_lowering(platform: str) -> None:
         _grant(platform, "the costs of lowered programs", compilation.estimate_lowered_programs)
     if platform == _CPU:
         _grant(platform, "DLPack", dlpack.allow_export)
+        _grant(platform, "copies through DLPack", dlpack.allow_copying_import)
 
 
 def _open_plugin(platform: str, library: Path, options: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
-"""Gives arrays out through DLPack, which jaxlib refuses to do for a platform that it does not know.
+"""DLPack, where jaxlib refuses it to a platform that it does not know.
 
-NumPy makes the capsule, from a view that keeps the array's memory in place.
+To give an array out, NumPy makes the capsule, from a view that keeps the array's memory in place.
 """
 
 import ctypes
@@ -59,3 +59,23 @@ def allow_export(platform: str) -> None:
 
     arrays.__dlpack__ = __dlpack__
     arrays.__dlpack_device__ = lambda self: host if is_ours(self) else locate(self)
+
+
+def allow_copying_import(platform: str) -> None:
+    """jaxlib 0.10 copies a tensor that it cannot view in a way that its own client for plugins refuses."""
+    import jax
+    from jax._src.lib import _jax
+
+    module: Any = _jax
+    receive = module.dlpack_managed_tensor_to_buffer
+
+    def receive_or_copy(capsule: Any, device: Any, *options: Any, **named: Any) -> Any:
+        try:
+            return receive(capsule, device, *options, **named)
+        except jax.errors.JaxRuntimeError as error:
+            if device.platform != platform or "HostBufferSemantics" not in str(error):
+                raise
+        holder: Any = SimpleNamespace(__dlpack__=lambda **_: capsule)
+        return jax.device_put(np.from_dlpack(holder).copy(), device)
+
+    module.dlpack_managed_tensor_to_buffer = receive_or_copy
