@@ -21,6 +21,10 @@ use crate::allocator::with_scratch;
 use crate::isa::Isa;
 use crate::pool::Pool;
 
+/// A sum of this many terms stays in the cache in any order. It takes the specification's, taps and then features, and
+/// so rounds alike in every layout. A longer one follows the input's memory.
+const SHORT_SUM: usize = 128;
+
 pub struct Convolver {
     padding: Option<PaddedInput>,
     /// What to clear of the output first: all of it if the pieces leave any out.
@@ -114,7 +118,11 @@ impl Convolver {
                 offsets[2] += outputs.first * output;
             }
             rows.sort_by_key(|dimension| Reverse(dimension.strides[PRODUCT]));
-            depth.sort_by_key(|dimension| Reverse(dimension.strides[LEFT]));
+            if depth.iter().map(|dimension| dimension.size).product::<usize>() <= SHORT_SUM {
+                depth.rotate_left(1);
+            } else {
+                depth.sort_by_key(|dimension| Reverse(dimension.strides[LEFT]));
+            }
             let (batch, columns) =
                 match rows.iter().rposition(|it| it.strides[LEFT] == bytes && it.size >= kernels.lanes) {
                     Some(line) if planar => (
