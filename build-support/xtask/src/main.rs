@@ -7,6 +7,7 @@ mod example_plugin;
 mod headers;
 mod install;
 mod libtpu;
+mod neon;
 mod other_plugins;
 mod python;
 mod sim;
@@ -58,7 +59,7 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
     },
-    /// Time JAX programs beside XLA's CPU backend, or with `embedding`, the embeddings beside FBGEMM
+    /// Time JAX programs beside XLA's CPU backend, or run `embedding` or the script of another name in benchmarks/
     Bench {
         /// Passed on to the script in benchmarks/
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -74,6 +75,8 @@ enum Suite {
     Jax,
     /// The GPU plugins on the stand-in drivers
     Gpu,
+    /// The NEON code generator, under qemu-user
+    Neon,
     /// `pip install .` into a new environment, then the training example
     Wheel,
     /// The stand-in GPU drivers themselves
@@ -111,6 +114,7 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Test { suite: Some(Suite::Rust), arguments } => suites::rust(&arguments),
         Task::Test { suite: Some(Suite::Jax), arguments } => suites::jax(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Gpu), arguments } => suites::gpu(&interpreter()?, &arguments),
+        Task::Test { suite: Some(Suite::Neon), arguments } => neon::test(&arguments),
         Task::Test { suite: Some(Suite::Wheel), .. } => suites::wheel(&interpreter()?),
         Task::Test { suite: Some(Suite::Vendors), .. } => vendors::run(&interpreter()?),
         Task::Test { suite: Some(Suite::Simulator), arguments } => sim::test(&interpreter()?, &arguments),
@@ -126,8 +130,12 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
             embedding::bench(&interpreter()?, &arguments[1..])
         }
         Task::Bench { arguments } => {
-            let environment = interpreter()?.development()?;
-            environment.python_on(&workspace::build()?).arg("benchmarks/compare_speed.py").args(arguments).run()
+            let script = |name: &str| workspace::root().join(format!("benchmarks/{name}.py"));
+            let (script, arguments) = match &arguments[..] {
+                [name, rest @ ..] if script(name).is_file() => (script(name), rest),
+                all => (script("compare_speed"), all),
+            };
+            interpreter()?.development()?.python_on(&workspace::build()?).arg(script).args(arguments).run()
         }
     }
 }

@@ -10,7 +10,7 @@
 //! - The floating-point environment is left as the host set it: subnormal numbers are not flushed.
 
 pub mod allocator;
-mod codegen;
+pub mod codegen;
 mod device;
 pub mod library;
 pub mod pool;

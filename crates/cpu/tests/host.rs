@@ -108,6 +108,5 @@ fn instruction_sets_are_chosen_by_name() {
     for isa in Isa::ALL {
         assert_eq!(Isa::choose(Some(isa.name())).ok(), isa.is_available().then_some(isa));
     }
-    assert!(matches!(Isa::choose(Some("neon")), Err(DeviceError::Unsupported(_))));
     assert!(Isa::choose(Some("sse")).unwrap_err().to_string().contains("\"sse\""));
 }

@@ -1,16 +1,18 @@
 //! Kernels to runnable code.
 //!
-//! [`vectorize`] chooses the loop that runs across the lanes and writes a [`Program`](program::Program) for a machine
-//! with unlimited registers of one width. `x86` turns that into AVX2 or AVX-512 code, and [`portable`] interprets it.
+//! `vectorize` chooses the loop that runs across the lanes and writes a program for a machine with unlimited registers
+//! of one width. `allocate` gives it real ones, and `x86` or `neon` encodes it; or else `portable` interprets it.
 
+mod allocate;
+mod neon;
 mod portable;
 mod program;
 mod vectorize;
-#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::sync::Arc;
 
+use memmap2::{Mmap, MmapMut};
 use program::{FIRST_ARGUMENT, Machine};
 use tenon_kernel::Kernel;
 use tenon_runtime::device::{Address, DeviceError};
@@ -25,34 +27,70 @@ const TASK_COST: f64 = 8000.0;
 /// More tasks than threads lets a thread that was held up leave its share to the others.
 const TASKS_PER_THREAD: usize = 4;
 
-/// A kernel, ready to run. Several threads may run it at once.
-pub(crate) struct CompiledKernel {
-    code: Code,
-    /// The size of the memory that one call works in: its parameters, its locals and its spilled registers.
-    frame_bytes: usize,
+/// Machine code for some kernels, which runs at any address that is aligned to a page.
+pub struct Image {
+    pub bytes: Vec<u8>,
+    pub entries: Vec<Entry>,
+}
+
+/// A kernel's function, which takes the address of a *frame* that starts with its bounds and its arguments' addresses.
+pub struct Entry {
+    pub offset: usize,
+    /// The frame also holds the locals and the spilled registers.
+    pub frame_bytes: usize,
     division: Division,
 }
 
-enum Code {
-    /// The entry point lies at this offset of executable memory.
-    #[cfg(target_arch = "x86_64")]
-    Native(Arc<memmap2::Mmap>, usize),
-    Portable(Arc<portable::Executor>),
+impl Entry {
+    /// The most parts that the work can be divided into.
+    pub fn units(&self) -> usize {
+        self.division.units
+    }
+
+    /// The first words of the frame for one of `parts` equal parts.
+    pub fn bounds(&self, part: usize, parts: usize) -> [usize; FIRST_ARGUMENT] {
+        self.division.bounds(part, parts)
+    }
 }
 
-/// Compiles kernels together, so that they share one mapping.
-pub(crate) fn compile(kernels: &[&Kernel], isa: Isa) -> Result<Vec<CompiledKernel>, DeviceError> {
+/// Generates code for any processor, whatever this one is. The portable executor needs none.
+pub fn assemble(kernels: &[&Kernel], isa: Isa) -> Result<Option<Image>, DeviceError> {
     match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 | Isa::Avx512 => x86::compile(kernels, isa == Isa::Avx512),
-        _ => Ok(kernels.iter().map(|kernel| compile_portable(kernel)).collect()),
+        Isa::Avx2 | Isa::Avx512 => x86::assemble(kernels, isa == Isa::Avx512).map(Some),
+        Isa::Neon => neon::assemble(kernels).map(Some),
+        Isa::Portable => Ok(None),
     }
+}
+
+/// A kernel, ready to run. Several threads may run it at once.
+pub(crate) struct CompiledKernel {
+    code: Code,
+    entry: Entry,
+}
+
+enum Code {
+    Native(Arc<Mmap>),
+    Portable(portable::Executor),
+}
+
+/// Compiles kernels together, so that they share one mapping. This processor has `isa`.
+pub(crate) fn compile(kernels: &[&Kernel], isa: Isa) -> Result<Vec<CompiledKernel>, DeviceError> {
+    let Some(Image { bytes, entries }) = assemble(kernels, isa)?.filter(|image| !image.entries.is_empty()) else {
+        return Ok(kernels.iter().map(|kernel| compile_portable(kernel)).collect());
+    };
+    let refused = |error| DeviceError::Unavailable(format!("cannot map {} bytes of code: {error}", bytes.len()));
+    // The memory is never writable and executable at once.
+    let mut writable = MmapMut::map_anon(bytes.len()).map_err(refused)?;
+    writable.copy_from_slice(&bytes);
+    let executable = Arc::new(writable.make_exec().map_err(refused)?);
+    dynasmrt::cache_control::synchronize_icache(&executable);
+    Ok(entries.into_iter().map(|entry| CompiledKernel { code: Code::Native(executable.clone()), entry }).collect())
 }
 
 fn compile_portable(kernel: &Kernel) -> CompiledKernel {
     let (program, division) = vectorize::vectorize(kernel, Machine::WIDEST);
-    let executor = portable::Executor::new(program);
-    CompiledKernel { frame_bytes: executor.frame_bytes(), code: Code::Portable(executor.into()), division }
+    let entry = Entry { offset: 0, frame_bytes: program.frame_bytes, division };
+    CompiledKernel { code: Code::Portable(portable::Executor::new(program)), entry }
 }
 
 impl CompiledKernel {
@@ -60,8 +98,8 @@ impl CompiledKernel {
     ///
     /// `buffers` are valid for the kernel's arguments. Meanwhile nothing else writes them, or reads those it writes.
     pub unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
-        let worthwhile = (self.division.cost / TASK_COST) as usize;
-        let tasks = worthwhile.min(self.division.units).min(pool.threads() * TASKS_PER_THREAD);
+        let worthwhile = (self.entry.division.cost / TASK_COST) as usize;
+        let tasks = worthwhile.min(self.entry.units()).min(pool.threads() * TASKS_PER_THREAD);
         // SAFETY: the caller's promise. The tasks have different grid positions, which share no cell that is written.
         let run = |task, tasks| unsafe { self.run_part(buffers, task, tasks) };
         if tasks < 2 || pool.threads() == 1 {
@@ -77,17 +115,18 @@ impl CompiledKernel {
     ///
     /// As for [`run`](Self::run), except that other parts of the same run may be under way.
     unsafe fn run_part(&self, buffers: &[Address], task: usize, tasks: usize) -> Result<(), DeviceError> {
-        let bounds = self.division.bounds(task, tasks);
-        with_scratch(self.frame_bytes, |frame| {
+        let bounds = self.entry.bounds(task, tasks);
+        with_scratch(self.entry.frame_bytes, |frame| {
             // SAFETY: the frame is aligned, and starts with a word for each bound and each argument. The code was made
             // for this processor from a kernel, whose accesses all lie within its arguments and its frame.
             unsafe {
                 frame.cast::<[usize; FIRST_ARGUMENT]>().write(bounds);
                 frame.cast::<Address>().add(FIRST_ARGUMENT).copy_from_nonoverlapping(buffers.as_ptr(), buffers.len());
                 match &self.code {
-                    #[cfg(target_arch = "x86_64")]
-                    Code::Native(memory, offset) => {
-                        std::mem::transmute::<*const u8, x86::Entry>(memory.as_ptr().add(*offset))(frame);
+                    Code::Native(memory) => {
+                        dynasmrt::cache_control::prepare_for_execution(memory);
+                        let function = memory.as_ptr().add(self.entry.offset);
+                        std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8)>(function)(frame);
                     }
                     Code::Portable(executor) => executor.run(frame),
                 }

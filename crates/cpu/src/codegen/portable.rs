@@ -119,13 +119,9 @@ impl Executor {
         Self { program, targets }
     }
 
-    pub fn frame_bytes(&self) -> usize {
-        self.program.frame_bytes
-    }
-
     /// # Safety
     ///
-    /// `frame` has [`frame_bytes`](Self::frame_bytes) and holds the parameters, whose buffers suit the kernel.
+    /// `frame` has the size that the program asks for, and holds the parameters, whose buffers suit the kernel.
     pub unsafe fn run(&self, frame: *mut u8) {
         let mut vectors: Vec<Pattern> =
             self.program.vectors.iter().map(|constant| constant.unwrap_or_default()).collect();

@@ -7,8 +7,9 @@ use tenon_compiler::{Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
 use tenon_ir::{Literal, Module};
-use tenon_runtime::device::{Address, Backend, Device, DeviceSettings};
+use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Loaded};
 
+use crate::emulator::{self, Emulated};
 use crate::programs::comparison::{Tolerance, mismatch};
 
 pub fn device(isa: Isa, threads: usize) -> Arc<dyn Device> {
@@ -17,8 +18,11 @@ pub fn device(isa: Isa, threads: usize) -> Arc<dyn Device> {
     <CpuBackend>::open(&settings).unwrap().remove(0)
 }
 
-/// A device for each instruction set here, or for the one that `TENON_TEST_ISA` names.
+/// A device for each instruction set here, or for the one that `TENON_TEST_ISA` names, or for the emulator.
 static DEVICES: LazyLock<Vec<(Isa, Arc<dyn Device>)>> = LazyLock::new(|| {
+    if std::env::var_os(emulator::SETTING).is_some() {
+        return vec![(Isa::Neon, device(Isa::detect(), 1))];
+    }
     let only = std::env::var("TENON_TEST_ISA").ok().map(|name| Isa::choose(Some(&name)).unwrap());
     Isa::ALL
         .iter()
@@ -63,6 +67,10 @@ impl Guarded {
 }
 
 pub fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> {
+    run_loaded(plan, &*device.load(&plan.routines).unwrap(), arguments)
+}
+
+fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<Literal> {
     let holding =
         |literals: &[Literal]| literals.iter().map(|it| Guarded::new(it.bytes().len(), it.bytes())).collect::<Vec<_>>();
     let (parameters, constants) = (holding(arguments), holding(&plan.constants));
@@ -81,8 +89,7 @@ pub fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Liter
         assert!(buffer.offset + buffer.bytes <= block.bytes);
         Address::from_pointer(block.mapping.as_ptr()).offset(block.start + buffer.offset)
     };
-    let (routines, mut position) = (device.load(&plan.routines).unwrap(), 0);
-    let mut trips = vec![0; plan.steps.len() + 1];
+    let (mut position, mut trips) = (0, vec![0; plan.steps.len() + 1]);
     while let Some(step) = plan.steps.get(position) {
         position += 1;
         // SAFETY: the addresses are those of the plan's buffers, in memory that is this run's alone.
@@ -125,7 +132,11 @@ pub fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Liter
 pub fn fault(module: &Module, arguments: &[Literal], tolerance: Tolerance) -> Option<String> {
     let (expected, plan) = (tenon_eval::evaluate(&module.main, arguments).unwrap(), compile(module));
     DEVICES.iter().find_map(|(isa, device)| {
-        let fault = mismatch(&run(&plan, &**device, arguments), &expected, arguments, tolerance)?;
+        let results = match isa.is_available() {
+            true => run(&plan, &**device, arguments),
+            false => run_loaded(&plan, &Emulated::load(&plan.routines, &**device), arguments),
+        };
+        let fault = mismatch(&results, &expected, arguments, tolerance)?;
         Some(format!("on {}, {fault}", isa.name()))
     })
 }

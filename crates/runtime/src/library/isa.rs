@@ -8,19 +8,22 @@ pub enum Isa {
     Avx512,
     /// AVX2, FMA and F16C.
     Avx2,
+    /// The Advanced SIMD instructions of aarch64.
+    Neon,
     /// Plain Rust, for any processor.
     Portable,
 }
 
 impl Isa {
     /// Fastest first.
-    pub const ALL: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Portable];
+    pub const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
 
     /// The spelling in `TENON_CPU_ISA`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Avx512 => "avx512",
             Self::Avx2 => "avx2",
+            Self::Neon => "neon",
             Self::Portable => "portable",
         }
     }
@@ -34,6 +37,7 @@ impl Isa {
                 Self::Avx2.is_available() && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl")
             }
             Self::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
+            Self::Neon => false,
             Self::Portable => true,
         }
     }
@@ -41,7 +45,7 @@ impl Isa {
     /// Whether this processor and its operating system can run it.
     #[cfg(not(target_arch = "x86_64"))]
     pub fn is_available(self) -> bool {
-        self == Self::Portable
+        self == Self::Portable || (self == Self::Neon && cfg!(target_arch = "aarch64"))
     }
 
     /// Those that can run here, fastest first.
@@ -66,7 +70,6 @@ impl Isa {
                 let name = isa.name();
                 Err(DeviceError::Invalid(format!("TENON_CPU_ISA is {name}, but this processor runs only {available}")))
             }
-            None if setting.eq_ignore_ascii_case("neon") => Err(DeviceError::Unsupported("TENON_CPU_ISA=neon".into())),
             None => Err(DeviceError::Invalid(format!(
                 "TENON_CPU_ISA must be avx512, avx2, neon or portable, but is {setting:?}"
             ))),

@@ -5,10 +5,10 @@ use iced_x86::Register::{EDX, K1, RAX};
 use smallvec::SmallVec;
 use tenon_kernel::{Binary, Comparison, Scalar};
 
-use super::allocate::Place;
 use super::assembler::{Operand, displaced};
 use super::opcodes::{self, Forms};
 use super::{Emitter, emit, resized};
+use crate::codegen::allocate::Place;
 use crate::codegen::program::{Operation, Vector};
 
 impl Emitter<'_> {

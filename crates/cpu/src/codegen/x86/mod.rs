@@ -3,68 +3,44 @@
 //! `rbp` holds the frame. `rax`, `rcx`, `rdx`, the first two vector registers and `k1` are scratch within one of the
 //! program's instructions. Truth values stay in vector registers on AVX-512 as well.
 
-mod allocate;
 mod arithmetic;
 mod assembler;
 mod conversions;
 mod opcodes;
 mod transfers;
 
-use std::sync::Arc;
-
-use allocate::{Allocation, Place};
 use assembler::{Assembler, Operand, memory, offset};
 use iced_x86::Register::{self, EAX, K1, R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RDI, RDX, RSI};
 use iced_x86::{Code, MemoryOperand};
 use tenon_kernel::Kernel;
 use tenon_runtime::device::DeviceError;
 
+use super::allocate::{self, Allocation, Place};
 use super::program::{Instruction, Label, Limit, Machine, Program, Vector, Word};
 use super::vectorize::vectorize;
-use super::{Code as KernelCode, CompiledKernel};
-
-/// A kernel's entry point, which takes the frame.
-pub(super) type Entry = unsafe extern "sysv64" fn(*mut u8);
+use super::{Entry, Image};
 
 const AVX2: Machine = Machine { register_bytes: 32, registers: 14, rotates: false, shuffles_pairs: false };
 /// Those that a callee must preserve come last, so that a small kernel has none to save.
 const WORD_REGISTERS: [Register; 11] = [RSI, RDI, R8, R9, R10, R11, RBX, R12, R13, R14, R15];
 const FIRST_PRESERVED: usize = 6;
 const SCRATCH_VECTORS: u32 = 2;
-/// Keeps every offset in the frame within a displacement.
-const MOST_FRAME_BYTES: usize = 1 << 30;
 
-pub(super) fn compile(kernels: &[&Kernel], is_avx512: bool) -> Result<Vec<CompiledKernel>, DeviceError> {
-    if kernels.is_empty() {
-        return Ok(Vec::new());
-    }
+pub(super) fn assemble(kernels: &[&Kernel], is_avx512: bool) -> Result<Image, DeviceError> {
     let machine = if is_avx512 { Machine::WIDEST } else { AVX2 };
-    let (mut assembler, mut parts, mut first_label) = (Assembler::new(), Vec::new(), 0);
+    let (mut assembler, mut entries, mut first_label) = (Assembler::new(), Vec::new(), 0);
     for kernel in kernels {
         let (mut program, division) = vectorize(kernel, machine);
         let (registers, taken) = ([machine.registers, WORD_REGISTERS.len()], program.frame_bytes + 128);
-        let allocation = allocate::allocate(&mut program, registers, machine.register_bytes, taken);
-        if allocation.frame_bytes > MOST_FRAME_BYTES {
-            return Err(DeviceError::Unsupported(format!("a kernel with {} bytes of locals", allocation.frame_bytes)));
-        }
+        let allocation = allocate::allocate(&mut program, registers, machine.register_bytes, taken)?;
         assembler.align(64);
-        parts.push((assembler.position(), allocation.frame_bytes, division));
+        entries.push(Entry { offset: assembler.position(), frame_bytes: allocation.frame_bytes, division });
         Emitter { assembler: &mut assembler, program: &program, allocation, is_avx512, first_label }.function();
         first_label += program.labels as u32;
     }
-    let (image, start) = assembler.finish().map_err(DeviceError::Bug)?;
-
-    // The memory is never writable and executable at once.
-    let refused = |error| DeviceError::Unavailable(format!("cannot map {} bytes of code: {error}", image.len()));
-    let mut writable = memmap2::MmapMut::map_anon(image.len()).map_err(refused)?;
-    writable.copy_from_slice(&image);
-    let executable = Arc::new(writable.make_exec().map_err(refused)?);
-    let kernel = |(entry, frame_bytes, division)| CompiledKernel {
-        code: KernelCode::Native(executable.clone(), start + entry),
-        frame_bytes,
-        division,
-    };
-    Ok(parts.into_iter().map(kernel).collect())
+    let (bytes, start) = assembler.finish().map_err(DeviceError::Bug)?;
+    entries.iter_mut().for_each(|entry| entry.offset += start);
+    Ok(Image { bytes, entries })
 }
 
 struct Emitter<'a> {

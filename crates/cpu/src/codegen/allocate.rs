@@ -1,12 +1,16 @@
 //! Register allocation by linear scan.
 //!
 //! A value keeps one place for its whole life, so there is nothing to reconcile where paths meet. When registers run
-//! out, the value that is used least for its length lives in the frame instead, as a memory operand.
+//! out, the value that is used least for its length lives in the frame instead.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
+use tenon_runtime::device::DeviceError;
 
-use crate::codegen::program::{Instruction, Operation, Program, Register, Vector, Word};
+use super::program::{Instruction, Operation, Program, Register, Vector, Word};
+
+/// Keeps every offset in the frame within a displacement.
+const MOST_FRAME_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
@@ -167,7 +171,7 @@ pub(super) fn allocate(
     [vector_registers, word_registers]: [usize; 2],
     register_bytes: usize,
     mut frame_bytes: usize,
-) -> Allocation {
+) -> Result<Allocation, DeviceError> {
     let originals = localize_constants(program);
     let [vectors, words] = intervals(program);
     let constant =
@@ -203,5 +207,8 @@ pub(super) fn allocate(
     });
     let assigned = scan(&words, word_registers, |it| it != Word::FRAME.0 as usize);
     let words = place(&words, assigned, 8, &|it| unused(&words, it));
-    Allocation { vectors, words, frame_bytes }
+    if frame_bytes > MOST_FRAME_BYTES {
+        return Err(DeviceError::Unsupported(format!("a kernel with {frame_bytes} bytes of locals")));
+    }
+    Ok(Allocation { vectors, words, frame_bytes })
 }
