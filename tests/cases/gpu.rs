@@ -189,7 +189,9 @@ pub fn check(call: &LibraryCall, inputs: &[Literal], expected: &[Literal], toler
 }
 
 /// A stand-in takes too long to factor anything larger.
-pub const LARGEST_ORDER: usize = 48;
+pub fn largest_order() -> usize {
+    48
+}
 
 /// Runs a call, and shows its outputs to `judge`.
 pub fn examine(call: &LibraryCall, inputs: &[Literal], types: &[TensorType], judge: &dyn Fn(&str, &[Literal])) {

@@ -1,10 +1,9 @@
 //! Declares libraries, and compiles and runs what is generated for them.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tempfile::{TempDir, tempdir};
 use tenon_kernel_library::Library;
 
 /// Registries that print what they are given.
@@ -18,6 +17,15 @@ pub mod library {
         }
     }
 }"#;
+
+/// Not from `tempfile`: a development dependency here changes the features of what build scripts use, and so would make
+/// the tests rebuild the plugins.
+fn empty_folder(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
 
 /// A library in the folder `root`, with files in every group, each of which says whose it is.
 fn declare(root: &Path, name: &str, dependencies: &[&str]) -> Library {
@@ -54,8 +62,7 @@ fn compile(root: &Path, name: &str, kind: &str, code: &str, crates: &[&str]) {
 
 #[test]
 fn a_plugin_gets_its_own_groups_once_with_dependencies_first() {
-    let folder = TempDir::with_prefix("a \"quoted\" folder").unwrap();
-    let root = folder.path();
+    let root = &empty_folder("a \"quoted\" folder");
     compile(root, "tenon_runtime", "lib", RUNTIME, &[]);
     compile(root, "empty", "lib", &Library::new("empty").generate(root).unwrap(), &[]);
     for (name, dependencies) in [("the_base", &["empty"][..]), ("left", &["the-base"]), ("top", &["left", "the-base"])]
@@ -91,9 +98,9 @@ fn a_plugin_gets_its_own_groups_once_with_dependencies_first() {
 
 #[test]
 fn mistakes_are_named() {
-    let folder = tempdir().unwrap();
-    let refusal = |library: Library| library.generate(folder.path()).unwrap_err().to_string();
-    let library = declare(folder.path(), "one", &[]);
+    let folder = empty_folder("mistakes");
+    let refusal = |library: Library| library.generate(&folder).unwrap_err().to_string();
+    let library = declare(&folder, "one", &[]);
 
     let missing = refusal(library.clone().rocm(["absent.cu"]));
     assert!(missing.starts_with("its rocm group lists absent.cu, which cannot be read"), "{missing}");

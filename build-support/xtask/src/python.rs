@@ -110,6 +110,10 @@ impl Environment {
     pub fn pip(&self, action: &str) -> Command {
         let mut pip = self.program("python");
         pip.args(["-m", "pip", action, "--quiet", "--disable-pip-version-check"]);
+        if action == "install" {
+            // Compiling every module takes minutes, and few are ever imported.
+            pip.arg("--no-compile");
+        }
         pip
     }
 

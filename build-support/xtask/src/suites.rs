@@ -6,9 +6,9 @@ use crate::python::{Environment, Interpreter};
 use crate::sim::{Selection, Simulator};
 use crate::workspace::{self, Run, cargo};
 
-/// The tests of the CPU plugin and of the loader compile and run the C hosts.
+/// These share the release build with the other suites. Those of the CPU plugin and of the loader run the C hosts.
 pub fn rust(arguments: &[String]) -> Result<()> {
-    cargo(&["test", "--workspace", "--no-fail-fast"]).args(arguments).run()
+    cargo(&["test", "--release", "--no-fail-fast"]).args(arguments).run()
 }
 
 pub fn jax(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
@@ -36,7 +36,7 @@ pub fn gpu(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
         }
     }
     let mut cargo = simulator.command(cargo(&[]).get_program(), Selection::default())?;
-    simulator.run(cargo.args(["test", "--workspace", "--test", "kernels"]))
+    simulator.run(cargo.args(["test", "--release", "--test", "kernels"]))
 }
 
 /// The environment has XLA's plugin and NVIDIA's libraries. On AMD, run the script with a Python that has XLA's for ROCm.
@@ -50,7 +50,7 @@ pub fn wheel(interpreter: &Interpreter) -> Result<()> {
     let environment = interpreter.empty("wheel")?;
     let jax = format!("jax=={}", interpreter.jax_version());
     let mut install = environment.pip("install");
-    install.args(["--no-compile", ".", &jax, "optax"]).env("CARGO_TARGET_DIR", workspace::target()?).run()?;
+    install.args([".", &jax, "optax"]).env("CARGO_TARGET_DIR", workspace::target()?).run()?;
 
     let package = environment.program("python").args(["-c", "import tenon; print(tenon.__path__[0])"]).read()?;
     for file in

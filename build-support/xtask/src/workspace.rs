@@ -25,6 +25,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)) {
         command.env_remove(name);
     }
+    // Packages are installed uncompiled, so each process would compile JAX afresh.
+    command.env_remove("PYTHONDONTWRITEBYTECODE");
     if let (Some(path), Ok(target)) = (env::var_os("LD_LIBRARY_PATH"), target()) {
         let others = env::split_paths(&path).filter(|folder| !folder.starts_with(&target));
         command.env("LD_LIBRARY_PATH", env::join_paths(others).unwrap_or_default());

@@ -28,7 +28,7 @@ impl Builder {
 
     /// Drops whatever has no effect on an argument.
     pub fn finish(mut self, grid: Vec<Axis>) -> Kernel {
-        debug_assert!(self.enclosing.is_empty(), "a block is still open");
+        assert!(self.enclosing.is_empty(), "a block is still open");
         self.kernel.grid = grid;
         prune::prune(&mut self.kernel);
         self.kernel
@@ -51,7 +51,7 @@ impl Builder {
 
     /// A counter for the grid or for one loop. The extent is at least 2.
     pub fn axis(&mut self, extent: usize) -> Axis {
-        debug_assert!(extent >= 2);
+        assert!(extent >= 2);
         self.kernel.extents.push(extent);
         Axis(self.kernel.extents.len() as u32 - 1)
     }
@@ -65,7 +65,7 @@ impl Builder {
 
     pub fn store(&mut self, access: Access, value: Value) {
         self.check_bounds(&access);
-        debug_assert_eq!(access.cell.scalar(), self.scalar(value));
+        assert_eq!(access.cell.scalar(), self.scalar(value));
         self.kernel.body.push(Statement::Store(access, value));
     }
 
@@ -150,7 +150,7 @@ impl Builder {
     }
 
     pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
-        debug_assert_eq!(self.scalar(a), self.scalar(b), "{op:?}");
+        assert_eq!(self.scalar(a), self.scalar(b), "{op:?}");
         // Constants go second, so that rules and backends look for them in one place.
         let rank = |value| (self.kernel.constant(value).is_some(), value);
         let (a, b) = if op.is_commutative() && rank(b) < rank(a) { (b, a) } else { (a, b) };
@@ -158,13 +158,13 @@ impl Builder {
     }
 
     pub fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
-        debug_assert!(self.scalar(a) == self.scalar(b) && self.scalar(a) != Scalar::Bool);
+        assert!(self.scalar(a) == self.scalar(b) && self.scalar(a) != Scalar::Bool);
         self.simplify_compare(comparison, a, b)
             .unwrap_or_else(|| self.define(Scalar::Bool, Expression::Compare(comparison, a, b)))
     }
 
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
-        debug_assert!(self.scalar(condition) == Scalar::Bool && self.scalar(if_true) == self.scalar(if_false));
+        assert!(self.scalar(condition) == Scalar::Bool && self.scalar(if_true) == self.scalar(if_false));
         match self.kernel.constant(condition) {
             Some(0) => if_false,
             Some(_) => if_true,
@@ -175,7 +175,7 @@ impl Builder {
 
     pub fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
         let ty = self.scalar(a);
-        debug_assert!(ty.is_float() && self.scalar(b) == ty && self.scalar(c) == ty);
+        assert!(ty.is_float() && self.scalar(b) == ty && self.scalar(c) == ty);
         match [a, b, c].map(|value| self.kernel.constant(value)) {
             [Some(a), Some(b), Some(c)] => self.constant(ty, ty.multiply_add(a, b, c)),
             _ => self.define(ty, Expression::MultiplyAdd(a, b, c)),

@@ -38,7 +38,9 @@ impl Guarded {
 }
 
 /// The lesser is enough for every kind of blocking, and the greater for threads to share one matrix.
-pub const LARGEST_ORDER: usize = if cfg!(debug_assertions) { 104 } else { 420 };
+pub fn largest_order() -> usize {
+    if std::env::var_os("TENON_TEST_LARGE").is_some() { 420 } else { 104 }
+}
 
 #[track_caller]
 pub fn check(call: &LibraryCall, inputs: &[Literal], expected: &[Literal], tolerance: f64) {

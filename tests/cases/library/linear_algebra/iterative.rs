@@ -5,7 +5,7 @@ use tenon_ir::{LinearAlgebra, SingularVectors};
 
 use super::matrices::{Matrix, sample};
 use super::{Case, batches, hermitian, run};
-use crate::harness::LARGEST_ORDER;
+use crate::harness::largest_order;
 
 fn scale_columns(vectors: &Matrix, values: &Matrix) -> Matrix {
     Matrix::new(vectors.rows, values.rows, |row, column| vectors.at(row, column) * values.entries[column])
@@ -113,7 +113,7 @@ fn known_spectrum() {
     ];
     for (round, element) in [F32, C128, F64, C64].into_iter().enumerate() {
         for (number, operation) in operations.into_iter().enumerate() {
-            let order = [12, LARGEST_ORDER / 2][round / 2];
+            let order = [12, largest_order() / 2][round / 2];
             let scale = |at: usize| if number == 0 { 1e4f64.powi(at as i32 % 2) } else { 1.0 };
             let entry =
                 |row: usize, column: usize| [2.0, -1.0, 0.0][row.abs_diff(column).min(2)] * scale(row) / scale(column);

@@ -11,7 +11,7 @@ use tenon_ir::ElementType::{self, C64, C128, F32, F64};
 use tenon_ir::{LinearAlgebra, Literal, Operation, infer};
 
 use super::arrays::reference;
-use crate::harness::{LARGEST_ORDER, examine};
+use crate::harness::{examine, largest_order};
 
 /// One matrix of a batch, with its results.
 struct Case<'a> {
@@ -75,11 +75,11 @@ fn batches(seed: u64, is_square: bool) -> impl Iterator<Item = (usize, Literal, 
     (0..rounds).map(move |round| {
         let element = [F32, C128, F64, C64][(round + seed as usize) % 4];
         let (count, sizes) = match round % 11 {
-            10 if round % 44 < 22 => (1, LARGEST_ORDER * 3 / 4..LARGEST_ORDER),
-            9 | 10 => (2, LARGEST_ORDER / 8..LARGEST_ORDER / 2),
+            10 if round % 44 < 22 => (1, largest_order() * 3 / 4..largest_order()),
+            9 | 10 => (2, largest_order() / 8..largest_order() / 2),
             0..4 => (KINDS, 5..20),
             4..7 => (2 * KINDS, 2..6),
-            _ => (3, 17..LARGEST_ORDER / 8 + 18),
+            _ => (3, 17..largest_order() / 8 + 18),
         };
         let rows = random.usize(sizes.clone());
         let shape = match random.u8(..5) {
