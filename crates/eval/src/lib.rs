@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod devices;
 mod fourier;
 mod indexing;
 mod layout;
@@ -26,6 +27,7 @@ mod triangular;
 use tenon_ir::{Function, Literal, Operation, TensorType};
 
 use crate::array::generate;
+pub use crate::devices::evaluate_on_devices;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -104,7 +106,9 @@ pub fn apply(operation: &Operation, operands: &[&Literal], result_types: &[Tenso
         }
         Operation::Barrier | Operation::Place(_) => Ok(owned(operands)),
         Operation::Send(_) | Operation::Receive { .. } => Err(Error::Unsupported("an exchange with the host".into())),
-        Operation::Collective(_) | Operation::Rank => Err(Error::Unsupported("several devices at this place".into())),
+        Operation::Collective(_) | Operation::Rank | Operation::Annotate(_) => {
+            Err(Error::Unsupported(format!("{} on a device that runs alone", operation.name())))
+        }
         Operation::CustomCall(call) => Err(Error::Unsupported(format!("the custom call {:?}", call.target))),
         // The other dimensions of an empty array may be huge, so nothing below should loop over them.
         _ if result_types.iter().all(|ty| ty.bytes() == 0) => {

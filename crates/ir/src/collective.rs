@@ -50,8 +50,9 @@ pub enum Exchange {
 }
 
 /// Over `I32`, `U32`, `I64`, `U64`, `F32` or `F64`. What a NaN does to a minimum or maximum is left open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Reduction {
+    #[default]
     Sum,
     Product,
     Minimum,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::{Devices, Literal, Operation, TensorType, Tiling, Values};
+use crate::{Devices, Literal, Operation, Sharding, TensorType, Tiling, Values};
 
 /// A parameter or an instruction's result, within one [`Function`]. Values are numbered in order of definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -178,6 +178,8 @@ pub struct Parameter {
     pub donated: bool,
     /// The result that should take a donated argument's memory, if the program names one.
     pub preferred_result: Option<usize>,
+    /// What the program asks for, until it is partitioned.
+    pub sharding: Option<Sharding>,
     /// Set by the partitioner, after which the parameter's type is that of one shard.
     pub tiling: Tiling,
 }
@@ -192,6 +194,8 @@ pub struct Module {
     pub parameters: Vec<Parameter>,
     /// One for each result of `main`.
     pub result_spaces: Vec<MemorySpace>,
+    /// One for each result of `main`: what the program asks for, until it is partitioned.
+    pub result_shardings: Vec<Option<Sharding>>,
     /// One for each result of `main`. Set by the partitioner, after which a result's type is that of one shard.
     pub result_tilings: Vec<Tiling>,
     pub devices: Devices,
@@ -205,7 +209,7 @@ impl Module {
         let parameters = vec![Parameter::default(); main.parameters.len()];
         let result_spaces = vec![MemorySpace::Device; main.results.len()];
         let result_tilings = vec![Tiling::Replicated; main.results.len()];
-        let (devices, gathers) = (Devices::ONE, Vec::new());
-        Self { name: name.into(), main, parameters, result_spaces, result_tilings, devices, gathers }
+        let (result_shardings, devices, gathers) = (vec![None; main.results.len()], Devices::ONE, Vec::new());
+        Self { name: name.into(), main, parameters, result_spaces, result_shardings, result_tilings, devices, gathers }
     }
 }

@@ -238,6 +238,8 @@ pub enum Operation {
     Collective(Box<crate::Collective>),
     /// Gives the rank of the device that runs it, as a scalar `U32`.
     Rank,
+    /// Says how its operand lies on the partitions. None is left once a program is partitioned.
+    Annotate(Box<crate::Annotation>),
 }
 
 impl Operation {

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    BinaryOp, Collective, ConvolutionLayout, Exchange, Function, Indexing, Instruction, Literal, MemorySpace, Module,
-    Operation, Padding, Precision, SliceRange, Tiling, UnaryOp, Value, Window,
+    Annotation, Axis, BinaryOp, Collective, ConvolutionLayout, Exchange, Function, Indexing, Instruction, Literal,
+    MemorySpace, Module, Operation, Padding, Precision, Sharding, SliceRange, Tiling, UnaryOp, Value, Window,
 };
 
 /// The most elements of a constant that are written out.
@@ -107,6 +107,36 @@ impl Display for Collective {
     }
 }
 
+impl Display for Axis {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{} by {}", self.size, self.stride)
+    }
+}
+
+impl Display for Sharding {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let cuts =
+            self.cuts.iter().map(|cut| format!("{{{}}}{}", List(cut.axes.iter()), if cut.is_open { "?" } else { "" }));
+        write!(out, "[{}]", List(cuts))?;
+        if !self.unreduced.is_empty() {
+            write!(out, " unreduced={{{}}}", List(self.unreduced.iter()))?;
+        }
+        self.order.iter().try_for_each(|order| write!(out, " order={order:?}"))
+    }
+}
+
+impl Display for Annotation {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Constraint(sharding) => write!(out, "{sharding}"),
+            Self::Group(group) => write!(out, "group {group}"),
+            Self::Barrier { forwards, backwards } => write!(out, "forwards={forwards} backwards={backwards}"),
+            Self::Enter(border) => write!(out, "enter {{{}}} {}", List(border.manual.iter()), border.sharding),
+            Self::Leave(border) => write!(out, "leave {{{}}} {}", List(border.manual.iter()), border.sharding),
+        }
+    }
+}
+
 impl Display for Tiling {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
@@ -167,6 +197,7 @@ impl Operation {
             Self::CustomCall(_) => "custom_call",
             Self::Collective(collective) => collective.exchange.name(),
             Self::Rank => "rank",
+            Self::Annotate(_) => "annotate",
         }
     }
 }
@@ -308,6 +339,7 @@ impl Display for Operation {
             ),
             Self::RandomBits { algorithm, .. } => write!(out, "[{algorithm:?}]"),
             Self::Send(channel) | Self::Receive { channel, .. } => write!(out, "[channel={channel}]"),
+            Self::Annotate(annotation) => write!(out, "[{annotation}]"),
             Self::Collective(collective) => write!(out, "[{collective}]"),
             Self::CustomCall(call) => {
                 write!(out, "[{:?}{}", call.target, flag(call.has_side_effect, " side_effect"))?;

@@ -1,10 +1,42 @@
 //! The partitioner: a program on whole arrays in, the program that each device runs on its shards out.
 //!
 //! This crate is internal to Tenon and makes no promise of stability.
+//!
+//! | Stage | What it does |
+//! |---|---|
+//! | `grid` | Writes a partition's number in prime digits, of which the axes of every mesh are made |
+//! | `rules` | Says, for each operation, which dimensions of its arrays are cut alike |
+//! | `propagate` | Spreads the program's shardings to every value, through those rules |
+//! | `assign` | Chooses how one operation divides its work, where its arrays disagree |
+//! | `reshard` | Finds and emits the exchanges that take an array from one layout to another |
+//! | `lower` | Writes each operation for the shards of one device |
+//! | `ports` | Turns parameters and results into the tilings that the host sees |
+//!
+//! # Invariants
+//!
+//! - Layouts decide only the cost. Whatever they are, the devices together compute what the whole program does, up to
+//!   the order of sums.
+//! - A layout cuts an array into equal shards. What a sharding asks for beyond that is left uncut.
+//! - A value is the same on all devices that differ only in digits which are neither in its layout nor manual. So
+//!   devices that exchange data for the partitioner's sake take the same branches.
+//! - The result depends on nothing but the module and the options, so processes that compile apart agree.
 
 #![forbid(unsafe_code)]
 
+mod assign;
+mod device;
+mod grid;
+mod layout;
+mod liveness;
+mod lower;
+mod ports;
+mod propagate;
+mod reshard;
+mod rules;
+
 use tenon_ir::{Module, TypeError};
+
+type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -37,6 +69,12 @@ pub struct Options {
 }
 
 /// The module that each of `module.devices` runs. One for a single partition comes back as it is.
-pub fn partition(module: Module, _options: &Options) -> Result<Module, Error> {
-    Ok(module)
+pub fn partition(module: Module, options: &Options) -> Result<Module> {
+    if module.devices.partitions == 1 {
+        return Ok(module);
+    }
+    let grid = grid::Grid::new(&module)?;
+    let (parameters, results) = ports::wishes(&module, options, &grid);
+    let layouts = propagate::propagate(&module.main, &parameters, &results, &grid)?;
+    ports::lower_module(&module, &layouts, &grid)
 }

@@ -10,7 +10,8 @@
 //!
 //! - No input makes the reader panic, and its stack, memory and time are bounded by the input's size and by [`limits`].
 //! - Every type that a program declares is checked against the one that the typing rules infer.
-//! - A program is read as it runs on one device. Shardings are ignored; what needs more devices is refused.
+//! - Collectives come out as the exchanges of [`tenon_ir`], between ranks. Shardings come out as annotations for the
+//!   partitioner, but only where there are several partitions.
 
 #![forbid(unsafe_code)]
 
@@ -23,13 +24,14 @@ mod syntax;
 mod text;
 
 pub use error::{Error, ErrorKind};
+use tenon_ir::Devices;
 
 /// The oldest version of StableHLO whose bytecode [`read`] accepts.
 pub const MINIMUM_VERSION: [i64; 3] = [1, 0, 0];
 /// The newest version of StableHLO whose bytecode [`read`] knows. A host should serialize to this one.
 pub const CURRENT_VERSION: [i64; 3] = [1, 25, 3];
 
-/// Reads a program, telling bytecode from text by its first bytes.
+/// Reads a program for one device, telling bytecode from text by its first bytes.
 ///
 /// The entry point is the function named `main`, or else the only public one.
 pub fn read(bytes: &[u8]) -> Result<tenon_ir::Module, Error> {
@@ -38,15 +40,11 @@ pub fn read(bytes: &[u8]) -> Result<tenon_ir::Module, Error> {
 
 /// Reads a program whose parameters may have dimensions of unknown size, given the shape of each argument that is no token.
 pub fn read_for(bytes: &[u8], shapes: &[Vec<usize>]) -> Result<tenon_ir::Module, Error> {
-    let program = if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes)? } else { text::parse(bytes)? };
-    import::module(&program, shapes)
+    read_on(bytes, shapes, Some(Devices::ONE))
 }
 
-/// Reads a program for `devices`, or else for as many as it declares.
-pub fn read_on(
-    bytes: &[u8],
-    shapes: &[Vec<usize>],
-    devices: Option<tenon_ir::Devices>,
-) -> Result<tenon_ir::Module, Error> {
-    Ok(tenon_ir::Module { devices: devices.unwrap_or(tenon_ir::Devices::ONE), ..read_for(bytes, shapes)? })
+/// Like [`read_for`], but for `devices`, or else for as many as the program declares.
+pub fn read_on(bytes: &[u8], shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<tenon_ir::Module, Error> {
+    let program = if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes)? } else { text::parse(bytes)? };
+    import::module(&program, shapes, devices)
 }

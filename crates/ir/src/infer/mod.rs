@@ -40,6 +40,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::print::List;
 use crate::{ElementType, Operation, TensorType};
 
+pub use devices::check_sharding;
+
 /// The most levels of functions within a function.
 pub const MAX_NESTING: u32 = 64;
 /// The longest distance in memory, in elements, that one stride, dilation or edge of padding may stand for.
@@ -159,6 +161,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         CustomCall(call) => return control::custom_call(call, operands),
 
         Collective(collective) => devices::collective(collective, exactly(operands)?)?,
+        Annotate(annotation) => devices::annotate(annotation, exactly(operands)?)?,
         Rank => exactly::<0>(operands).map(|_| TensorType::scalar(ElementType::U32))?,
     };
     Ok(smallvec![result])

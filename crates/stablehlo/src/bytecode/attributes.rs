@@ -23,6 +23,7 @@ impl<'a> Tables<'a> {
             |tables, encoding, mut data| match encoding {
                 Encoding::Vhlo => tables.vhlo_attribute(&mut data),
                 Encoding::Builtin => tables.builtin_attribute(&mut data),
+                Encoding::Shardy => tables.shardy_attribute(&mut data),
                 Encoding::Foreign | Encoding::Text => Ok(Attribute::Opaque),
             },
         )
@@ -63,6 +64,7 @@ impl<'a> Tables<'a> {
             15 => self.elements(data),
             16 => member(data, &["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]),
             17 => Ok(Attribute::Type(self.ty(data)?)),
+            code @ 21..=25 => self.vhlo_mesh_attribute(code, data),
             _ => Ok(Attribute::Opaque),
         }
     }

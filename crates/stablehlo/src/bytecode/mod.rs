@@ -6,6 +6,7 @@
 mod attributes;
 mod cursor;
 mod locations;
+mod meshes;
 mod operations;
 mod properties;
 mod tables;

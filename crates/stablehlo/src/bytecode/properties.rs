@@ -9,7 +9,8 @@ use crate::syntax::{Attribute, Dictionary, Name, Type};
 #[derive(Clone, Copy)]
 pub struct Schema<'a> {
     pub name: Name<'a>,
-    /// The properties' names with spaces between them, unless the operation cannot be decoded.
+    /// The properties' names with spaces between them, unless the operation cannot be decoded. That of an optional
+    /// one ends in `?`.
     properties: Option<&'static str>,
 }
 
@@ -23,9 +24,9 @@ impl<'a> Schema<'a> {
             return Self { name: Name { dialect, operation }, properties: Some(properties) };
         }
         let properties = match (dialect, operation) {
-            ("builtin", "module") => Some("sym_name"),
-            ("sdy", "constant") => Some("value"),
-            ("builtin" | "sdy", _) => Some(""),
+            ("builtin", "module") => Some("sym_name?"),
+            ("builtin", _) => Some(""),
+            ("sdy", _) => Some(shardy_properties(operation)),
             _ => None,
         };
         Self { name: Name { dialect, operation }, properties }
@@ -47,17 +48,32 @@ impl<'a> Tables<'a> {
     pub fn read_properties(&mut self, schema: Schema, mut data: Cursor) -> Result<Dictionary<'a>> {
         let mut entries = Vec::new();
         for name in schema.properties.unwrap_or_default().split_ascii_whitespace() {
-            // Of the properties that are read, only a module's name is optional.
-            let (index, present) =
-                if schema.name.dialect == "builtin" { data.flagged()? } else { (data.index()?, true) };
+            let (index, present) = if name.ends_with('?') { data.flagged()? } else { (data.index()?, true) };
             if present {
                 match self.attribute_at(index)? {
                     Attribute::Type(ty) if *ty == Type::None => {}
-                    value => entries.push((name.into(), value)),
+                    value => entries.push((name.trim_end_matches('?').into(), value)),
                 }
             }
         }
         Dictionary::new(entries)
+    }
+}
+
+fn shardy_properties(operation: &str) -> &'static str {
+    match operation {
+        "all_gather" => "gathering_axes out_sharding",
+        "all_reduce" | "all_slice" | "all_to_all" | "collective_permute" | "reduce_scatter" => "out_sharding",
+        "constant" => "value",
+        "data_flow_edge" => "sharding?",
+        "manual_computation" => "in_shardings manual_axes out_shardings",
+        "mesh" => "mesh sym_name",
+        "named_computation" => "in_shardings? name out_shardings?",
+        "propagation_barrier" => "allowed_direction",
+        "replicated_to_unreduced" | "sharded_to_unreduced" => "axes out_sharding",
+        "reshard" | "sharding_constraint" => "sharding",
+        "sharding_group" => "group_id",
+        _ => "",
     }
 }
 
@@ -137,12 +153,13 @@ fn vhlo_properties(operation: &str, version: u32) -> Option<&'static str> {
         ("transpose", 1) => "permutation",
         ("triangular_solve", 1) => "left_side lower transpose_a unit_diagonal",
 
-        ("all_gather", 1 | 2) => "all_gather_dim channel_id replica_groups",
-        ("all_reduce" | "reduce_scatter", 1) | ("all_reduce", 2) | ("collective_broadcast", 1) => {
-            "channel_id replica_groups"
-        }
-        ("all_to_all", 1 | 2) => "channel_id concat_dimension replica_groups",
-        ("collective_broadcast", 2) | ("collective_reduce", 1) => "channel_id has_dynamic_root replica_groups",
+        ("all_gather", 1 | 2) => "all_gather_dim channel_id replica_groups use_global_device_ids",
+        ("all_reduce", 1 | 2) => "channel_id replica_groups use_global_device_ids",
+        ("reduce_scatter", 1) => "channel_id replica_groups scatter_dimension use_global_device_ids",
+        ("all_to_all", 1 | 2) => "channel_id concat_dimension replica_groups split_count split_dimension",
+        ("collective_broadcast", 1) => "channel_id replica_groups",
+        ("collective_broadcast", 2) => "channel_id has_dynamic_root replica_groups",
+        ("collective_reduce", 1) => "channel_id has_dynamic_root replica_groups use_global_device_ids",
         ("collective_permute", 1) => "channel_id source_target_pairs",
         ("cross-replica-sum", 1) => "replica_groups",
         ("send" | "recv", 1 | 2) => "channel_id channel_type is_host_transfer",

@@ -23,6 +23,7 @@ const LONGEST_NAME: usize = 256;
 pub enum Encoding {
     Builtin,
     Vhlo,
+    Shardy,
     /// In the binary form of some other dialect.
     Foreign,
     Text,
@@ -148,6 +149,7 @@ fn read_entries<'a, T>(
         let binary = match *entry("dialect", dialects, sizes.index()?)? {
             "builtin" => Encoding::Builtin,
             "vhlo" => Encoding::Vhlo,
+            "sdy" => Encoding::Shardy,
             _ => Encoding::Foreign,
         };
         for _ in 0..sizes.count()? {

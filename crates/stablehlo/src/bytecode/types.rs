@@ -44,7 +44,7 @@ impl<'a> Tables<'a> {
                 Ok(Rc::new(match encoding {
                     Encoding::Vhlo => tables.vhlo_type(&mut data)?,
                     Encoding::Builtin => tables.builtin_type(&mut data)?,
-                    Encoding::Foreign => Type::unsupported("from a dialect other than VHLO"),
+                    Encoding::Shardy | Encoding::Foreign => Type::unsupported("from a dialect other than VHLO"),
                     Encoding::Text => return text::parse_type(data.terminated()?),
                 }))
             },

@@ -1,11 +1,14 @@
-//! Operations between devices, as they run when there is only one.
+//! Operations between devices.
 
 use smallvec::smallvec;
-use tenon_ir::{ElementType, TensorType, Value, Values};
+use tenon_ir::{
+    Axis, Builder, Combiner, Direction, ElementType, Exchange, Groups, Reduction, SliceRange, TensorType, Value, Values,
+};
 
-use super::{Importer, constant, exactly};
+use super::groups::{self, own_entry, row};
+use super::{Importer, exactly, reduction};
 use crate::error::{Result, ensure, error};
-use crate::syntax::{Attribute, Operation};
+use crate::syntax::Operation;
 
 pub fn involves_peers(name: &str) -> bool {
     matches!(
@@ -23,62 +26,193 @@ pub fn involves_peers(name: &str) -> bool {
     )
 }
 
+/// Groups as StableHLO allows them: of any sizes, and perhaps without some devices.
+struct Teams {
+    groups: Groups,
+    /// For each rank, its group and its position there.
+    places: Vec<Option<(usize, usize)>>,
+    /// Whether an exchange can have them as they are.
+    is_regular: bool,
+}
+
+impl Teams {
+    fn new(groups: Vec<Vec<u32>>, devices: usize) -> Result<Self> {
+        let mut places = vec![None; devices];
+        for (index, group) in groups.iter().enumerate() {
+            for (position, &rank) in group.iter().enumerate() {
+                let is_new = places[rank as usize].replace((index, position)).is_none();
+                ensure!(is_new, Invalid, "device {rank} is in the groups twice");
+            }
+        }
+        let is_regular = places.iter().all(Option::is_some) && groups.iter().all(|it| it.len() == groups[0].len());
+        Ok(Self { groups: groups.into(), places, is_regular })
+    }
+
+    fn regular(&self) -> Result<&Groups> {
+        ensure!(self.is_regular, Invalid, "the groups must have one size, and hold all {} devices", self.places.len());
+        Ok(&self.groups)
+    }
+
+    fn largest(&self) -> usize {
+        self.groups.iter().map(Vec::len).max().unwrap_or(0)
+    }
+
+    /// For each device, the member of its group at `position`.
+    fn members(&self, position: usize) -> impl Iterator<Item = Option<u32>> {
+        self.places.iter().map(move |place| self.groups[place.as_ref()?.0].get(position).copied())
+    }
+
+    /// Each device's position in its group, or -1.
+    fn position(&self, builder: &mut Builder) -> Result<Value> {
+        own_entry(builder, &self.places.iter().map(|it| it.map_or(-1, |it| it.1 as i32)).collect::<Vec<_>>())
+    }
+
+    /// Irregular groups take turns: each member's array goes to its whole group.
+    fn reduce(&self, builder: &mut Builder, operand: Value, combiner: Combiner) -> Result<Value> {
+        if self.is_regular {
+            return Ok(builder.all_reduce(operand, combiner, &self.groups)?);
+        }
+        let mut total = permute(builder, operand, self.members(0).collect())?;
+        for position in 1..self.largest() {
+            let term = permute(builder, operand, self.members(position).collect())?;
+            let combined = builder.combine(combiner, total, term)?;
+            let exists = own_entry(builder, &self.members(position).map(|it| it.is_some().into()).collect::<Vec<_>>())?;
+            let exists = builder.convert(exists, ElementType::Bool)?;
+            total = choose(builder, exists, combined, total)?;
+        }
+        Ok(total)
+    }
+
+    /// The array of the member at position `root`, or of the first.
+    fn broadcast(&self, builder: &mut Builder, operand: Value, root: Option<Value>) -> Result<Value> {
+        match root {
+            Some(root) => {
+                let all = builder.exchange(Exchange::AllGather, self.regular()?, operand)?;
+                row(builder, all, root)
+            }
+            None if self.is_regular => {
+                Ok(builder.exchange(Exchange::Permute(vec![Some(0); self.largest()]), &self.groups, operand)?)
+            }
+            None => permute(builder, operand, self.members(0).collect()),
+        }
+    }
+}
+
+/// Gives each device the array of the rank that `sources` has for it.
+fn permute(builder: &mut Builder, operand: Value, sources: Vec<Option<u32>>) -> Result<Value> {
+    let everyone = Groups::from([(0..sources.len() as u32).collect()]);
+    Ok(builder.exchange(Exchange::Permute(sources), &everyone, operand)?)
+}
+
+fn choose(builder: &mut Builder, scalar: Value, if_true: Value, if_false: Value) -> Result<Value> {
+    let shape = builder.ty(if_true).shape.clone();
+    let condition = builder.broadcast(scalar, &shape, &[])?;
+    Ok(builder.select(condition, if_true, if_false)?)
+}
+
 impl<'p> Importer<'p> {
-    pub(super) fn require_one_device(&self) -> Result<()> {
+    /// What names devices, or has the shapes of shards, holds only for the number of devices it was written for.
+    pub(super) fn require_declared_devices(&self) -> Result<()> {
+        let (declared, actual) = (self.declared_devices, self.devices.count());
         ensure!(
-            self.devices <= 1,
+            declared == 1 || declared == actual,
             Unsupported,
-            "the program is for {} devices, and Tenon runs it on one",
-            self.devices
+            "the program is for {declared} devices, and is compiled for {actual}"
         );
         Ok(())
     }
 
-    pub(super) fn collective(&mut self, operation: &Operation, operands: &[Value]) -> Result<Values> {
-        self.require_one_device()?;
-        let builder = self.builder();
-        let name = operation.name.operation;
-        if matches!(name, "partition_id" | "replica_id") {
-            exactly::<0>(operands)?;
-            return Ok(smallvec![builder.fill(&TensorType::scalar(ElementType::U32), 0.0)?]);
+    /// Gives all partitions of a replica the array that one of them has.
+    pub(super) fn copy_from_partition(&mut self, value: Value, partition: usize) -> Result<Value> {
+        if self.builder().ty(value).element == ElementType::Token {
+            return Ok(value);
         }
-        // Groups may also be given as axes of a mesh, which on one device all have size 1.
-        let peers = operation.attribute("replica_groups").or_else(|| operation.attribute("source_target_pairs"));
-        let peers = peers.and_then(Attribute::elements).map(|peers| (peers.ty.elements(), &peers.data));
-        let alone = peers.is_none_or(|(_, ids)| ids.bytes().iter().all(|&byte| byte == 0));
-        ensure!(alone, Unsupported, "the operation names devices other than 0, and Tenon runs a program on one");
-
-        let nothing_arrives = name == "collective_permute" && matches!(peers, Some((0, _)));
-        let data = &operands[..operands.len().saturating_sub(operation.flag("has_dynamic_root")?.into())];
-        let results = data.iter().enumerate().map(|(position, &operand)| match operation.regions.len() {
-            _ if nothing_arrives => Ok(builder.fill_like(operand, 0.0)?),
-            0 => Ok(operand),
-            // A reduction may promote its operands.
-            _ => Ok(builder.convert(operand, operation.declared(position)?.element)?),
-        });
-        results.collect()
+        let (size, count) = (self.devices.partitions, self.devices.count());
+        self.charge(count / 16)?;
+        let groups = Axis::groups(&[Axis { stride: 1, size }], count).into();
+        Ok(self.builder().exchange(Exchange::Permute(vec![Some(partition as u32); size]), &groups, value)?)
     }
 
-    /// The operations of Shardy, which say how to spread a program over devices.
-    pub(super) fn shardy(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
-        match operation.name.operation {
-            "sharding_constraint" | "reshard" | "propagation_barrier" | "data_flow_edge" => Ok(operands.into()),
-            "sharding_group" => Ok(Values::new()),
-            "constant" => Ok(smallvec![constant::constant(self.builder(), operation, operands)?]),
-            "named_computation" => self.inline(&operation.regions::<1>()?[0], operands),
-            "manual_computation" => {
-                self.require_one_device()?;
-                self.inline(&operation.regions::<1>()?[0], operands)
-            }
-            "all_gather"
-            | "all_reduce"
-            | "all_slice"
-            | "all_to_all"
-            | "collective_permute"
-            | "reduce_scatter"
-            | "replicated_to_unreduced"
-            | "sharded_to_unreduced" => self.require_one_device().map(|()| operands.into()),
-            _ => Err(error!(Unsupported, "Tenon does not implement this operation")),
+    pub(super) fn collective(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+        self.require_declared_devices()?;
+        let (name, devices) = (operation.name.operation, self.devices);
+        let identifier = match name {
+            "partition_id" => groups::partition_id,
+            "replica_id" => groups::replica_id,
+            "collective_permute" => return self.collective_permute(operation, operands),
+            _ => return self.within_groups(operation, operands),
+        };
+        exactly::<0>(operands)?;
+        Ok(smallvec![match devices.count() {
+            1 => self.builder().fill(&TensorType::scalar(ElementType::U32), 0.0)?,
+            _ => identifier(self.builder(), devices)?,
+        }])
+    }
+
+    fn collective_permute(&mut self, operation: &Operation<'p>, operands: &[Value]) -> Result<Values> {
+        let ([operand], mut sources) = (exactly(operands)?, vec![None; self.devices.count()]);
+        for pair in self.rank_lists(operation, "source_target_pairs", false)? {
+            let [source, target] = pair[..] else { return Err(error!(Invalid, "expected pairs of devices")) };
+            ensure!(sources[target as usize].replace(source).is_none(), Invalid, "device {target} is a target twice");
         }
+        Ok(smallvec![match sources[..] {
+            [Some(_)] => operand,
+            [None] => self.builder().fill_like(operand, 0.0)?,
+            _ => permute(self.builder(), operand, sources)?,
+        }])
+    }
+
+    fn within_groups(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+        let (name, count) = (operation.name.operation, self.devices.count());
+        let teams = Teams::new(self.rank_lists(operation, "replica_groups", true)?, count)?;
+        if !teams.is_regular {
+            self.charge(operands.len().saturating_mul(teams.largest() * (8 + count / 16)))?;
+        }
+        let function = match name {
+            "all_reduce" | "reduce_scatter" | "collective_reduce" => {
+                Some(self.scalar_function(&operation.regions::<1>()?[0])?)
+            }
+            _ => None,
+        };
+        let combiner = function.as_deref().map_or(Combiner::Known(Reduction::Sum), Combiner::new);
+        let (data, roots) =
+            operands.split_at(operands.len().saturating_sub(operation.flag("has_dynamic_root")?.into()));
+        let builder = self.builder();
+        let exchange = |(position, &(mut operand)): (usize, &Value)| {
+            if let Some(function) = &function {
+                operand = reduction::promote(builder, function, &[operand])?[0];
+                let scalar = TensorType::scalar(builder.ty(operand).element);
+                let fits = function.parameter_types().eq([&scalar; 2]) && function.result_types().eq([&scalar]);
+                ensure!(fits, Invalid, "the combiner must take two of {scalar} and give one");
+            }
+            if teams.is_regular && teams.largest() == 1 {
+                return Ok(operand);
+            }
+            let root = roots.first().map(|&roots| {
+                let root = builder.slice_along(roots, 0, SliceRange::new(position, position + 1))?;
+                builder.reshape(root, &[])
+            });
+            let root = root.transpose()?;
+            Ok(match name {
+                "all_gather" => builder.all_gather(operand, operation.size("all_gather_dim")?, teams.regular()?)?,
+                "all_to_all" => {
+                    let (split, joined) = (operation.size("split_dimension")?, operation.size("concat_dimension")?);
+                    builder.all_to_all(operand, split, joined, teams.regular()?)?
+                }
+                "reduce_scatter" => {
+                    builder.reduce_scatter(operand, operation.size("scatter_dimension")?, combiner, teams.regular()?)?
+                }
+                "collective_broadcast" => teams.broadcast(builder, operand, root)?,
+                "collective_reduce" => {
+                    let (total, own) = (teams.reduce(builder, operand, combiner)?, teams.position(builder)?);
+                    let root = root.map_or_else(|| builder.fill_like(own, 0.0), Ok)?;
+                    let (is_root, zeros) =
+                        (builder.compare(Direction::Equal, own, root)?, builder.fill_like(total, 0.0)?);
+                    choose(builder, is_root, total, zeros)?
+                }
+                _ => teams.reduce(builder, operand, combiner)?,
+            })
+        };
+        data.iter().enumerate().map(exchange).collect()
     }
 }

@@ -49,10 +49,19 @@ impl<'p> Importer<'p> {
         ensure!(!body.operations.is_empty(), Unsupported, "@{} has no body", name.escape_ascii());
         self.check("argument", inputs.iter().map(|ty| &**ty), arguments)?;
         let outer = std::mem::replace(&mut self.caller, self.location.name.clone());
-        let results = self.inline(body, arguments)?;
+        // The shardings of `main` are the module's.
+        let is_constrained = self.devices.partitions > 1 && self.calls.len() > 1;
+        let mut arguments = Values::from(arguments);
+        if is_constrained {
+            self.constrain_ports(function.list("arg_attrs")?, inputs, &mut arguments)?;
+        }
+        let mut results = self.inline(body, &arguments)?;
         self.caller = outer;
         self.calls.pop();
         self.check("returned value", outputs.iter().map(|ty| &**ty), &results)?;
+        if is_constrained {
+            self.constrain_ports(function.list("res_attrs")?, outputs, &mut results)?;
+        }
         Ok(results)
     }
 

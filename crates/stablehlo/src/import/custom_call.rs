@@ -72,6 +72,12 @@ impl<'p> Importer<'p> {
             return self.charge(added).map(|()| results);
         }
         let native = match target {
+            b"SPMDFullToShardShape" | b"SPMDShardToFullShape" if self.devices.partitions > 1 => {
+                return self.tiled_border(operation, operands, target == b"SPMDFullToShardShape");
+            }
+            b"xla.sdy.GlobalToLocalShape" | b"xla.sdy.LocalToGlobalShape" if self.devices.partitions > 1 => {
+                return Err(error!(Unsupported, "a manual region must be an sdy.manual_computation, not its HLO form"));
+            }
             b"Sharding" | b"LayoutConstraint" | b"xla.sdy.FuncResultSharding" => return Ok(operands.into()),
             b"annotate_device_placement" => return self.place(placement(operation), operands),
             b"MoveToHost" => return self.place(Some(MemorySpace::PinnedHost), operands),
@@ -79,7 +85,7 @@ impl<'p> Importer<'p> {
             b"SPMDFullToShardShape"
             | b"SPMDShardToFullShape"
             | b"xla.sdy.GlobalToLocalShape"
-            | b"xla.sdy.LocalToGlobalShape" => return self.require_one_device().map(|()| operands.into()),
+            | b"xla.sdy.LocalToGlobalShape" => return self.require_declared_devices().map(|()| operands.into()),
             b"ApproxTopK" | b"stablehlo.dynamic_approx_top_k" => return self.approximate_top_k(operation, operands),
             b"dce_sink" => return Ok(Values::new()),
             // Its contents are unspecified, but must not be those of an earlier array.

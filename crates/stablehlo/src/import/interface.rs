@@ -1,33 +1,42 @@
 //! The module: its entry point, and what that says about its parameters and results.
 
 use rustc_hash::FxHashMap;
-use tenon_ir::{ElementType, MemorySpace, Module, Parameter};
+use tenon_ir::{Devices, ElementType, MemorySpace, Module, Parameter};
 
 use super::polymorphism::refine;
 use super::{Importer, Scope};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation, Program, Type};
 
-pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>]) -> Result<Module> {
+pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<Module> {
     let (mut wrapper, mut contents) = (None, &program.operations[..]);
     while let [only] = contents
         && only.name.pair() == ("builtin", "module")
     {
         (wrapper, contents) = (Some(only), &only.regions::<1>()?[0].operations);
     }
-    let mut functions = FxHashMap::default();
+    let (mut functions, mut meshes) = (FxHashMap::default(), FxHashMap::default());
     for operation in contents {
-        declare(operation, &mut functions)
+        declare(operation, &mut functions, &mut meshes)
             .map_err(|error| error.within(operation.name).at(&program.locations[operation.location]))?;
     }
     let (entry_name, entry) = entry_point(&functions)?;
     let count = |name| wrapper.map_or(Ok(1), |module| module.size_or(name, 1));
     let name = wrapper.and_then(|module| module.attribute("sym_name")?.text()).unwrap_or(entry_name);
     let location = &program.locations[entry.location];
+    let declared =
+        Devices { replicas: count("mhlo.num_replicas")?.max(1), partitions: count("mhlo.num_partitions")?.max(1) };
+    let devices = devices.unwrap_or(declared);
+    let (total, limit) = (devices.count(), Devices::MAX);
+    ensure!(total > 0, Invalid, "a program needs at least one replica and one partition");
+    ensure!(total <= limit, OverLimit, "the program is for {total} devices, over the limit of {limit}");
     let importer = Importer {
         program,
         functions,
-        devices: count("mhlo.num_partitions")?.saturating_mul(count("mhlo.num_replicas")?),
+        meshes,
+        devices,
+        declared_devices: declared.count(),
+        is_manual: false,
         is_polymorphic: false,
         bindings: vec![None; program.value_count as usize],
         scopes: vec![Scope::default()],
@@ -42,14 +51,22 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>]) -> Result<Mod
 
 type Functions<'p> = FxHashMap<&'p [u8], &'p Operation<'p>>;
 
-fn declare<'p>(operation: &'p Operation<'p>, functions: &mut Functions<'p>) -> Result<()> {
+fn declare<'p>(
+    operation: &'p Operation<'p>,
+    functions: &mut Functions<'p>,
+    meshes: &mut FxHashMap<&'p [u8], &'p Attribute<'p>>,
+) -> Result<()> {
     match operation.name.pair() {
         ("func", "func") => {
             let name = operation.text("sym_name")?;
             ensure!(functions.insert(name, operation).is_none(), Invalid, "@{} is defined twice", name.escape_ascii());
             Ok(())
         }
-        ("sdy", "mesh") => Ok(()),
+        ("sdy", "mesh") => {
+            let (name, mesh) = (operation.text("sym_name")?, operation.required("mesh", "a mesh", Some)?);
+            ensure!(meshes.insert(name, mesh).is_none(), Invalid, "@{} is defined twice", name.escape_ascii());
+            Ok(())
+        }
         _ => Err(error!(Unsupported, "a program is one module that holds only functions and meshes")),
     }
 }
@@ -122,7 +139,14 @@ impl<'p> Importer<'p> {
         }
 
         let results = self.call(name, &arguments)?;
+        let mut result_shardings = vec![None; results.len()];
+        if self.devices.partitions > 1 {
+            let shardings = self.port_shardings(annotations, inputs, &arguments)?;
+            parameters.iter_mut().zip(shardings).for_each(|(parameter, sharding)| parameter.sharding = sharding);
+            result_shardings = self.port_shardings(function.list("res_attrs")?, outputs, &results)?;
+        }
         let main = std::mem::take(self.builder()).finish(&results);
-        Ok(Module { parameters, result_spaces, ..Module::new(String::from_utf8_lossy(module_name), main) })
+        let plain = Module::new(String::from_utf8_lossy(module_name), main);
+        Ok(Module { parameters, result_spaces, result_shardings, devices: self.devices, ..plain })
     }
 }

@@ -9,11 +9,13 @@ mod constant;
 mod control;
 mod custom_call;
 mod elementwise;
+mod groups;
 mod host;
 mod indexing;
 mod interface;
 mod library;
 mod linear;
+mod mesh;
 mod movement;
 mod normalization;
 mod polymorphism;
@@ -22,12 +24,14 @@ mod reduction;
 mod scalar;
 mod scan;
 mod scope;
+mod sharding;
+mod tile_assignment;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
-use tenon_ir::{Builder, Location, TensorType, Value, Values};
+use tenon_ir::{Builder, Devices, Location, TensorType, Value, Values};
 
 pub use constant::elements;
 pub use elementwise::{binary_op, compare};
@@ -35,7 +39,7 @@ pub use interface::module;
 pub use linear::dot_general;
 
 use crate::error::{Result, ensure, error};
-use crate::syntax::{DYNAMIC, Definitions, Operation, Program, Region, Type};
+use crate::syntax::{Attribute, DYNAMIC, Definitions, Operation, Program, Region, Type};
 use crate::{chlo, limits};
 use scope::Scope;
 
@@ -54,8 +58,13 @@ struct Binding<'p> {
 struct Importer<'p> {
     program: &'p Program<'p>,
     functions: FxHashMap<&'p [u8], &'p Operation<'p>>,
-    /// The number of devices that the program is written for.
-    devices: usize,
+    meshes: FxHashMap<&'p [u8], &'p Attribute<'p>>,
+    /// The devices that will run the program.
+    devices: Devices,
+    /// The number of devices that the program says it is written for.
+    declared_devices: usize,
+    /// Whether the operation being imported lies in a region where each device computes for itself.
+    is_manual: bool,
     /// Whether `main` has a parameter of dynamic shape.
     is_polymorphic: bool,
     /// One table serves all calls, since no function is inlined within itself.
@@ -196,7 +205,7 @@ impl<'p> Importer<'p> {
             ("stablehlo", "while") => self.while_loop(operation, &operands)?,
             ("stablehlo", "case") => self.case(operation, &operands)?,
             ("stablehlo", "if") => self.conditional(operation, &operands)?,
-            ("stablehlo", "custom_call") => self.polymorphic_call(operation, &operands)?,
+            ("stablehlo", "custom_call" | "send" | "recv") => self.call_out(operation, &operands)?,
             ("stablehlo", "get_tuple_element") => self.tuple_element(operation, &operands)?,
             ("stablehlo", "optimization_barrier") => self.builder().push(tenon_ir::Operation::Barrier, &operands)?,
             ("stablehlo", "tuple") | ("builtin", "unrealized_conversion_cast") => operands,
@@ -204,6 +213,9 @@ impl<'p> Importer<'p> {
             _ if has_tuple => return Err(error!(Invalid, "an operand is a tuple")),
             _ => self.tensor_operation(operation, &operands)?,
         };
+        if self.devices.partitions > 1 {
+            self.constrain_results(operation, &mut results)?;
+        }
         if self.is_polymorphic {
             self.fold_sizes(&mut results)?;
         }
@@ -220,6 +232,7 @@ impl<'p> Importer<'p> {
             ("stablehlo", "scatter") => self.scatter(operation, operands),
             ("stablehlo", "sort") => self.sort(operation, operands),
             ("stablehlo", "map") => self.map(operation, operands),
+            ("stablehlo", "rng") => self.random_numbers(operation, operands),
             ("stablehlo", name) if collective::involves_peers(name) => self.collective(operation, operands),
             ("stablehlo", _) => simple(self.builder(), operation, operands),
             ("chlo", "scan") => self.scan(operation, operands),
@@ -286,8 +299,6 @@ fn simple(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> R
         "batch_norm_training" => return normalization::training(builder, operation, operands),
         "batch_norm_grad" => return normalization::gradient(builder, operation, operands),
         "rng_bit_generator" => return random::bits(builder, operation, operands),
-        "rng" => random::numbers,
-        "send" | "recv" => return host::exchange(builder, operation, operands),
         "after_all" | "create_token" => return Ok(builder.push(tenon_ir::Operation::AfterAll, operands)?),
 
         "return" => return Err(error!(Invalid, "operations follow a return")),

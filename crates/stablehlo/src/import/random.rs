@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use tenon_ir::ElementType::{F64, U64};
 use tenon_ir::{self as ir, BinaryOp, Builder, RandomAlgorithm, TensorType, Value, Values};
 
-use super::{constant, exactly};
+use super::{Importer, constant, exactly};
 use crate::chlo::term::{Term, formula};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation};
@@ -29,14 +29,24 @@ fn fraction(bits: Term) -> Term {
     (bits >> 11.0).convert(F64) * 0.5f64.powi(53)
 }
 
+impl Importer<'_> {
+    pub(super) fn random_numbers(&mut self, operation: &Operation, operands: &[Value]) -> Result<Values> {
+        let mut seed = self.builder().single(ir::Operation::Seed, &[])?;
+        if self.devices.partitions > 1 && !self.is_manual {
+            // The partitions draw one array between them.
+            seed = self.copy_from_partition(seed, 0)?;
+        }
+        Ok([numbers(self.builder(), operation, operands, seed)?][..].into())
+    }
+}
+
 /// `rng`: uniform from `a` up to, but without, `b`, or else normal with mean `a` and deviation `b`.
-pub fn numbers(builder: &mut Builder, operation: &Operation, operands: &[Value]) -> Result<Value> {
+fn numbers(builder: &mut Builder, operation: &Operation, operands: &[Value], seed: Value) -> Result<Value> {
     let [a, b, shape] = exactly(operands)?;
     let (ty, shape) = (builder.ty(a).clone(), constant::sizes(builder, shape)?);
     ensure!(ty.rank() == 0 && ty == *builder.ty(b), Invalid, "the two parameters must be scalars of one type");
     let (a, b, element) = (builder.broadcast(a, &shape, &[])?, builder.broadcast(b, &shape, &[])?, ty.element);
     let draw = ir::Operation::RandomBits { algorithm: RandomAlgorithm::ThreeFry, ty: TensorType::new(U64, &shape) };
-    let seed = builder.single(ir::Operation::Seed, &[])?;
     let first = builder.push(draw.clone(), &[seed])?;
     match operation.required("rng_distribution", "a distribution", Attribute::text)? {
         b"UNIFORM" if element.is_float() => formula(builder, [a, b, first[1]], |[a, b, bits]| {

@@ -50,7 +50,7 @@ pub enum Attribute<'a> {
     List(Rc<[Attribute<'a>]>),
     Dictionary(Dictionary<'a>),
     Type(Rc<Type>),
-    /// Something that has no bearing on what a program computes on one device, such as a sharding.
+    /// Something that has no bearing on what a program computes.
     Opaque,
 }
 
@@ -61,6 +61,16 @@ impl<'a> Attribute<'a> {
 
     pub fn from_integers(values: impl IntoIterator<Item = i64>) -> Self {
         Self::List(values.into_iter().map(Self::from_integer).collect())
+    }
+
+    /// A dictionary of a few fields.
+    pub fn record(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Dictionary(Dictionary(Some(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())))
+    }
+
+    /// An entry of a dictionary.
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        self.dictionary()?.get(name)
     }
 
     pub fn integer(&self) -> Option<i64> {

@@ -2,6 +2,15 @@
 //!
 //! Attributes have VHLO's flat names: a gather has `offset_dims`, not `dimension_numbers`. Values are numbered across
 //! the whole program, and an operation only uses values that are in scope and defined before it.
+//!
+//! Meshes and shardings are dictionaries, in which a field that is absent or empty says nothing:
+//!
+//! | Attribute | Fields |
+//! |---|---|
+//! | Mesh | `axes`, each with a `name` and a `size`; `device_ids` |
+//! | Axis | `name`; `sub_axis_info`, a list of the size of what comes before the part, and of its own |
+//! | Sharding | `mesh`, or its name; `dimensions`, each with `axes` and `open`; `replicated`; `unreduced`; `reduction` |
+//! | Replica groups | `mesh`, or its name; `axes` |
 
 mod attribute;
 mod place;

@@ -81,6 +81,9 @@ impl<'a> Parser<'a> {
             let known = self.attribute_aliases.get(name).cloned();
             return self.alias(name, known.or(is_opaque.then_some((Attribute::Opaque, 0))));
         }
+        if let Some(attribute) = self.mesh_attribute(name)? {
+            return Ok(attribute);
+        }
         match name {
             // A member of an enumeration, after the enumeration's name.
             "stablehlo" | "chlo" => {

@@ -5,6 +5,7 @@
 mod attributes;
 mod dense;
 mod locations;
+mod meshes;
 mod operations;
 mod pretty;
 mod scanner;

@@ -100,12 +100,12 @@ impl<'a> Parser<'a> {
                 self.input.expect(")")?;
             }
             ("sdy", "mesh") => {
-                self.input.symbol()?;
+                draft.set("sym_name", Attribute::Text(self.input.symbol()?));
                 self.input.expect("=")?;
-                self.input.skip_brackets()?;
+                draft.set("mesh", self.mesh()?);
                 return self.optional_attributes(draft);
             }
-            ("sdy", _) => self.shardings(draft)?,
+            ("sdy", _) => self.shardy_operation(draft)?,
             ("builtin", "unrealized_conversion_cast") => {
                 self.items(draft)?;
                 self.input.expect(":")?;
@@ -186,20 +186,6 @@ impl<'a> Parser<'a> {
             draft.set(name, Attribute::from_integers(ranges.iter().map(|range| range[field] as i64)));
         }
         Ok(())
-    }
-
-    /// Finds the operand among Shardy's annotations, and skips the rest.
-    fn shardings(&mut self, draft: &mut Draft<'a>) -> Result<()> {
-        loop {
-            match self.input.peek() {
-                Some(b':') => return Ok(()),
-                Some(b'%') => draft.operands.push(self.operand()?),
-                Some(b'=') => self.input.advance(1),
-                Some(b'0'..=b'9') => drop(self.input.number()?),
-                _ if self.input.sees_word() => drop(self.input.word()?),
-                _ => self.input.skip_brackets()?,
-            }
-        }
     }
 
     fn terminator(&mut self, draft: &mut Draft<'a>) -> Result<()> {

@@ -160,11 +160,7 @@ impl<'a> Parser<'a> {
             self.input.skip_brackets()?;
         }
         draft.operands = self.within("()", Self::operand)?.into();
-        while self.input.sees_word() {
-            self.input.word()?;
-            self.input.expect("=")?;
-            self.input.skip_brackets()?;
-        }
+        self.shardy_keywords(draft)?;
         let arguments = self.within("()", Self::argument)?;
         draft.regions.push(self.region(arguments)?);
         self.attributes_and_signature(draft)

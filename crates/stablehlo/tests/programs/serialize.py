@@ -6,7 +6,12 @@ from jax._src.interpreters import mlir
 from jax._src.lib import _jax
 from jaxlib.mlir import ir
 
-VERSIONS = {"arrays": ["1.0.0", "1.25.3"], "control": ["1.0.0", "1.25.3"], "sharded": ["1.17.0", "1.25.3"]}
+VERSIONS = {
+    "arrays": ["1.0.0", "1.25.3"],
+    "control": ["1.0.0", "1.25.3"],
+    "meshes": ["1.17.0", "1.25.3"],
+    "sharded": ["1.17.0", "1.25.3"],
+}
 
 folder = Path(__file__).parent
 for name, versions in VERSIONS.items():

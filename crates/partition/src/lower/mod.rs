@@ -1,0 +1,199 @@
+//! Writes a function for the shards of one device.
+//!
+//! A value stays as its operation leaves it until a user asks for another layout, and each layout is made once. So terms
+//! are added up before they are reduced, and a reduction whose user wants only a part becomes a reduce-scatter.
+
+mod control;
+mod indexing;
+mod local;
+mod reductions;
+mod windows;
+
+use tenon_ir::{BinaryOp, Function, Instruction, Location, Operation, Reduction, UnaryOp, Value, Values};
+
+use crate::assign::{Array, Assignment, assign};
+use crate::device::Device;
+use crate::grid::Grid;
+use crate::layout::Layout;
+use crate::propagate::Scope;
+use crate::rules::{Rule, rule};
+use crate::{Error, Result, liveness, reshard};
+use local::Task;
+
+pub struct Lowering<'a> {
+    pub device: Device<'a>,
+    function: &'a Function,
+    scope: &'a Scope,
+    slots: &'a [Layout],
+    needed: Vec<(usize, &'a Instruction)>,
+    uses: Vec<u32>,
+    /// For each value of the whole program, its shards in the layouts that exist so far. The first is the original.
+    versions: Vec<Vec<(Layout, Value)>>,
+    gathers: &'a mut Vec<(&'static str, Location)>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(
+        function: &'a Function,
+        scope: &'a Scope,
+        slots: &'a [Layout],
+        grid: &'a Grid,
+        gathers: &'a mut Vec<(&'static str, Location)>,
+    ) -> Self {
+        let ((needed, uses), versions) = (liveness::needed(function), vec![Vec::new(); function.value_count()]);
+        Self { device: Device::new(grid), function, scope, slots, needed, uses, versions, gathers }
+    }
+
+    pub fn define(&mut self, value: Value, shard: Value, layout: Layout) {
+        self.versions[value.index()].push((layout, shard));
+    }
+
+    /// None for a formula.
+    fn planned(&self, value: Value) -> Option<&'a Layout> {
+        self.scope.values[value.index()].map(|slot| &self.slots[slot])
+    }
+
+    /// Lowers the instructions, once the parameters are defined.
+    pub fn run(&mut self) -> Result<()> {
+        for (position, instruction) in std::mem::take(&mut self.needed) {
+            self.device.builder.locate(instruction.location.clone());
+            match &instruction.operation {
+                _ if instruction.results.first().is_some_and(|&result| self.planned(result).is_none()) => {}
+                Operation::While { .. } | Operation::Case(_) | Operation::Barrier => {
+                    self.control(position, instruction)?
+                }
+                Operation::Annotate(annotation) => self.annotation(position, annotation, instruction)?,
+                _ => self.operation(instruction)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The device's shard of a value in a layout.
+    pub fn fetch(&mut self, value: Value, layout: &Layout) -> Result<Value> {
+        let (grid, ty, versions) = (self.device.grid, self.function.ty(value), &self.versions[value.index()]);
+        if let Some(&(_, shard)) = versions.iter().find(|(own, _)| own == layout) {
+            return Ok(shard);
+        }
+        let (from, source) = match (self.planned(value), &versions[..]) {
+            (None, _) if layout.unreduced == 0 => return self.evaluate_formula(value, layout),
+            (None, _) => (layout.reduced(), self.fetch(value, &layout.reduced())?),
+            // With several users, reduce once, to where it suits them all.
+            (Some(planned), [(only, _)])
+                if only.unreduced & !layout.unreduced != 0
+                    && self.uses[value.index()] > 1
+                    && planned.reduced() != *layout =>
+            {
+                (planned.reduced(), self.fetch(value, &planned.reduced())?)
+            }
+            _ => {
+                let nearest = versions.iter().min_by_key(|(own, _)| reshard::cost(own, layout, ty, grid));
+                nearest.ok_or_else(|| Error::Internal(format!("{value} is used before it is defined")))?.clone()
+            }
+        };
+        let shard = self.device.reshard(source, &from, layout)?;
+        self.define(value, shard, layout.clone());
+        Ok(shard)
+    }
+
+    fn evaluate_formula(&mut self, value: Value, layout: &Layout) -> Result<Value> {
+        let (function, grid) = (self.function, self.device.grid);
+        let instruction = function.definition(value).expect("a parameter is no formula");
+        let (rule, operands) = (rule(function, instruction, grid), instruction.operands.len());
+        let mut arrays: Vec<Array> = instruction.operands.iter().map(|&it| (None, function.ty(it))).collect();
+        arrays.push((Some(layout), function.ty(value)));
+        let (own, shard) = self.compute(instruction, &rule, &assign(&rule, &arrays, operands, grid))?.remove(0);
+        let shard = self.device.reshard(shard, &own, layout)?;
+        self.define(value, shard, layout.clone());
+        Ok(shard)
+    }
+
+    fn operation(&mut self, instruction: &Instruction) -> Result<()> {
+        let (function, grid) = (self.function, self.device.grid);
+        let rule = rule(function, instruction, grid);
+        let shards = match self.on_terms(instruction, &rule)? {
+            Some(shard) => vec![shard],
+            None => {
+                let values = instruction.operands.iter().chain(&instruction.results);
+                let arrays: Vec<Array> = values.map(|&it| (self.planned(it), function.ty(it))).collect();
+                let assignment = assign(&rule, &arrays, instruction.operands.len(), grid);
+                if assignment.gathers {
+                    self.gathers.push((instruction.operation.name(), instruction.location.clone()));
+                }
+                self.compute(instruction, &rule, &assignment)?
+            }
+        };
+        instruction
+            .results
+            .iter()
+            .zip(shards)
+            .for_each(|(&result, (layout, shard))| self.define(result, shard, layout));
+        Ok(())
+    }
+
+    /// Applies a linear operation to the terms of its operands, if they have some that nothing else needs reduced.
+    fn on_terms(&mut self, instruction: &Instruction, rule: &Rule) -> Result<Option<(Layout, Value)>> {
+        let (function, grid) = (self.function, self.device.grid);
+        let original = |operand: &Value| {
+            let (layout, shard) = self.versions[operand.index()].first()?;
+            let is_free = self.uses[operand.index()] == 1 || self.planned(*operand)?.unreduced != 0;
+            (layout.unreduced != 0 && is_free).then_some((layout, *shard))
+        };
+        let Some(originals) = instruction.operands.iter().map(original).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let Some(&(layout, _)) = originals.first().filter(|first| originals.iter().all(|it| it.0 == first.0)) else {
+            return Ok(None);
+        };
+        let is_linear = match instruction.operation {
+            Operation::Reshape(_) | Operation::Transpose(_) => true,
+            Operation::Binary(BinaryOp::Subtract) | Operation::Unary(UnaryOp::Negate) => {
+                layout.reduction == Reduction::Sum
+            }
+            Operation::Binary(op) => op == layout.reduction.op(),
+            _ => false,
+        };
+        if !is_linear {
+            return Ok(None);
+        }
+        let (count, result) = (originals.len(), function.ty(instruction.results[0]));
+        let mut arrays: Vec<Array> = vec![(Some(layout), function.ty(instruction.operands[0])); count];
+        arrays.push((None, result));
+        let digits = assign(rule, &arrays, count, grid).digits;
+        if rule.layout(0, &digits).cuts != layout.cuts {
+            return Ok(None);
+        }
+        let own = rule.layout(count, &digits).with_terms(layout.unreduced, layout.reduction);
+        let operation = match &instruction.operation {
+            Operation::Reshape(shape) => Operation::Reshape(grid.shard_shape(shape, &own)),
+            other => other.clone(),
+        };
+        let operands: Values = originals.iter().map(|it| it.1).collect();
+        Ok(Some((own, self.device.builder.single(operation, &operands)?)))
+    }
+
+    /// Runs an operation with its work divided as assigned, and gives its results as they then lie.
+    fn compute(
+        &mut self,
+        instruction: &Instruction,
+        rule: &Rule,
+        assignment: &Assignment,
+    ) -> Result<Vec<(Layout, Value)>> {
+        let (function, grid, count) = (self.function, self.device.grid, instruction.operands.len());
+        let layouts: Vec<Layout> = (0..rule.arrays.len()).map(|array| rule.layout(array, &assignment.digits)).collect();
+        let operands = instruction.operands.iter().zip(&layouts).map(|(&operand, layout)| self.fetch(operand, layout));
+        let operands = operands.collect::<Result<Values>>()?;
+        let (from, to) = layouts.split_at(count);
+        let shapes =
+            instruction.results.iter().zip(to).map(|(&it, layout)| grid.shard_shape(&function.ty(it).shape, layout));
+        let task = Task { operands, from, to, shapes: shapes.collect(), reduced: assignment.reduced };
+        let (shards, reduction) = self.device.apply(&instruction.operation, &task)?;
+        if !shards.iter().map(|&shard| &self.device.builder.ty(shard).shape).eq(&task.shapes) {
+            let (name, location) = (instruction.operation.name(), &instruction.location);
+            return Err(Error::Internal(format!("{name} at {location} does not give shards of {:?}", task.shapes)));
+        }
+        let with_terms =
+            |layout: &Layout| reduction.map_or_else(|| layout.clone(), |it| layout.with_terms(task.reduced, it));
+        Ok(to.iter().map(with_terms).zip(shards).collect())
+    }
+}

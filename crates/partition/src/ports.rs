@@ -1,0 +1,107 @@
+//! The parameters and results of `main`, which must lie exactly as the host is told.
+
+use tenon_ir::{Axis, Dimensions, Module, Operation, Padding, Sharding, SliceRange, TensorType, Value};
+
+use crate::device::Device;
+use crate::grid::Grid;
+use crate::layout::Layout;
+use crate::lower::Lowering;
+use crate::propagate::{Layouts, Wish};
+use crate::{Options, Result};
+
+/// The shape, rounded up so that the sharding divides it. The host pads the last shards likewise.
+fn padded_shape(sharding: &Sharding, ty: &TensorType) -> Dimensions {
+    ty.shape.iter().zip(&sharding.cuts).map(|(size, cut)| size.next_multiple_of(Axis::count(&cut.axes))).collect()
+}
+
+/// What the program and the host ask of the parameters, and of the results.
+pub fn wishes(module: &Module, options: &Options, grid: &Grid) -> (Vec<Wish>, Vec<Wish>) {
+    let wish = |(position, (ty, sharding)): (usize, (&TensorType, &Option<Sharding>)), free: &[bool]| match sharding {
+        Some(sharding) if padded_shape(sharding, ty) == ty.shape => Wish::of(sharding, &ty.shape, grid),
+        None if free == [true] || free.get(position) == Some(&true) => Wish::open(ty.rank()),
+        _ => Wish::closed(Layout::whole(ty.rank())),
+    };
+    let parameters = module.main.parameter_types().zip(module.parameters.iter().map(|it| &it.sharding));
+    let results = module.main.result_types().zip(&module.result_shardings);
+    (
+        parameters.enumerate().map(|port| wish(port, &options.free_parameters)).collect(),
+        results.enumerate().map(|port| wish(port, &options.free_results)).collect(),
+    )
+}
+
+struct Port<'a> {
+    ty: &'a TensorType,
+    /// What the host sees.
+    sharding: Sharding,
+    /// The same shards of the padded array, though perhaps on other devices.
+    layout: Layout,
+    padded: Dimensions,
+}
+
+impl<'a> Port<'a> {
+    fn new(ty: &'a TensorType, asked: &Option<Sharding>, planned: &Layout, grid: &Grid) -> Self {
+        let sharding = match asked {
+            Some(asked) if grid.layout_of(asked).is_none() || padded_shape(asked, ty) != ty.shape => asked.clone(),
+            _ => {
+                let nameable = Layout::new(planned.cuts.iter().map(|cut| grid.whole_axes(cut).into()).collect());
+                let terms = asked.as_ref().and_then(|asked| grid.layout_of(asked)).unwrap_or_default();
+                grid.sharding_of(&nameable.with_terms(terms.unreduced, terms.reduction))
+            }
+        };
+        Self { ty, layout: grid.layout_like(&sharding), padded: padded_shape(&sharding, ty), sharding }
+    }
+
+    /// Declares a parameter, and gives its value with the layout of that.
+    fn take(&self, device: &mut Device) -> Result<(Value, Layout)> {
+        let shard = TensorType::new(self.ty.element, &device.grid.shard_shape(&self.padded, &self.layout));
+        let value = device.builder.parameter(shard)?;
+        let value = device.rehome(value, &self.sharding, &device.grid.sharding_of(&self.layout))?;
+        if self.padded == self.ty.shape {
+            return Ok((value, self.layout.clone()));
+        }
+        let whole = Layout::whole(self.ty.rank());
+        let padded = device.reshard(value, &self.layout, &whole)?;
+        let ranges = self.ty.shape.iter().map(|&size| SliceRange::new(0, size)).collect();
+        Ok((device.builder.single(Operation::Slice(ranges), &[padded])?, whole))
+    }
+
+    /// The shard of a result.
+    fn give(&self, lowering: &mut Lowering, result: Value) -> Result<Value> {
+        let whole = Layout::whole(self.ty.rank());
+        let mut value = lowering.fetch(result, if self.padded == self.ty.shape { &self.layout } else { &whole })?;
+        let device = &mut lowering.device;
+        if self.padded != self.ty.shape {
+            let padding = |(padded, size)| Padding { high: padded as i64 - size as i64, ..Padding::default() };
+            let paddings = self.padded.iter().copied().zip(self.ty.shape.iter().copied()).map(padding).collect();
+            let zero = device.builder.fill(&TensorType::scalar(self.ty.element), 0.0)?;
+            let padded = device.builder.single(Operation::Pad(paddings), &[value, zero])?;
+            value = device.reshard(padded, &whole, &self.layout)?;
+        }
+        device.rehome(value, &device.grid.sharding_of(&self.layout), &self.sharding)
+    }
+}
+
+pub fn lower_module(module: &Module, layouts: &Layouts, grid: &Grid) -> Result<Module> {
+    let (whole, partitions) = (&module.main, module.devices.partitions);
+    let (mut parameters, mut gathers) = (module.parameters.clone(), Vec::new());
+    let mut lowering = Lowering::new(whole, &layouts.main, &layouts.slots, grid, &mut gathers);
+    for ((&value, parameter), &slot) in whole.parameters().iter().zip(&mut parameters).zip(&layouts.parameters) {
+        let port = Port::new(whole.ty(value), &parameter.sharding.take(), &layouts.slots[slot], grid);
+        let (shard, layout) = port.take(&mut lowering.device)?;
+        lowering.define(value, shard, layout);
+        parameter.tiling = port.sharding.tiling(partitions);
+    }
+    lowering.run()?;
+    let (mut results, mut result_tilings) = (Vec::new(), Vec::new());
+    for ((&value, asked), &slot) in whole.results().iter().zip(&module.result_shardings).zip(&layouts.results) {
+        let port = Port::new(whole.ty(value), asked, &layouts.slots[slot], grid);
+        results.push(port.give(&mut lowering, value)?);
+        result_tilings.push(port.sharding.tiling(partitions));
+    }
+    let main = lowering.device.builder.finish(&results);
+    for (parameter, ty) in parameters.iter_mut().zip(main.parameter_types()) {
+        parameter.preferred_result.take_if(|&mut result| main.ty(main.results()[result]).bytes() != ty.bytes());
+    }
+    let (result_spaces, devices) = (module.result_spaces.clone(), module.devices);
+    Ok(Module { parameters, result_spaces, result_tilings, devices, gathers, ..Module::new(&module.name, main) })
+}

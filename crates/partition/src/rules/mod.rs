@@ -1,0 +1,92 @@
+//! An operation as a nest of loops, its *factors*, each of which runs along some dimensions of its arrays.
+//!
+//! A matrix product has three: rows, columns and the sum. To share the work out is to give digits to factors. A
+//! dimension may consist of several, as in a reshape; a finer one can then be cut only if the coarser ones are cut
+//! into single steps. A dimension with no factor must be whole.
+
+mod operations;
+mod windows;
+
+use smallvec::SmallVec;
+
+pub use operations::{random_parts, rule};
+pub use windows::Halo;
+
+use crate::grid::Grid;
+use crate::layout::{DigitSet, Digits, Layout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Each device does its part with no word from the others.
+    Independent,
+    /// It can be cut, for a small exchange or some masking.
+    Linked,
+    /// No result has it, so cutting it leaves each device with a term.
+    Reduced,
+    /// The operation needs all of it. Its arrays still tend to be cut alike.
+    Whole,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Factor {
+    /// The number of its parts must divide this.
+    pub size: usize,
+    pub role: Role,
+}
+
+/// The factors of one dimension, from the coarsest.
+pub type Factors = SmallVec<[usize; 2]>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Rule {
+    pub factors: Vec<Factor>,
+    /// For each operand and then each result, the factors of each dimension.
+    pub arrays: Vec<Vec<Factors>>,
+    /// Digits that no factor may have.
+    pub barred: DigitSet,
+}
+
+impl Rule {
+    /// A rule under which nothing is cut.
+    pub fn new(ranks: impl Iterator<Item = usize>) -> Self {
+        Self { arrays: ranks.map(|rank| vec![Factors::new(); rank]).collect(), ..Self::default() }
+    }
+
+    /// Adds a factor that runs along these dimensions of these arrays, within the factors that they already have.
+    pub fn add(&mut self, size: usize, role: Role, places: impl IntoIterator<Item = (usize, usize)>) {
+        places.into_iter().for_each(|(array, dimension)| self.arrays[array][dimension].push(self.factors.len()));
+        self.factors.push(Factor { size: size.max(1), role });
+    }
+
+    /// Shares the digits of one cut out among the factors of its dimension, as far as they divide them.
+    pub fn project<'a>(&self, factors: &[usize], mut cut: &'a [u8], grid: &Grid) -> SmallVec<[(usize, &'a [u8]); 2]> {
+        let mut shares = SmallVec::new();
+        for &factor in factors {
+            let share = grid.dividing(cut, self.factors[factor].size);
+            shares.push((factor, share));
+            cut = &cut[share.len()..];
+            if grid.count(share) < self.factors[factor].size {
+                break;
+            }
+        }
+        shares
+    }
+
+    /// The layout of an array when each factor has these digits.
+    pub fn layout(&self, array: usize, assigned: &[Digits]) -> Layout {
+        let cut = |factors: &Factors| factors.iter().flat_map(|&factor| &assigned[factor]).copied().collect();
+        Layout::new(self.arrays[array].iter().map(cut).collect())
+    }
+
+    /// A factor that has digits although a coarser one beside it is not cut into single steps.
+    pub fn misplaced(&self, assigned: &[Digits], grid: &Grid) -> Option<usize> {
+        self.arrays.iter().flatten().find_map(|factors| {
+            let finer = factors.iter().skip_while(|&&it| grid.count(&assigned[it]) == self.factors[it].size).skip(1);
+            finer.copied().find(|&factor| !assigned[factor].is_empty())
+        })
+    }
+}
+
+pub fn greatest_common_divisor(left: usize, right: usize) -> usize {
+    if right == 0 { left } else { greatest_common_divisor(right, left % right) }
+}

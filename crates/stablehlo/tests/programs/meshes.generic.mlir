@@ -1,0 +1,52 @@
+#loc4 = loc("-":5:26)
+#loc7 = loc("-":12:28)
+#loc9 = loc("-":16:12)
+#loc10 = loc("-":16:29)
+#loc14 = loc("-":21:30)
+"builtin.module"() <{sym_name = "meshes"}> ({
+  "sdy.mesh"() <{mesh = #sdy.mesh<["x"=2, "y"=4]>, sym_name = "mesh"}> : () -> () loc(#loc1)
+  "sdy.mesh"() <{mesh = #sdy.mesh<["x"=2, "y"=4], device_ids=[7, 6, 5, 4, 3, 2, 1, 0]>, sym_name = "reversed"}> : () -> () loc(#loc2)
+  "func.func"() <{arg_attrs = [{sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {"y":(1)2}]>}], function_type = (tensor<4x4xf32>) -> (tensor<2x4xf32>, tensor<4x4xf32>, tensor<2x4xf32>, tensor<4x4xf32>), res_attrs = [{}, {sdy.sharding = #sdy.sharding<@reversed, [{"y"}, {}]>}, {}, {sdy.sharding = #sdy.sharding<@mesh, [{}, {}], unreduced={"x"}>}], sym_name = "main", sym_visibility = "public"}> ({
+  ^bb0(%arg0: tensor<4x4xf32> loc("-":5:26)):
+    %0 = "sdy.sharding_constraint"(%arg0) <{sharding = #sdy.sharding<@mesh, [{?}, {"y", ?}p1], replicated={"x"}>}> : (tensor<4x4xf32>) -> tensor<4x4xf32> loc(#loc5)
+    %1 = "sdy.manual_computation"(%0) <{in_shardings = #sdy.sharding_per_value<[<@mesh, [{"x"}, {?}]>]>, manual_axes = #sdy<manual_axes{"x"}>, out_shardings = #sdy.sharding_per_value<[<@mesh, [{}, {?}]>]>}> ({
+    ^bb0(%arg1: tensor<2x4xf32> loc("-":12:28)):
+      %6 = "stablehlo.all_reduce"(%arg1) <{channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>, replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "x">]>, use_global_device_ids}> ({
+      ^bb0(%arg3: tensor<f32> loc("-":16:12), %arg4: tensor<f32> loc("-":16:29)):
+        %8 = "stablehlo.add"(%arg3, %arg4) : (tensor<f32>, tensor<f32>) -> tensor<f32> loc(#loc11)
+        "stablehlo.return"(%8) : (tensor<f32>) -> () loc(#loc12)
+      }) : (tensor<2x4xf32>) -> tensor<2x4xf32> loc(#loc8)
+      %7 = "sdy.manual_computation"(%6) <{in_shardings = #sdy.sharding_per_value<[<@mesh, [{}, {"y"}]>]>, manual_axes = #sdy<manual_axes{"y"}>, out_shardings = #sdy.sharding_per_value<[<@mesh, [{}, {"y"}]>]>}> ({
+      ^bb0(%arg2: tensor<2x1xf32> loc("-":21:30)):
+        "sdy.return"(%arg2) : (tensor<2x1xf32>) -> () loc(#loc15)
+      }) : (tensor<2x4xf32>) -> tensor<2x4xf32> loc(#loc13)
+      "sdy.return"(%7) : (tensor<2x4xf32>) -> () loc(#loc16)
+    }) : (tensor<4x4xf32>) -> tensor<2x4xf32> loc(#loc6)
+    %2 = "stablehlo.iota"() <{iota_dimension = 0 : i64}> : () -> tensor<2x4xf32> loc(#loc17)
+    "sdy.sharding_group"(%1) <{group_id = 3 : i64}> : (tensor<2x4xf32>) -> () loc(#loc18)
+    "sdy.sharding_group"(%2) <{group_id = 3 : i64}> : (tensor<2x4xf32>) -> () loc(#loc19)
+    %3 = "sdy.all_gather"(%arg0) <{gathering_axes = #sdy<list_of_axis_ref_lists[{}, {"y":(1)2}]>, out_sharding = #sdy.sharding<@mesh, [{"x"}, {}]>}> : (tensor<4x4xf32>) -> tensor<4x4xf32> loc(#loc20)
+    %4 = "sdy.sharded_to_unreduced"(%3) <{axes = #sdy<list_of_axis_ref_lists[{"x"}, {}]>, out_sharding = #sdy.sharding<@mesh, [{}, {}], unreduced={"x"}>}> : (tensor<4x4xf32>) -> tensor<4x4xf32> loc(#loc21)
+    %5 = "sdy.propagation_barrier"(%arg0) <{allowed_direction = 0 : i32}> : (tensor<4x4xf32>) -> tensor<4x4xf32> loc(#loc22)
+    "func.return"(%1, %5, %2, %4) : (tensor<2x4xf32>, tensor<4x4xf32>, tensor<2x4xf32>, tensor<4x4xf32>) -> () loc(#loc23)
+  }) : () -> () loc(#loc3)
+}) {mhlo.num_partitions = 8 : i32, mhlo.num_replicas = 1 : i32} : () -> () loc(#loc)
+#loc = loc("-":2:1)
+#loc1 = loc("-":3:3)
+#loc2 = loc("-":4:3)
+#loc3 = loc("-":5:3)
+#loc5 = loc("-":10:13)
+#loc6 = loc("-":11:15)
+#loc8 = loc("-":13:14)
+#loc11 = loc("-":17:14)
+#loc12 = loc("-":18:9)
+#loc13 = loc("-":20:18)
+#loc15 = loc("-":22:9)
+#loc16 = loc("-":24:7)
+#loc17 = loc("-":26:13)
+#loc18 = loc("-":27:5)
+#loc19 = loc("-":28:5)
+#loc20 = loc("-":29:17)
+#loc21 = loc("-":30:14)
+#loc22 = loc("-":31:14)
+#loc23 = loc("-":32:5)
