@@ -27,8 +27,9 @@ impl Device<'_> {
                 *array =
                     self.with_halo(*array, dimension, &layout.cuts[dimension], &halo, fillers.get(position).copied())?;
             }
-            // Spare elements at the far end are too few for another step.
-            (window.padding_low, window.padding_high) = (halo.low.min(0), 0);
+            // Spare elements at the far end matter only if there are enough for another step.
+            let trimmed = if halo.high <= -(window.stride as i64) { halo.high } else { 0 };
+            (window.padding_low, window.padding_high) = (halo.low.min(0), trimmed);
         }
         Ok((windows, arrays))
     }

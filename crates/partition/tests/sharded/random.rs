@@ -7,7 +7,7 @@ use tenon_partition::{Options, partition};
 use crate::{exchanges, fault, generator};
 
 fn seeds() -> std::ops::Range<u64> {
-    let Ok(setting) = std::env::var("TENON_TEST_SEEDS") else { return 0..600 };
+    let Ok(setting) = std::env::var("TENON_TEST_SEEDS") else { return 0..900 };
     let (first, end) = setting.split_once("..").expect("TENON_TEST_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -78,9 +78,51 @@ impl Sharder {
     }
 }
 
+/// One window operation and one reshape, with sizes that divide well. Those of the shared generator seldom do.
+fn sliding_program(seed: u64) -> (Module, Vec<Literal>) {
+    let (random, mut builder) = (&mut Rng::with_seed(seed), Builder::new());
+    let (size, stride, window_dilation) = (random.usize(1..5), random.usize(1..4), random.usize(1..3));
+    let padding_low = random.i64(-2..5);
+    let padding_high = ((size - 1) * window_dilation) as i64 - padding_low - random.i64(0..stride as i64);
+    let window = Window { size, stride, padding_low, padding_high, base_dilation: 1, window_dilation };
+    let input = builder.parameter(TensorType::new(ElementType::I32, &[4, 12 * stride, 4])).unwrap();
+    let result = if random.bool() {
+        let (feature_groups, batch_groups) = random.choice([(1, 1), (2, 1), (4, 1), (1, 2), (1, 4)]).unwrap();
+        let filter = builder.parameter(TensorType::new(ElementType::I32, &[8, size, 4 / feature_groups])).unwrap();
+        let [layout, filter_layout, output] =
+            [(); 3].map(|()| ConvolutionLayout { batch: 0, feature: 2, spatial: [1][..].into() });
+        let (windows, precision, element) = (vec![window], Precision::Default, ElementType::I32);
+        let convolution = Convolution {
+            input: layout,
+            filter: filter_layout,
+            output,
+            windows,
+            feature_groups,
+            batch_groups,
+            precision,
+            element,
+        };
+        builder.single(Operation::Convolution(convolution.into()), &[input, filter])
+    } else {
+        let (mut least, scalar) = (Builder::new(), TensorType::scalar(ElementType::I32));
+        let [left, right] = [(); 2].map(|()| least.parameter(scalar.clone()).unwrap());
+        let result = least.binary(BinaryOp::Minimum, left, right).unwrap();
+        let (windows, combiner) = (vec![Window::plain(1), window, Window::plain(1)], least.finish(&[result]).into());
+        let initial = builder.fill(&scalar, 99.0).unwrap();
+        builder.single(Operation::ReduceWindow { windows, combiner }, &[input, initial])
+    };
+    let (result, mut shape) =
+        (result.unwrap(), vec![random.choice([1, 2, 3, 6]).unwrap(), random.choice([2, 4, 8]).unwrap()]);
+    shape.insert(random.usize(..3), builder.ty(result).elements() / shape[0] / shape[1]);
+    let result = builder.reshape(result, &shape).unwrap();
+    let module = Module::new("sliding", builder.finish(&[result]));
+    let arguments = module.main.parameter_types().map(|ty| generator::literal(random, ty)).collect();
+    (module, arguments)
+}
+
 /// The partitioned module, and what is wrong with it.
 fn check(seed: u64) -> Option<(Module, Option<String>)> {
-    let (mut module, arguments) = generator::program(seed);
+    let (mut module, arguments) = if seed % 3 == 0 { sliding_program(seed) } else { generator::program(seed) };
     let mut values = module.main.instructions().iter().flat_map(|it| &it.results);
     if values.any(|&value| module.main.ty(value).elements() > 1 << 13) {
         return None;

@@ -100,8 +100,35 @@ impl Teams {
 
 /// Gives each device the array of the rank that `sources` has for it.
 fn permute(builder: &mut Builder, operand: Value, sources: Vec<Option<u32>>) -> Result<Value> {
-    let everyone = Groups::from([(0..sources.len() as u32).collect()]);
-    Ok(builder.exchange(Exchange::Permute(sources), &everyone, operand)?)
+    let (groups, sources) = separate(&sources).unwrap_or_else(|| (vec![(0..sources.len() as u32).collect()], sources));
+    Ok(builder.exchange(Exchange::Permute(sources), &groups.into(), operand)?)
+}
+
+/// The sets of devices that hear only from one another, with the sources within one, if all have the same. Each set can
+/// then take branches of its own.
+fn separate(sources: &[Option<u32>]) -> Option<(Vec<Vec<u32>>, Vec<Option<u32>>)> {
+    let mut neighbours = vec![Vec::new(); sources.len()];
+    for (target, source) in sources.iter().enumerate().filter_map(|(target, &source)| Some((target, source?))) {
+        neighbours[target].push(source);
+        neighbours[source as usize].push(target as u32);
+    }
+    let (mut groups, mut is_seen) = (Vec::new(), vec![false; sources.len()]);
+    for first in 0..sources.len() as u32 {
+        let (mut group, mut waiting) = (Vec::new(), vec![first]);
+        while let Some(rank) = waiting.pop() {
+            if !std::mem::replace(&mut is_seen[rank as usize], true) {
+                group.push(rank);
+                waiting.extend(&neighbours[rank as usize]);
+            }
+        }
+        group.sort_unstable();
+        groups.extend((!group.is_empty()).then_some(group));
+    }
+    let pattern = |group: &Vec<u32>| -> Vec<_> {
+        group.iter().map(|&rank| Some(group.binary_search(&sources[rank as usize]?).ok()? as u32)).collect()
+    };
+    let first = pattern(&groups[0]);
+    groups.iter().all(|group| pattern(group) == first).then_some((groups, first))
 }
 
 fn choose(builder: &mut Builder, scalar: Value, if_true: Value, if_false: Value) -> Result<Value> {
