@@ -6,6 +6,7 @@ A plugin is loaded only once the user names its platform, so installing Tenon ch
 import contextlib
 import importlib.util
 import os
+import re
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -37,7 +38,22 @@ def _library(platform: str) -> Path:
 
 
 def _options(platform: str) -> dict[str, Any]:
-    return _added[platform][1] if platform in _added else {}
+    if platform in _added:
+        return _added[platform][1]
+    # JAX's own ways to choose devices hold, unless Tenon's variable is set.
+    if platform == _CPU and not os.environ.get("TENON_CPU_DEVICES") and (count := _asked_cpu_devices()):
+        return {"cpu_devices": count}
+    if platform in _GPUS and not os.environ.get("TENON_GPU_DEVICES"):
+        visible = jax.config.values.get(f"jax_{_BUILT_IN[platform]}_visible_devices", "all")
+        return {} if visible == "all" else {"gpu_devices": visible}
+    return {}
+
+
+def _asked_cpu_devices() -> int | None:
+    if (count := int(jax.config.values.get("jax_num_cpu_devices", -1))) > 0:
+        return count
+    flags = re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    return int(flags[-1]) if flags else None
 
 
 def _is_named(platform: str) -> bool:
@@ -116,7 +132,8 @@ def _companion(platform: str, count: int) -> Any:
     beside = _accelerators[platform].with_name(f"libpjrt_{_CPU}.so")
     library = tenon.plugins().get(_CPU) or (beside if beside.is_file() else tenon.plugin_path(_CPU))
     _grant_lowering(_CPU)
-    return _open_plugin(_CPU, library, {"cpu_devices": count})
+    # It opens when first needed, so it cannot wait for the other processes of a job.
+    return _open_plugin(_CPU, library, {"cpu_devices": count, "node_id": 0, "num_nodes": 1})
 
 
 def _host_client() -> Any:

@@ -120,7 +120,9 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
                 let (from, Span { address, bytes }) = (on_device(span(from).address), span(to));
                 perform(&mut *queue, Work::Copy { from, to: on_device(address), bytes });
             }
-            Step::Evaluate { .. } | Step::Host { .. } => unreachable!("the device runs every step"),
+            Step::Evaluate { .. } | Step::Host { .. } | Step::Collective { .. } => {
+                unreachable!("the device runs every step")
+            }
             Step::Jump(target) => position = *target,
             Step::JumpUnless { condition, target } if read(device, span(condition)) == [0] => position = *target,
             Step::JumpUnless { .. } => {}

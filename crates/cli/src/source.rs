@@ -20,6 +20,8 @@ pub struct Source {
     path: PathBuf,
     bytes: Vec<u8>,
     shapes: Option<String>,
+    devices: CompileOptions,
+    is_inspected: bool,
 }
 
 /// The shapes of the arrays in these files, unless one is a pipe, or has a fault that reading it will report.
@@ -42,7 +44,22 @@ impl Source {
         if numpy::is_numpy(&bytes) {
             return Err(Error::NotAProgram { path });
         }
-        Ok(Self { path, bytes, shapes: options.shapes.clone().or_else(|| shapes_of(inputs)) })
+        Ok(Self {
+            path,
+            bytes,
+            shapes: options.shapes.clone().or_else(|| shapes_of(inputs)),
+            devices: CompileOptions::new(),
+            is_inspected: false,
+        })
+    }
+
+    pub fn on_devices(self, replicas: u32, partitions: u32) -> Self {
+        Self { devices: CompileOptions::new().replicas(replicas).partitions(partitions), ..self }
+    }
+
+    /// Has Tenon plan for as many devices as the program declares, which need not be there.
+    pub fn for_inspection(self) -> Self {
+        Self { is_inspected: true, ..self }
     }
 
     pub fn load(&self, client: &Client) -> Result<Executable> {
@@ -70,10 +87,11 @@ impl Source {
     /// Other compilers refuse an option that they do not know.
     fn options(&self, plugin: &Plugin) -> CompileOptions {
         let compiles_with_tenon = plugin.attributes().is_ok_and(|attributes| attributes.contains_key("tenon_version"));
-        match self.shapes.as_deref().filter(|_| compiles_with_tenon) {
-            Some(shapes) => CompileOptions::new().set("argument_shapes", shapes),
-            None => CompileOptions::new(),
+        let mut options = self.devices.clone();
+        if let Some(shapes) = self.shapes.as_deref().filter(|_| compiles_with_tenon) {
+            options = options.set("argument_shapes", shapes);
         }
+        if self.is_inspected && compiles_with_tenon { options.set("inspect", true) } else { options }
     }
 
     /// Other plugins' executables have no mark in common, but they are neither MLIR bytecode nor text.

@@ -21,7 +21,7 @@ impl Cost {
         let step_bytes = |step: &Step| match step {
             Step::Launch { buffers, .. } | Step::Host { buffers, .. } => bytes(buffers),
             Step::Evaluate { inputs, outputs, .. } => bytes(inputs) + bytes(outputs),
-            &Step::Copy { from, to } => bytes(&[from, to]),
+            &(Step::Copy { from, to } | Step::Collective { input: from, output: to, .. }) => bytes(&[from, to]),
             _ => 0.0,
         };
         Self { bytes_accessed: plan.steps.iter().map(step_bytes).fold(0.0, |sum, it| sum + it), ..arithmetic(program) }

@@ -1,6 +1,6 @@
 //! The compiler's product: what to run, in which order, on which memory.
 
-use tenon_ir::{CustomCall, Function, Literal, Location, MemorySpace, Operation, TensorType};
+use tenon_ir::{Collective, CustomCall, Function, Literal, Location, MemorySpace, Operation, TensorType};
 use tenon_kernel::Kernel;
 
 use crate::{LibraryCall, WholeOperation};
@@ -16,6 +16,8 @@ pub struct Plan {
     pub results: Vec<PlanResult>,
     /// Placed in device memory once, and never written.
     pub constants: Vec<Literal>,
+    /// The constant in whose place each device has its own rank, as a `U32`.
+    pub rank: Option<usize>,
     /// The working memory of one run. It starts uninitialized.
     pub arenas: Vec<Arena>,
     /// Indexed by [`BufferId`].
@@ -117,6 +119,15 @@ pub enum Step {
     Host {
         operation: Box<WholeOperation>,
         buffers: Vec<BufferId>,
+        location: Location,
+    },
+    /// Exchanges an array with the other devices of a group. The buffers are not empty, and are apart, except that an
+    /// all-reduce may have the same for both.
+    Collective {
+        collective: Box<Collective>,
+        operand: TensorType,
+        input: BufferId,
+        output: BufferId,
         location: Location,
     },
     /// Continues at the given step, which may be one past the last.

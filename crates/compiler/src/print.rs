@@ -62,6 +62,9 @@ impl Plan {
             Step::Copy { to, .. } => (format!("copy of {} bytes", self.buffers[to.index()].bytes), None),
             Step::Evaluate { .. } => ("reference evaluator".into(), step.fallbacks().next().map(|it| it.1)),
             Step::Host { operation, location, .. } => (operation.operation.to_string(), Some(location)),
+            Step::Collective { collective, operand, location, .. } => {
+                (format!("{} of {operand}", collective.exchange.name()), Some(location))
+            }
             Step::Jump(_) | Step::JumpUnless { .. } | Step::Repeat { .. } | Step::Switch { .. } => return None,
         })
     }
@@ -70,6 +73,7 @@ impl Plan {
         let name = |id: &BufferId| match self.buffers[id.index()].storage {
             Storage::Parameter(position) => format!("parameter{position}"),
             Storage::Result(position) => format!("result{position}"),
+            Storage::Constant(position) if self.rank == Some(position) => "rank".into(),
             Storage::Constant(position) => format!("constant{position}"),
             Storage::Arena(position) => format!("arena{position}+{}", self.buffers[id.index()].offset),
         };
@@ -100,6 +104,10 @@ impl Plan {
             }
             Step::Host { operation, buffers, location } => {
                 format!("{}({}) by the host, for {location}", operation.operation, self.names(buffers))
+            }
+            Step::Collective { collective, operand, input, output, location } => {
+                let (name, input, output) = (collective.exchange.name(), self.names(&[*input]), self.names(&[*output]));
+                format!("{output} = {name}[{collective}]({input}: {operand}) for {location}")
             }
             Step::Jump(target) => format!("go to {target}"),
             Step::JumpUnless { condition, target } => format!("unless {}, go to {target}", self.names(&[*condition])),

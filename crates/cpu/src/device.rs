@@ -9,10 +9,12 @@ use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress};
 use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
+use tenon_runtime::links::{Job, Messenger, Threads};
 
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
 use crate::library::{self, Prepared};
+use crate::threads::SharedThreads;
 use crate::{allocator, pool::Pool};
 
 /// A copy is shared between threads in pieces of at least this size.
@@ -27,10 +29,10 @@ impl<L: Libraries> Backend for CpuBackend<L> {
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
-        let pool = Arc::new(Pool::new(settings.threads));
+        let threads = Arc::new(SharedThreads::new(settings.threads));
         let registry = registry::<L>();
         let device = |_| {
-            Arc::new(CpuDevice { isa, pool: pool.clone(), target: target(&registry), registry: registry.clone() })
+            Arc::new(CpuDevice { isa, threads: threads.clone(), target: target(&registry), registry: registry.clone() })
                 as Arc<dyn Device>
         };
         Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
@@ -42,6 +44,10 @@ impl<L: Libraries> Backend for CpuBackend<L> {
         }
         let registry = registry::<L>();
         Ok(Arc::new(AnyCpu { target: target(&registry), registry }))
+    }
+
+    fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
+        Ok(Arc::new(crate::mpi::Mpi::connect(job, settings.mpi_library.as_deref())?))
     }
 }
 
@@ -104,7 +110,7 @@ fn target(registry: &Registry) -> Target {
 /// A client's devices share its threads and the process's memory.
 struct CpuDevice {
     isa: Isa,
-    pool: Arc<Pool>,
+    threads: Arc<SharedThreads>,
     target: Target,
     registry: Registry,
 }
@@ -115,11 +121,15 @@ impl Device for CpuDevice {
     }
 
     fn attributes(&self) -> Vec<(&'static str, String)> {
-        vec![("instruction_set", self.isa.name().into()), ("threads", self.pool.threads().to_string())]
+        vec![("instruction_set", self.isa.name().into()), ("threads", self.threads.count().to_string())]
     }
 
     fn target(&self) -> &Target {
         &self.target
+    }
+
+    fn threads(&self) -> Option<&dyn Threads> {
+        Some(&*self.threads)
     }
 
     fn is_host_addressable(&self, _: MemorySpace) -> bool {
@@ -136,8 +146,8 @@ impl Device for CpuDevice {
     }
 
     unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
-        let pieces = (bytes / COPY_PIECE).clamp(1, self.pool.threads());
-        self.pool.run(pieces, &|piece| {
+        let pieces = (bytes / COPY_PIECE).clamp(1, self.threads.with_pool(Pool::threads));
+        self.threads.spread(pieces, &|piece| {
             let [start, end] = [piece, piece + 1].map(|it| if it == pieces { bytes } else { bytes / pieces * it });
             let (from, to) = (from.address.offset(start).pointer::<u8>(), to.address.offset(start).pointer::<u8>());
             // SAFETY: the caller promises that both ranges are valid and apart, and the pieces do not overlap.
@@ -162,7 +172,7 @@ impl Device for CpuDevice {
         };
         Ok(Box::new(Routines {
             routines: routines.iter().map(prepare).collect::<Result<_, _>>()?,
-            pool: self.pool.clone(),
+            threads: self.threads.clone(),
         }))
     }
 }
@@ -175,19 +185,19 @@ enum Ready {
 
 struct Routines {
     routines: Vec<Ready>,
-    pool: Arc<Pool>,
+    threads: Arc<SharedThreads>,
 }
 
 impl Loaded for Routines {
     unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
         // SAFETY: the caller promises the buffers of a step that launches this routine, for it alone to write.
-        unsafe {
+        self.threads.with_pool(|pool| unsafe {
             match &self.routines[routine] {
-                Ready::Kernel(kernel) => kernel.run(buffers, &self.pool)?,
-                Ready::Library(call) => call.run(buffers, &self.pool)?,
-                Ready::Custom(call) => call.run(buffers, &*self.pool)?,
+                Ready::Kernel(kernel) => kernel.run(buffers, pool),
+                Ready::Library(call) => call.run(buffers, pool),
+                Ready::Custom(call) => call.run(buffers, pool),
             }
-        }
+        })?;
         Ok(None)
     }
 }

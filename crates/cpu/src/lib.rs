@@ -13,7 +13,9 @@ pub mod allocator;
 pub mod codegen;
 mod device;
 pub mod library;
+mod mpi;
 pub mod pool;
+mod threads;
 
 pub use device::CpuBackend;
 pub use tenon_runtime::library::isa;

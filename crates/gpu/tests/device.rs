@@ -78,6 +78,10 @@ impl Driver for Recorder {
         Ok(vec![Box::new(Listed(description, OPENING.take()))])
     }
 
+    fn collectives() -> Result<(&'static str, SharedLibrary)> {
+        Err(DeviceError::Unavailable("there is one GPU".into()))
+    }
+
     fn architecture(name: &str) -> Result<Architecture> {
         Ok(Architecture { name: name.into(), wave_lanes: 32 })
     }
@@ -144,6 +148,7 @@ impl Context for Recorder {
     fn reach(&self, _: &dyn Context) -> bool { unreachable!() }
     unsafe fn load_module(&self, _: &[u8]) -> Result<Handle> { unreachable!() }
     unsafe fn function(&self, _: Handle, _: &str) -> Result<Handle> { unreachable!() }
+    unsafe fn clear(&self, _: Handle, _: Address, _: usize) -> Result<()> { unreachable!() }
     unsafe fn launch(&self, _: Handle, _: Handle, _: u32, _: u32, _: &[u64]) -> Result<()> { unreachable!() }
     fn create_timed_event(&self) -> Result<Handle> { unreachable!() }
     unsafe fn time_between(&self, _: Handle, _: Handle) -> Result<std::time::Duration> { unreachable!() }

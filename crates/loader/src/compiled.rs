@@ -103,6 +103,18 @@ impl Compiled {
         Ok(self.report("fallbacks")?.lines().map(str::to_owned).collect())
     }
 
+    /// Each operation that needs a sharded operand whole, with its place in the source. Only Tenon's plugins tell.
+    pub fn gathers(&self) -> Result<Vec<String>> {
+        Ok(self.report("gathers")?.lines().map(str::to_owned).collect())
+    }
+
+    /// The numbers of replicas and of partitions that [`Self::plan`] is for. Only Tenon's plugins tell.
+    pub fn planned_devices(&self) -> Result<(usize, usize)> {
+        let report = self.report("devices")?;
+        let mut counts = report.split_whitespace().filter_map(|count| count.parse().ok());
+        Ok((counts.next().unwrap_or(1), counts.next().unwrap_or(1)))
+    }
+
     fn report(&self, topic: &str) -> Result<String> {
         let (executable, topic, topic_size) = (self.handle.0, topic.as_ptr().cast(), topic.len());
         let arguments = PJRT_Tenon_Executable_Report_Args { executable, topic, topic_size, ..Arguments::new() };

@@ -11,6 +11,7 @@ use crate::contents::Contents;
 use crate::convert::memory_space;
 use crate::device::Backend;
 use crate::executable::Executable;
+use crate::job::{self, World};
 use crate::memory::{Block, DeviceState};
 use crate::platform::Platform;
 use crate::settings::Log;
@@ -18,21 +19,30 @@ use crate::settings::Log;
 /// The devices that a backend opened, and the settings that it opened them with.
 pub struct Client {
     pub(crate) platform: Platform,
-    /// Not empty.
+    /// Those of this process. Not empty.
     pub(crate) devices: Vec<Arc<DeviceState>>,
+    pub(crate) world: Arc<World>,
 }
 
 impl Client {
     pub(crate) fn open<B: Backend>(options: &ClientOptions) -> Result<Self> {
-        let platform = Platform::new::<B>(options)?;
+        let mut platform = Platform::new::<B>(options)?;
+        platform.settings.device.job = job::join(platform.name, options, platform.settings.peer_timeout)?;
         let Platform { name, version, settings } = &platform;
-        let devices = B::open(&settings.device)?.into_iter().enumerate();
-        let devices: Vec<_> = devices.map(|(id, device)| Arc::new(DeviceState::new(&platform, id, device))).collect();
+        let devices = B::open(&settings.device)?;
         if devices.is_empty() {
             return Err(Error::new(ErrorCode::Unavailable, format_args!("{name} found no device")));
         }
+        let world = Arc::new(World::gather::<B>(&platform, &devices)?);
+        let state = |(index, device)| Arc::new(DeviceState::new(&platform, world.first + index, index, device));
+        let devices: Vec<_> = devices.into_iter().enumerate().map(state).collect();
         settings.log.write(Log::Info, format_args!("opened {name} ({version}), devices: {}", devices.len()));
-        Ok(Self { platform, devices })
+        Ok(Self { platform, devices, world })
+    }
+
+    /// The SDK names only the devices of this process.
+    fn device(&self, id: usize) -> &Arc<DeviceState> {
+        &self.devices[id - self.world.first]
     }
 }
 
@@ -47,22 +57,22 @@ impl tenon_sdk::Client for Client {
     type Executable = Executable;
 
     fn topology(&self) -> Topology {
-        self.platform.topology(self.devices.iter().map(|state| (state.device.kind(), state.device.attributes())))
+        self.platform.topology(&self.world.devices, self.world.process)
     }
 
     fn borrows_host_memory(&self, memory: Memory) -> bool {
         let space = memory_space(memory.kind);
-        space != MemorySpace::PinnedHost && self.devices[memory.device].device.is_host_addressable(space)
+        space != MemorySpace::PinnedHost && self.device(memory.device).device.is_host_addressable(space)
     }
 
     fn upload(&self, source: Upload<'_>, memory: Memory) -> Result<Buffer> {
-        let (owner, shape) = (&self.devices[memory.device], source.shape().clone());
+        let (owner, shape) = (self.device(memory.device), source.shape().clone());
         let block = Block::upload(owner, memory_space(memory.kind), source)?;
         Ok(Buffer::new(owner, memory.kind, shape, Contents::Present(Arc::new(block))))
     }
 
     fn copy(&self, source: &Buffer, memory: Memory) -> Result<Buffer> {
-        source.copy(&self.devices[memory.device], memory.kind)
+        source.copy(self.device(memory.device), memory.kind)
     }
 
     fn compile(&self, program: &[u8], options: &CompileOptions) -> Result<Executable> {
@@ -76,6 +86,6 @@ impl tenon_sdk::Client for Client {
     }
 
     fn memory_stats(&self, device: usize) -> Option<MemoryStats> {
-        Some(self.devices[device].memory_stats())
+        Some(self.device(device).memory_stats())
     }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tenon_compiler::{Cost, Plan, Target};
-use tenon_ir::MemorySpace;
+use tenon_ir::{Devices, Location, MemorySpace};
 use tenon_sdk::{Attributes, CompileOptions, Error, MemoryUse, ProgramInfo, Result, Value};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::archive::Archive;
-use crate::convert::{compiler_error, port, reader_error};
+use crate::convert::{compiler_error, partitioner_error, port, reader_error};
 use crate::platform::Platform;
 use crate::settings::Log;
+use crate::sharding;
 
 /// The topics of [`Compilation::report`].
-pub(crate) const TOPICS: [&str; 2] = ["plan", "fallbacks"];
+pub(crate) const TOPICS: [&str; 4] = ["plan", "fallbacks", "devices", "gathers"];
 
 pub(crate) struct Compilation {
     /// All but the program, which `info` has.
@@ -24,8 +25,9 @@ pub(crate) struct Compilation {
     pub info: ProgramInfo,
     /// The parameters whose arguments a run consumes, whether or not the plan reuses their memory.
     pub donated: Vec<usize>,
-    /// The device that it was planned for.
-    pub first_device: usize,
+    /// Those that the plan is for. They differ from the assignment only if the host wants nothing but reports.
+    pub devices: Devices,
+    gathers: Vec<(&'static str, Location)>,
     started: Instant,
 }
 
@@ -33,15 +35,16 @@ impl Compilation {
     /// `targets` has one for each device of the machine.
     pub fn new(platform: &Platform, targets: &[&Target], program: Vec<u8>, options: &CompileOptions) -> Result<Self> {
         let started = Instant::now();
-        if let count @ 2.. = options.replicas() * options.partitions() {
-            return Err(Error::unsupported(format_args!(
-                "programs for more than one device are not supported, and this one is for {count}"
-            )));
-        }
         let assignment = options.assignment(targets.len())?;
         let first_device = assignment.devices().first().copied().unwrap_or(0);
 
-        let module = tenon_stablehlo::read_for(&program, &argument_shapes(options)?).map_err(reader_error)?;
+        let asked = Devices { replicas: options.replicas(), partitions: options.partitions() };
+        let asked =
+            Some(asked).filter(|&asked| asked != Devices::ONE || options.get("inspect") != Some(&Value::Bool(true)));
+        let module = tenon_stablehlo::read_on(&program, &argument_shapes(options)?, asked).map_err(reader_error)?;
+        let (free_parameters, free_results) = (options.free_parameters().into(), options.free_outputs().into());
+        let freedom = tenon_partition::Options { free_parameters, free_results };
+        let module = tenon_partition::partition(module, &freedom).map_err(partitioner_error)?;
         let plan = tenon_compiler::compile(&module, targets[first_device], &platform.settings.compiler);
         let plan = plan.map_err(compiler_error)?;
         crate::foreign::check_targets(&plan)?;
@@ -51,12 +54,26 @@ impl Compilation {
         let parameters = plan.parameters.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let outputs = plan.results.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let mut info = ProgramInfo::new(&plan.name, assignment, parameters, outputs);
+        if module.devices.partitions > 1 {
+            let tilings = module.parameters.iter().map(|it| &it.tiling).chain(&module.result_tilings);
+            for (port, tiling) in info.parameters.iter_mut().chain(&mut info.outputs).zip(tilings) {
+                port.sharding = Some(sharding::encode(tiling));
+            }
+        }
         info.fingerprint = Some(fingerprint(&platform.version, &source));
         info.cost = Some(cost(Cost::new(&module.main, &plan)));
         info.program = Some(std::mem::take(&mut source.program).into());
         info.memory_use = Some(memory_use(&plan));
         let donated = (0..module.parameters.len()).filter(|&index| module.parameters[index].donated).collect();
-        Ok(Self { source, plan: Arc::new(plan), info, donated, first_device, started })
+        Ok(Self {
+            source,
+            plan: Arc::new(plan),
+            info,
+            donated,
+            devices: module.devices,
+            gathers: module.gathers,
+            started,
+        })
     }
 
     /// Says that it is done, once the backend has done its part too.
@@ -65,6 +82,9 @@ impl Compilation {
         log.write(Log::Info, format_args!("compiled {name:?} to {steps} steps in {elapsed:.1?}"));
         for (operation, location) in self.plan.fallbacks() {
             log.write(Log::Info, format_args!("{operation} at {location} runs on the reference evaluator"));
+        }
+        for (operation, location) in &self.gathers {
+            log.write(Log::Info, format_args!("{operation} at {location} gathers a sharded operand"));
         }
     }
 
@@ -76,13 +96,19 @@ impl Compilation {
     pub fn report(&self, topic: &str) -> Option<String> {
         match topic {
             "plan" => Some(self.plan.to_string()),
-            "fallbacks" => Some(self.plan.fallbacks().fold(String::new(), |mut text, (operation, location)| {
-                let _ = writeln!(text, "{operation} at {location}");
-                text
-            })),
+            "fallbacks" => Some(places(self.plan.fallbacks())),
+            "devices" => Some(format!("{} {}\n", self.devices.replicas, self.devices.partitions)),
+            "gathers" => Some(places(self.gathers.iter().map(|(operation, location)| (*operation, location)))),
             _ => None,
         }
     }
+}
+
+fn places<'a>(operations: impl Iterator<Item = (&'static str, &'a Location)>) -> String {
+    operations.fold(String::new(), |mut text, (operation, location)| {
+        let _ = writeln!(text, "{operation} at {location}");
+        text
+    })
 }
 
 /// The shapes that the option `argument_shapes` lists, as in `8x3,,5`, where the second is a scalar's.

@@ -66,6 +66,17 @@ pub(crate) fn reader_error(error: tenon_stablehlo::Error) -> Error {
     Error::new(code, error)
 }
 
+pub(crate) fn partitioner_error(error: tenon_partition::Error) -> Error {
+    use tenon_partition::Error::*;
+    let code = match error {
+        Invalid(_) => ErrorCode::InvalidArgument,
+        Unsupported(_) => ErrorCode::Unimplemented,
+        OverLimit(_) => ErrorCode::ResourceExhausted,
+        Internal(_) => ErrorCode::Internal,
+    };
+    Error::new(code, error)
+}
+
 pub(crate) fn compiler_error(error: tenon_compiler::Error) -> Error {
     use tenon_compiler::Error::*;
     let code = match error {

@@ -14,6 +14,8 @@ use tenon_compiler::plan::Routine;
 use tenon_ir::MemorySpace;
 pub use tenon_sdk::MemoryStats;
 
+use crate::links::{Job, Links, Messenger, Threads};
+
 /// A platform, such as the CPU or one vendor's GPUs.
 pub trait Backend: Send + Sync + 'static {
     /// The name that hosts know it by, such as `tenon_cpu`.
@@ -31,6 +33,12 @@ pub trait Backend: Send + Sync + 'static {
     fn model(name: &str, settings: &DeviceSettings) -> Result<Arc<dyn Model>, DeviceError> {
         let _ = settings;
         Err(DeviceError::Unsupported(format!("compiling for {name:?} without a device")))
+    }
+
+    /// Connects the processes of a job, for devices with [`Links::Host`]. Every process calls it as its client opens.
+    fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
+        let _ = (job, settings);
+        Err(DeviceError::Unsupported(format!("a collective between processes on {}", Self::PLATFORM)))
     }
 }
 
@@ -58,6 +66,13 @@ pub struct DeviceSettings {
     pub gpu_pool: Option<bool>,
     pub gpu_blas: Option<bool>,
     pub gpu_graphs: Option<bool>,
+    /// Whether collectives use the vendor's library.
+    pub gpu_nccl: Option<bool>,
+    /// The GPUs to use, by the driver's numbers.
+    pub gpu_devices: Option<Vec<usize>>,
+    pub mpi_library: Option<PathBuf>,
+    /// Set if there are other processes.
+    pub job: Option<Job>,
     /// Where compiled code is kept between processes, if anywhere.
     pub cache_folder: Option<PathBuf>,
     pub cache_bytes: Option<usize>,
@@ -84,6 +99,22 @@ pub trait Device: Send + Sync {
     fn attributes(&self) -> Vec<(&'static str, String)>;
 
     fn target(&self) -> &Target;
+
+    /// The driver's number for it, if that may differ from its position in [`Backend::open`]'s list.
+    fn ordinal(&self) -> Option<usize> {
+        None
+    }
+
+    /// Set if it computes with the host's threads, which all of the client's devices share.
+    fn threads(&self) -> Option<&dyn Threads> {
+        None
+    }
+
+    /// How it carries out a program's collectives. The answer is the same for all of the client's devices.
+    fn links(&self, spans_processes: bool) -> Result<Links, DeviceError> {
+        let _ = spans_processes;
+        Ok(Links::Host)
+    }
 
     /// Whether the host may read and write memory of this space through its address.
     fn is_host_addressable(&self, space: MemorySpace) -> bool;
@@ -246,6 +277,12 @@ impl Address {
 pub struct Place {
     pub space: MemorySpace,
     pub address: Address,
+}
+
+impl Place {
+    pub fn offset(self, bytes: usize) -> Self {
+        Self { address: self.address.offset(bytes), ..self }
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

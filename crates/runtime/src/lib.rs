@@ -13,6 +13,8 @@
 //! - Memory is freed only after the device has finished with it.
 //! - The host's code, a callback or a foreign function, may block and may start runs of its own. The runs that one thread
 //!   starts on one device call such code in the order in which they were started.
+//! - The devices of one run meet only each other, so runs cannot cross. One that fails ends those that wait for it. Runs
+//!   that span processes go one at a time, in the order in which they were started, and wait for a limited time.
 
 mod archive;
 mod buffer;
@@ -21,9 +23,12 @@ mod compilation;
 mod contents;
 mod convert;
 pub mod device;
+mod exchange;
 mod executable;
 mod foreign;
+mod job;
 pub mod library;
+pub mod links;
 mod machine;
 mod memory;
 mod platform;
@@ -31,6 +36,7 @@ mod profile;
 mod run;
 mod scheduler;
 mod settings;
+mod sharding;
 
 use std::marker::PhantomData;
 

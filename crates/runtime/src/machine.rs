@@ -7,6 +7,7 @@ use tenon_sdk::{ClientOptions, CompileOptions, Compiled, Error, Result, Topology
 use crate::archive::Archive;
 use crate::compilation::{Compilation, TOPICS};
 use crate::device::{Backend, Model};
+use crate::job::Described;
 use crate::platform::Platform;
 
 const MAX_DEVICES: usize = 4096;
@@ -34,7 +35,8 @@ impl Machine {
 
 impl tenon_sdk::Machine for Machine {
     fn topology(&self) -> Topology {
-        self.platform.topology((0..self.device_count).map(|_| (self.model.kind(), self.model.attributes())))
+        let describe = |index| Described::new(0, index, self.model.kind(), self.model.attributes());
+        self.platform.topology(&(0..self.device_count).map(describe).collect::<Vec<_>>(), 0)
     }
 
     /// A serialized executable serves as its program, so that it can be inspected, or renewed, with no device.

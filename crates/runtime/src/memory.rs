@@ -19,7 +19,10 @@ const PINNED_DOWNLOAD_BYTES: usize = 64 << 20;
 
 /// A backend's device, with what the runtime keeps for it.
 pub(crate) struct DeviceState {
+    /// Among the devices of all processes.
     pub id: usize,
+    /// Among those of this process.
+    pub index: usize,
     pub platform: &'static str,
     /// The client's limit on threads, if it has one.
     pub threads: Option<usize>,
@@ -32,9 +35,10 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub fn new(platform: &Platform, id: usize, device: Arc<dyn Device>) -> Self {
+    pub fn new(platform: &Platform, id: usize, index: usize, device: Arc<dyn Device>) -> Self {
         Self {
             id,
+            index,
             platform: platform.name,
             threads: platform.settings.device.threads,
             device,
@@ -61,7 +65,7 @@ impl DeviceState {
         self.complete(self.device.finish()).await
     }
 
-    async fn complete(&self, progress: Progress) -> Result<()> {
+    pub async fn complete(&self, progress: Progress) -> Result<()> {
         if let Some(pending) = progress? {
             self.scheduler.on_device(pending).await?;
         }
@@ -79,6 +83,19 @@ impl DeviceState {
         }
         // SAFETY: by the caller.
         self.complete(unsafe { self.device.transfer(from, to, bytes, peer) }).await
+    }
+
+    /// Copies from any memory of any device of the same client, and waits for the copy.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::transfer`].
+    pub async unsafe fn fetch(&self, source: &Self, from: Place, to: Place, bytes: usize) -> Result<()> {
+        // The device whose own memory takes part does the copying.
+        let copier = if to.space == MemorySpace::Device { self } else { source };
+        let peer = (from.space == MemorySpace::Device && copier.id != source.id).then_some(source.index);
+        // SAFETY: by the caller.
+        unsafe { copier.transfer(from, to, bytes, peer) }.await
     }
 
     /// Reads from the device, after the work so far that is in no queue.
@@ -196,11 +213,8 @@ impl Block {
     /// A complete copy, in any space of any device of the same client.
     pub async fn copy(&self, owner: &Arc<DeviceState>, space: MemorySpace) -> Result<Self> {
         let copy = Self::allocate(owner, space, self.bytes)?;
-        // The device whose own memory takes part does the copying.
-        let copier = if space == MemorySpace::Device { owner } else { &self.owner };
-        let peer = (self.place.space == MemorySpace::Device && copier.id != self.owner.id).then_some(self.owner.id);
         // SAFETY: a shared block is complete and unchanging, and the other is new and of the same size.
-        unsafe { copier.transfer(self.place, copy.place, self.bytes, peer) }.await?;
+        unsafe { owner.fetch(&self.owner, self.place, copy.place, self.bytes) }.await?;
         Ok(copy)
     }
 

@@ -5,10 +5,8 @@ use tenon_sdk::{ClientOptions, DeviceInfo, Result, Topology, Value};
 
 use crate::convert::memory_kind;
 use crate::device::Backend;
+use crate::job::Described;
 use crate::settings::Settings;
-
-/// A device's kind and attributes.
-pub(crate) type Description<'a> = (&'a str, Vec<(&'static str, String)>);
 
 pub(crate) struct Platform {
     pub name: &'static str,
@@ -21,16 +19,21 @@ impl Platform {
         Ok(Self { name: B::PLATFORM, version: version(), settings: Settings::read(options, B::OPTIONS)? })
     }
 
-    pub fn topology<'a>(&self, devices: impl Iterator<Item = Description<'a>>) -> Topology {
-        let describe = |(id, (kind, attributes)): (usize, Description<'_>)| {
-            let mut info = DeviceInfo::new(kind);
+    /// The devices as `process` sees them.
+    pub fn topology(&self, devices: &[Described], process: usize) -> Topology {
+        let describe = |(id, device): (usize, &Described)| {
+            let mut info = DeviceInfo::new(&device.kind);
+            info.process_index = device.process;
             info.memories = MemorySpace::ALL.map(memory_kind).into();
-            info.attributes = attributes.into_iter().map(|(name, value)| (name.into(), Value::String(value))).collect();
+            let attributes = device.attributes.iter().cloned();
+            info.attributes = attributes.map(|it| (it.name, Value::String(it.value))).collect();
             // JAX pairs an accelerator with a CPU device by this.
             info.attributes.push(("colocation_id".into(), Value::Integer(id as i64)));
             info
         };
-        Topology::new(self.name, &self.version, devices.enumerate().map(describe).collect())
+        let mut topology = Topology::new(self.name, &self.version, devices.iter().enumerate().map(describe).collect());
+        topology.process_index = process as u32;
+        topology
     }
 }
 

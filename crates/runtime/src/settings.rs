@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use tenon_sdk::{ClientOptions, Error, Result, Value};
+use tenon_sdk::{ClientOptions, Error, Result};
 
 use crate::device::{DeviceSettings, MemoryLimit};
 
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 16] = [
     "cpu_devices",
     "threads",
     "cpu_isa",
@@ -17,6 +18,10 @@ const NAMES: [&str; 12] = [
     "gpu_pool",
     "gpu_blas",
     "gpu_graphs",
+    "gpu_nccl",
+    "gpu_devices",
+    "mpi_library",
+    "peer_timeout",
     "cache_dir",
     "cache_limit",
     "fallback",
@@ -26,11 +31,16 @@ const NAMES: [&str; 12] = [
 /// JAX passes these to every plugin once `jax.distributed` is initialized.
 const DISTRIBUTED_NAMES: [&str; 3] = ["node_id", "num_nodes", "partition_index"];
 const MAX_COUNT: usize = 4096;
+/// Long enough for another process to compile a large program, or to write a checkpoint.
+const PEER_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_SECONDS: f64 = 1e6;
 
 pub(crate) struct Settings {
     pub device: DeviceSettings,
     pub compiler: tenon_compiler::Options,
     pub log: Log,
+    /// How long a run waits for another process, or for the host to start it on its other devices.
+    pub peer_timeout: Duration,
 }
 
 impl Settings {
@@ -40,9 +50,6 @@ impl Settings {
         if let Some((name, _)) = options.iter().find(|(name, _)| !is_known(*name)) {
             let known = [own_names, &NAMES].concat().join(", ");
             return Err(Error::invalid(format_args!("there is no client option {name:?}; the options are {known}")));
-        }
-        if let Some(&Value::Integer(processes @ 2..)) = options.get("num_nodes") {
-            return Err(Error::unsupported(format_args!("a job of {processes} processes is not supported, only of 1")));
         }
 
         let find = |name| Setting::find(options, name);
@@ -62,6 +69,10 @@ impl Settings {
                 gpu_pool: switch("gpu_pool")?,
                 gpu_blas: switch("gpu_blas")?,
                 gpu_graphs: switch("gpu_graphs")?,
+                gpu_nccl: switch("gpu_nccl")?,
+                gpu_devices: find("gpu_devices").map(|setting| setting.numbers()).transpose()?,
+                mpi_library: find("mpi_library").map(|setting| setting.value.into()),
+                job: None,
                 cache_folder: cache_folder(find("cache_dir")),
                 cache_bytes: find("cache_limit").map(|setting| setting.bytes()).transpose()?,
                 dump: compiler.dump.clone(),
@@ -69,6 +80,7 @@ impl Settings {
             },
             compiler,
             log: find("log").map_or(Ok(Log::Off), |setting| setting.choice(&levels))?,
+            peer_timeout: find("peer_timeout").map_or(Ok(PEER_TIMEOUT), |setting| setting.seconds())?,
         })
     }
 }
@@ -110,6 +122,18 @@ impl Setting {
     fn count(&self) -> Result<usize> {
         let count = self.word().parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
         count.ok_or_else(|| self.refusal(&format!("a whole number from 1 to {MAX_COUNT}")))
+    }
+
+    fn numbers(&self) -> Result<Vec<usize>> {
+        let numbers: Option<Vec<usize>> = self.word().split(',').map(|number| number.trim().parse().ok()).collect();
+        let differ = |numbers: &Vec<usize>| numbers.iter().enumerate().all(|(at, it)| !numbers[..at].contains(it));
+        numbers.filter(differ).ok_or_else(|| self.refusal("a list of different numbers, such as 0,2"))
+    }
+
+    fn seconds(&self) -> Result<Duration> {
+        let seconds = self.word().parse().ok().filter(|seconds| (0.001..=MAX_SECONDS).contains(seconds));
+        let expected = || self.refusal(&format!("a number of seconds from 0.001 to {MAX_SECONDS}"));
+        seconds.map(Duration::from_secs_f64).ok_or_else(expected)
     }
 
     fn bytes(&self) -> Result<usize> {

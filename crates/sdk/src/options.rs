@@ -2,18 +2,24 @@
 
 use prost::Message;
 
-use crate::{Attributes, Error, Result, Value};
+use crate::{Attributes, Error, KeyValueStore, Result, Value};
 
 /// The options of a new client.
 #[derive(Clone, Debug, Default)]
 pub struct ClientOptions {
     pub(crate) values: Attributes,
+    pub(crate) store: Option<KeyValueStore>,
 }
 
 impl ClientOptions {
     /// The option with this name. If the host repeats one, the last counts.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.iter().filter(|(candidate, _)| *candidate == name).last().map(|(_, value)| value)
+    }
+
+    /// What the processes of a job share, if the host has such a store. JAX then sets `node_id` and `num_nodes` too.
+    pub fn store(&self) -> Option<&KeyValueStore> {
+        self.store.as_ref()
     }
 
     /// Every option, in the host's order.
@@ -66,6 +72,17 @@ impl CompileOptions {
     /// Over how many devices each copy is spread.
     pub fn partitions(&self) -> usize {
         self.build.partitions.max(1) as usize
+    }
+
+    /// Whether the compiler may choose the sharding of a parameter that has none: a flag for each, or one for all. With
+    /// no flags it may not.
+    pub fn free_parameters(&self) -> &[bool] {
+        &self.build.free_parameters
+    }
+
+    /// Like [`Self::free_parameters`], for the outputs.
+    pub fn free_outputs(&self) -> &[bool] {
+        &self.build.free_outputs
     }
 
     /// The devices that the host asked for, or else the first ones, checked against the number that there are.
@@ -194,6 +211,10 @@ struct BuildMessage {
     partitions: i64,
     #[prost(message, optional, tag = "9")]
     assignment: Option<AssignmentMessage>,
+    #[prost(bool, repeated, tag = "12")]
+    free_outputs: Vec<bool>,
+    #[prost(bool, repeated, tag = "18")]
+    free_parameters: Vec<bool>,
 }
 
 #[derive(Clone, Message)]

@@ -35,6 +35,7 @@ tenon_gpu::vendor_functions! {
             to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext, bytes: usize,
             stream: CUstream,
         );
+        cuMemsetD8Async(to: CUdeviceptr, value: u8, count: usize, stream: CUstream);
         cuStreamCreate(stream: *mut CUstream, flags: c_uint);
         cuStreamDestroy_v2(stream: CUstream);
         cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);

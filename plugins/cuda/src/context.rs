@@ -188,6 +188,11 @@ impl Context for CudaContext {
         }
     }
 
+    unsafe fn clear(&self, stream: Handle, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { within!(self, cuMemsetD8Async(to.0 as u64, 0, bytes, stream.pointer())) }
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,

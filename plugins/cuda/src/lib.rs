@@ -14,7 +14,7 @@ mod nvrtc;
 
 use std::sync::Arc;
 
-use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result};
+use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, SharedLibrary};
 use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Cuda>>);
@@ -39,6 +39,11 @@ impl Driver for Cuda {
 
     fn compiler() -> Result<Arc<dyn Compiler>> {
         nvrtc::open(Toolkit::Any)
+    }
+
+    fn collectives() -> Result<(&'static str, SharedLibrary)> {
+        let advice = "Run pip install nvidia-nccl-cu13, or nvidia-nccl-cu12 for a driver of CUDA 12";
+        Ok(("NCCL", toolkit_search("NCCL", &["libnccl.so.2"], &["nvidia/nccl/lib"], advice).open()?))
     }
 }
 

@@ -31,6 +31,7 @@ tenon_gpu::vendor_functions! {
             to: *mut c_void, to_device: c_int, from: *const c_void, from_device: c_int, bytes: usize,
             stream: hipStream_t,
         );
+        hipMemsetD8Async(to: hipDeviceptr_t, value: u8, count: usize, stream: hipStream_t);
         hipStreamCreateWithFlags(stream: *mut hipStream_t, flags: c_uint);
         hipStreamDestroy(stream: hipStream_t);
         hipStreamWaitEvent(stream: hipStream_t, event: hipEvent_t, flags: c_uint);

@@ -173,6 +173,11 @@ impl Context for HipContext {
         }
     }
 
+    unsafe fn clear(&self, stream: Handle, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { within!(self, hipMemsetD8Async(to.pointer(), 0, bytes, stream.pointer())) }
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,

@@ -16,7 +16,7 @@ mod hiprtc;
 
 use std::sync::Arc;
 
-use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, Search};
+use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, Search, SharedLibrary};
 use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Rocm>>);
@@ -52,6 +52,10 @@ impl Driver for Rocm {
 
     fn compiler() -> Result<Arc<dyn Compiler>> {
         hiprtc::open(Release::Seven)
+    }
+
+    fn collectives() -> Result<(&'static str, SharedLibrary)> {
+        Ok(("RCCL", search("RCCL", &["librccl.so.1"]).open()?))
     }
 }
 

@@ -15,7 +15,8 @@ pub struct PJRT_Tenon_Report {
 /// Reads a report on how a program was compiled, as UTF-8 text for people. The host calls the deleter.
 ///
 /// The topic `plan` lists the steps of a run. The topic `fallbacks` has a line for each operation that runs on the
-/// reference evaluator. A topic that the plugin does not know is `UNIMPLEMENTED`.
+/// reference evaluator, and `gathers` for each that needs a sharded operand whole. The topic `devices` has the numbers
+/// of replicas and partitions. A topic that the plugin does not know is `UNIMPLEMENTED`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct PJRT_Tenon_Executable_Report_Args {

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
-    let source = Source::read(&options.source, &[])?;
+    let source = Source::read(&options.source, &[])?.for_inspection();
     if let Some(target) = &options.target {
         let topology = selection.topology(target)?;
         describe(topology.platform_name(), &source.compile_for(&topology)?, options)
@@ -43,6 +43,8 @@ fn describe(platform: &str, executable: &Compiled, options: &Options) -> Result<
     let cost = if_supported(executable.cost())?;
     let plan = if_supported(executable.plan())?;
     let fallbacks = if_supported(executable.fallbacks())?;
+    let gathers = if_supported(executable.gathers())?;
+    let devices = if_supported(executable.planned_devices())?;
 
     if options.json {
         return Ok(json_text(&json!({
@@ -53,10 +55,13 @@ fn describe(platform: &str, executable: &Compiled, options: &Options) -> Result<
             "temporary_bytes": temporary_bytes,
             "cost": cost.as_ref().map(attributes_json),
             "plan": plan,
-            "fallbacks": fallbacks.as_deref().map(fallbacks_json),
+            "fallbacks": fallbacks.as_deref().map(places_json),
+            "replicas": devices.map(|(replicas, _)| replicas),
+            "partitions": devices.map(|(_, partitions)| partitions),
+            "gathers": gathers.as_deref().map(places_json),
         })));
     }
-    let rows = [
+    let mut rows = vec![
         ("name", name.map(|name| name.escape_debug().to_string())),
         ("platform", Some(platform.into())),
         ("parameters", parameters.map(list)),
@@ -64,19 +69,26 @@ fn describe(platform: &str, executable: &Compiled, options: &Options) -> Result<
         ("temporaries", temporary_bytes.map(|bytes| format!("{bytes} bytes"))),
         ("cost", cost.map(|cost| list(cost.iter().map(|(name, value)| format!("{name}={value}"))))),
     ];
-    let summary = align(&rows.map(|(label, value)| [label.into(), value.unwrap_or_else(|| UNTOLD.into())]));
+    let several = devices.filter(|&devices| devices != (1, 1));
+    if let Some((replicas, partitions)) = several {
+        let (replicas, partitions) = (count(replicas, "replica"), count(partitions, "partition"));
+        rows.insert(2, ("devices", Some(format!("{replicas} of {partitions}; what follows is for one device"))));
+    }
+    let rows = rows.into_iter().map(|(label, value)| [label.into(), value.unwrap_or_else(|| UNTOLD.into())]);
+    let summary = align(&rows.collect::<Vec<_>>());
     let plan = plan.map(|plan| format!("\nPlan:\n{}", indent(&plan))).unwrap_or_default();
     // Last, where a long plan cannot scroll it away.
     let fallbacks = fallbacks.as_deref().map(fallbacks_text).unwrap_or_default();
-    Ok(summary + &plan + &fallbacks)
+    let gathers = several.and(gathers.as_deref()).map(gathers_text).unwrap_or_default();
+    Ok(summary + &plan + &fallbacks + &gathers)
 }
 
 fn shapes_json(shapes: &[Shape]) -> Json {
     shapes.iter().map(|shape| json!({ "type": shape.element_type.name(), "dimensions": shape.dimensions })).collect()
 }
 
-fn fallbacks_json(fallbacks: &[String]) -> Json {
-    let parts = fallbacks.iter().map(|line| line.split_once(" at ").unwrap_or((line, "")));
+fn places_json(places: &[String]) -> Json {
+    let parts = places.iter().map(|line| line.split_once(" at ").unwrap_or((line, "")));
     parts.map(|(operation, location)| json!({ "operation": operation, "location": location })).collect()
 }
 
@@ -86,4 +98,12 @@ fn fallbacks_text(fallbacks: &[String]) -> String {
     }
     let (number, lines) = (count(fallbacks.len(), "operation"), indent(&fallbacks.join("\n")));
     format!("\n{number} will run on the reference evaluator, which is slow:\n{lines}")
+}
+
+fn gathers_text(gathers: &[String]) -> String {
+    if gathers.is_empty() {
+        return "\nNo sharded operand is gathered for want of a rule.\n".into();
+    }
+    let (number, lines) = (count(gathers.len(), "operation"), indent(&gathers.join("\n")));
+    format!("\n{number} will gather a sharded operand, so that devices repeat each other's work:\n{lines}")
 }

@@ -29,6 +29,8 @@ pub(crate) enum Callee {
     Fallback(Function),
     /// The instruction itself, which the host serves.
     Host,
+    /// The instruction itself, a collective or the rank, which the runtime serves.
+    Devices,
     /// A copy into this memory space.
     Transfer(MemorySpace),
     /// There is only an order to keep.
@@ -101,6 +103,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         }
         Operation::Case(_) => Some(Role::Control(nested()?)),
         &Operation::Place(space) => Some(Call::whole(Callee::Transfer(space), instruction)),
+        Operation::Collective(_) | Operation::Rank => Some(Call::whole(Callee::Devices, instruction)),
         Operation::AfterAll => Some(Call::whole(Callee::Nothing, instruction)),
         Operation::CustomCall(call) if target.custom_calls.contains(&call.target) => {
             let operands = instruction.operands.iter().map(|&operand| function.ty(operand).clone()).collect();

@@ -87,6 +87,10 @@ fn jump_targets(step: &mut Step) -> &mut [usize] {
             std::slice::from_mut(target)
         }
         Step::Switch { targets, .. } => targets,
-        Step::Launch { .. } | Step::Copy { .. } | Step::Evaluate { .. } | Step::Host { .. } => &mut [],
+        Step::Launch { .. }
+        | Step::Copy { .. }
+        | Step::Evaluate { .. }
+        | Step::Host { .. }
+        | Step::Collective { .. } => &mut [],
     }
 }

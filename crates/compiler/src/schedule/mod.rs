@@ -11,7 +11,7 @@ mod tasks;
 
 use frame::Frame;
 use rustc_hash::FxHashMap;
-use tenon_ir::{Literal, MemorySpace, Module};
+use tenon_ir::{ElementType, Literal, MemorySpace, Module, TensorType};
 
 use crate::error::Result;
 use crate::fuse::Fusion;
@@ -35,6 +35,8 @@ struct Scheduler<'a> {
     slots: Vec<Slot>,
     constants: Vec<Literal>,
     constant_slots: FxHashMap<Literal, BufferId>,
+    /// The constant that stands for the rank, and its slot.
+    rank: Option<(usize, BufferId)>,
     /// Each distinct routine, with its position. The layers of a model mostly share theirs.
     routines: FxHashMap<Routine, usize>,
     steps: Vec<Step>,
@@ -48,6 +50,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         slots: Vec::new(),
         constants: Vec::new(),
         constant_slots: FxHashMap::default(),
+        rank: None,
         routines: FxHashMap::default(),
         steps: Vec::new(),
         work: 0,
@@ -95,6 +98,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         parameters,
         results,
         constants: scheduler.constants,
+        rank: scheduler.rank.map(|(constant, _)| constant),
         arenas,
         buffers,
         routines: routines.into_iter().map(|(routine, _)| routine).collect(),
@@ -138,6 +142,17 @@ impl Scheduler<'_> {
         let slot = self.slot(literal.bytes().len(), Some(Storage::Constant(self.constants.len())));
         self.constants.push(literal.clone());
         self.constant_slots.insert(literal.clone(), slot);
+        slot
+    }
+
+    fn rank(&mut self) -> BufferId {
+        if let Some((_, slot)) = self.rank {
+            return slot;
+        }
+        let (position, ty) = (self.constants.len(), TensorType::scalar(ElementType::U32));
+        let slot = self.slot(ty.bytes(), Some(Storage::Constant(position)));
+        self.constants.push(Literal::new(ty, 0u32.to_le_bytes().into()));
+        self.rank = Some((position, slot));
         slot
     }
 

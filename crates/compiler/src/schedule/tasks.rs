@@ -1,7 +1,7 @@
 //! The steps of each kind of task.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tenon_ir::{Instruction, MemorySpace, Operation, Value};
+use tenon_ir::{Exchange, Instruction, MemorySpace, Operation, Value};
 
 use super::frame::{Frame, is_placed_update};
 use crate::error::{Error, Result};
@@ -27,6 +27,10 @@ impl Frame<'_, '_> {
         match (&self.fusion.roles[position], &instruction.operation) {
             (Role::Call(call), _) if let Callee::Transfer(space) = call.callee => {
                 self.transfer(instruction, space);
+                Ok(())
+            }
+            (Role::Call(call), _) if let Callee::Devices = call.callee => {
+                self.exchange(instruction);
                 Ok(())
             }
             (Role::Call(call), _) => self.call(instruction, call),
@@ -101,7 +105,7 @@ impl Frame<'_, '_> {
         let bytes = buffers.iter().map(|&slot| self.scheduler.bytes(slot)).fold(0, usize::saturating_add);
         let (operation, location) = (instruction.operation.name(), instruction.location.clone());
         let (step, work) = match &call.callee {
-            Callee::Nothing | Callee::Transfer(_) => return Ok(()),
+            Callee::Nothing | Callee::Transfer(_) | Callee::Devices => return Ok(()),
             // Only the host has entropy, so a seed is not for want of a compiled form.
             Callee::Fallback(_) if self.scheduler.options.deny_fallback && instruction.operation != Operation::Seed => {
                 return Err(Error::FallbackDenied { operation, location });
@@ -143,6 +147,23 @@ impl Frame<'_, '_> {
         let slot = self.allocate_update(result, operand, in_place);
         let slot = &mut self.scheduler.slots[slot.index()];
         slot.is_offloaded |= space != MemorySpace::Device && slot.storage.is_none();
+    }
+
+    fn exchange(&mut self, instruction: &Instruction) {
+        let result = instruction.results[0];
+        let Operation::Collective(collective) = &instruction.operation else {
+            let rank = self.scheduler.rank();
+            return self.assign(result, rank);
+        };
+        let (operand, location) = (instruction.operands[0], instruction.location.clone());
+        let (input, may_replace) = (self.slot(operand), matches!(collective.exchange, Exchange::AllReduce(_)));
+        let output = self.allocate(result, &[self.fusion.source(operand)], |_| may_replace);
+        let work = self.scheduler.bytes(input).saturating_add(self.scheduler.bytes(output));
+        if work > 0 {
+            let (collective, operand) = (collective.clone(), self.fusion.function.ty(operand).clone());
+            let step = Step::Collective { collective, operand, input, output, location };
+            self.scheduler.push(step, &[input, output], work);
+        }
     }
 
     fn repeat(&mut self, instruction: &Instruction, condition: &Fusion, body: &Fusion) -> Result<()> {

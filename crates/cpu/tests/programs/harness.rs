@@ -103,7 +103,9 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<
                 Step::Copy { from, to } => {
                     address(to).pointer::<u8>().copy_from(address(from).pointer(), plan.buffers[to.index()].bytes)
                 }
-                Step::Evaluate { .. } | Step::Host { .. } => unreachable!("the device runs every step"),
+                Step::Evaluate { .. } | Step::Host { .. } | Step::Collective { .. } => {
+                    unreachable!("the device runs every step")
+                }
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } if *address(condition).pointer::<u8>() == 0 => {
                     position = *target

@@ -28,8 +28,8 @@ pub(super) struct Routines {
     pub session: Arc<Session>,
 }
 
-struct Module {
-    handle: Owned,
+pub(super) struct Module {
+    pub handle: Owned,
     key: u128,
     image: Image,
 }
@@ -111,7 +111,7 @@ pub(super) fn uses_blas(recipe: &Recipe) -> bool {
 }
 
 /// Loads the code that came with the executable, or else the best form that the driver takes.
-fn load_module(gpu: &dyn Gpu, session: &Session, unit: &Unit<'_>, code: &[u8]) -> Result<Module> {
+pub(super) fn load_module(gpu: &dyn Gpu, session: &Session, unit: &Unit<'_>, code: &[u8]) -> Result<Module> {
     let load = |image: Image| {
         let context = &session.context;
         // SAFETY: the image is the compiler's, with its checksum verified if it was stored, and the module is new.

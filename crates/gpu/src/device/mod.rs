@@ -7,11 +7,13 @@
 //! - Whatever reports an outcome, good or bad, has first waited until the GPU is done with the memory concerned.
 //! - Every handle has one owner, which keeps its context alive and destroys it.
 
+mod arithmetic;
 mod cache;
 mod code;
 mod graphs;
 mod loaded;
 mod model;
+mod nccl;
 mod pool;
 mod queue;
 mod session;
@@ -30,8 +32,11 @@ use tenon_runtime::device::{
     Address, Backend, Device, DeviceError, DeviceSettings, Loaded, MemoryLimit, MemoryStats, Model, Place, Progress,
 };
 
+use tenon_runtime::links::Links;
+
+use self::nccl::Nccl;
 use self::session::Session;
-use crate::driver::{Driver, Gpu, Result};
+use crate::driver::{Driver, Gpu, Result, SharedLibrary};
 use crate::{Architecture, Registry};
 
 /// The backend of one vendor: `Runtime<GpuBackend<MyDriver>>` is a plugin.
@@ -42,14 +47,23 @@ impl<D: Driver> Backend for GpuBackend<D> {
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>> {
-        let slot = |(index, gpu)| Slot { index, gpu, session: OnceLock::new(), opening: Mutex::new(()) };
-        let slots: Vec<_> = D::gpus()?.into_iter().enumerate().map(slot).collect();
-        let machine = Arc::new(Machine { slots, settings: settings.clone(), registry: registry::<D>() });
-        let device = |slot: &Slot| {
-            let target = crate::target(&slot.gpu.description().architecture, &machine.registry);
-            Arc::new(GpuDevice { machine: Arc::clone(&machine), index: slot.index, target }) as Arc<dyn Device>
+        let mut gpus: Vec<_> = D::gpus()?.into_iter().map(Some).collect();
+        let count = gpus.len();
+        let slot = |ordinal: usize| {
+            let absent = || DeviceError::Invalid(format!("GPU {ordinal} was asked for, but the driver shows {count}"));
+            let gpu = gpus.get_mut(ordinal).and_then(Option::take).ok_or_else(absent)?;
+            Ok(Slot { ordinal, gpu, session: OnceLock::new(), opening: Mutex::new(()) })
         };
-        Ok(machine.slots.iter().map(device).collect())
+        let ordinals = settings.gpu_devices.clone().unwrap_or_else(|| (0..count).collect());
+        let slots = ordinals.into_iter().map(slot).collect::<Result<_>>()?;
+        let machine = Arc::new(Machine { slots, settings: settings.clone(), registry: registry::<D>() });
+        let (nccl, open_nccl) = (Arc::default(), D::collectives);
+        let device = |(index, slot): (usize, &Slot)| {
+            let target = crate::target(&slot.gpu.description().architecture, &machine.registry);
+            let (machine, nccl) = (Arc::clone(&machine), Arc::clone(&nccl));
+            Arc::new(GpuDevice { machine, index, target, nccl, open_nccl }) as Arc<dyn Device>
+        };
+        Ok(machine.slots.iter().enumerate().map(device).collect())
     }
 
     fn model(name: &str, settings: &DeviceSettings) -> Result<Arc<dyn Model>> {
@@ -70,8 +84,15 @@ struct Machine {
     registry: Registry,
 }
 
+impl Machine {
+    fn session(&self, index: usize) -> Result<&Arc<Session>> {
+        self.slots[index].session(&self.settings)
+    }
+}
+
 struct Slot {
-    index: usize,
+    /// The driver's number for it.
+    ordinal: usize,
     gpu: Box<dyn Gpu>,
     session: OnceLock<Arc<Session>>,
     opening: Mutex<()>,
@@ -87,7 +108,7 @@ impl Slot {
         if let Some(session) = self.session.get() {
             return Ok(session);
         }
-        let session = Session::open(self.index, self.gpu.open()?, self.memory_limit(settings), settings)?;
+        let session = Session::open(self.ordinal, self.gpu.open()?, self.memory_limit(settings), settings)?;
         Ok(self.session.get_or_init(|| Arc::new(session)))
     }
 
@@ -105,6 +126,9 @@ struct GpuDevice {
     machine: Arc<Machine>,
     index: usize,
     target: Target,
+    /// The client's, opened for the first program that has a collective.
+    nccl: Arc<OnceLock<Result<Arc<Nccl>>>>,
+    open_nccl: fn() -> Result<(&'static str, SharedLibrary)>,
 }
 
 impl GpuDevice {
@@ -113,7 +137,7 @@ impl GpuDevice {
     }
 
     fn session(&self) -> Result<&Arc<Session>> {
-        self.slot().session(&self.machine.settings)
+        self.machine.session(self.index)
     }
 }
 
@@ -140,6 +164,23 @@ impl Device for GpuDevice {
 
     fn target(&self) -> &Target {
         &self.target
+    }
+
+    fn ordinal(&self) -> Option<usize> {
+        Some(self.slot().ordinal)
+    }
+
+    fn links(&self, spans_processes: bool) -> Result<Links> {
+        let (peers, wanted) = (Links::Peers(Arc::clone(&self.machine) as _), self.machine.settings.gpu_nccl);
+        let open = || (self.open_nccl)().and_then(|(name, library)| Nccl::new(name, &library, &self.machine));
+        match (wanted != Some(false)).then(|| self.nccl.get_or_init(open)) {
+            Some(Ok(nccl)) => Ok(Links::Library(Arc::clone(nccl) as _)),
+            Some(Err(error)) if spans_processes || wanted == Some(true) => Err(error.clone()),
+            None if spans_processes => {
+                Err(DeviceError::Invalid("TENON_GPU_NCCL is off, but peer copies do not reach other processes".into()))
+            }
+            _ => Ok(peers),
+        }
     }
 
     fn is_host_addressable(&self, space: MemorySpace) -> bool {
@@ -185,7 +226,7 @@ impl Device for GpuDevice {
             unsafe { to.address.pointer::<u8>().copy_from_nonoverlapping(from.address.pointer(), bytes) };
             return Ok(None);
         }
-        let peer = peer.map(|peer| self.machine.slots[peer].session(&self.machine.settings)).transpose()?;
+        let peer = peer.map(|peer| self.machine.session(peer)).transpose()?;
         // SAFETY: by the caller.
         unsafe {
             match peer {

@@ -7,11 +7,13 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenon_runtime::device::DeviceSettings;
 
+use super::arithmetic::Folds;
 use super::pool::{DriverMemory, Pool};
 use super::stream::Stream;
 use crate::driver::{Blas, Context, DeviceError, Memory, Result};
 
 pub(super) struct Session {
+    /// The driver's number for the GPU.
     pub index: usize,
     /// Locked while a sequence goes onto the `compute` or `capture` stream.
     pub blas: Mutex<Option<Box<dyn Blas>>>,
@@ -28,6 +30,7 @@ pub(super) struct Session {
     pub pinned: Pool,
     /// How many of the compiler's forms the driver has refused. They are not compiled again.
     pub refused_forms: AtomicUsize,
+    pub folds: Mutex<Folds>,
     /// Whether each other GPU, by its index, is reached directly.
     peers: Mutex<FxHashMap<usize, bool>>,
     pub context: Arc<dyn Context>,
@@ -56,6 +59,7 @@ impl Session {
             memory: pool(Memory::Device, format!("the memory of GPU {index}"), limit),
             pinned: pool(Memory::Pinned, "pinned host memory".into(), usize::MAX),
             refused_forms: 0.into(),
+            folds: Mutex::default(),
             peers: Mutex::default(),
             context,
         })

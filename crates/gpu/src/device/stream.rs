@@ -52,11 +52,15 @@ pub(super) struct Mark {
 }
 
 impl Mark {
+    pub fn is_passed(&self) -> Result<bool> {
+        // SAFETY: the event is live, and of this context.
+        unsafe { self.event.context.is_done(self.event.handle) }
+    }
+
     /// Whether the stream passed it within the time.
     fn poll(&self, patience: Duration, pause: fn()) -> Result<bool> {
         let started = Instant::now();
-        // SAFETY: the event is live, and of this context.
-        while !unsafe { self.event.context.is_done(self.event.handle) }? {
+        while !self.is_passed()? {
             if started.elapsed() > patience {
                 return Ok(false);
             }

@@ -34,6 +34,9 @@ pub trait Driver: Send + Sync + 'static {
 
     /// Any installed compiler. It needs no driver.
     fn compiler() -> Result<Arc<dyn Compiler>>;
+
+    /// Opens NCCL, or the vendor's library with the same interface, and gives its name too.
+    fn collectives() -> Result<(&'static str, SharedLibrary)>;
 }
 
 /// A GPU that is present.
@@ -161,6 +164,9 @@ pub trait Context: Any + Send + Sync {
         to: Address,
         bytes: usize,
     ) -> Result<()>;
+
+    /// Writes zeros. The range must be valid until the stream has passed it.
+    unsafe fn clear(&self, stream: Handle, to: Address, bytes: usize) -> Result<()>;
 
     /// The arguments must be those that the function expects, and valid until the stream has passed it.
     unsafe fn launch(

@@ -223,7 +223,8 @@ pub(super) const TABLE: &XLA_FFI_Api = &XLA_FFI_Api {
         Ok(())
     }),
     XLA_FFI_DeviceOrdinal_Get: function!(|args: XLA_FFI_DeviceOrdinal_Get_Args| {
-        args.device_ordinal = context(args.ctx)?.resources()?.owner.id as i32;
+        let owner = &context(args.ctx)?.resources()?.owner;
+        args.device_ordinal = owner.device.ordinal().unwrap_or(owner.index) as i32;
         Ok(())
     }),
     XLA_FFI_InvokeContext_FindExtension: function!(|args: XLA_FFI_InvokeContext_FindExtension_Args| {

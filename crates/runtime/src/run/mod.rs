@@ -17,11 +17,12 @@ use tenon_sdk::{Error, Result};
 
 pub(crate) use self::host::Host;
 use self::host::HostSteps;
-use self::queued::{Batch, Turn};
+pub(crate) use self::queued::{Batch, Turn};
 use self::timing::Timeline;
 use crate::contents::Contents;
 use crate::convert::evaluator_error;
 use crate::device::{Address, DeviceError, Loaded, Place, Span};
+use crate::exchange::Member;
 use crate::memory::{Block, DeviceState};
 use crate::scheduler::catch;
 
@@ -44,13 +45,17 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub fn load(plan: &Arc<Plan>, owner: &Arc<DeviceState>, code: &[u8]) -> Result<Self> {
-        let place = |constant: &Literal| Block::from_bytes(owner, MemorySpace::Device, constant.bytes());
+    pub fn load(plan: &Arc<Plan>, owner: &Arc<DeviceState>, rank: usize, code: &[u8]) -> Result<Self> {
+        let rank = (rank as u32).to_le_bytes();
+        let place = |(position, constant): (usize, &Literal)| {
+            let contents = if plan.rank == Some(position) { &rank } else { constant.bytes() };
+            Block::from_bytes(owner, MemorySpace::Device, contents)
+        };
         Ok(Self {
             plan: Arc::clone(plan),
             owner: Arc::clone(owner),
             routines: owner.device.load_with_code(&plan.routines, code)?,
-            constants: plan.constants.iter().map(place).collect::<Result<_>>()?,
+            constants: plan.constants.iter().enumerate().map(place).collect::<Result<_>>()?,
             host_steps: HostSteps::prepare(plan)?,
             is_brief: AtomicBool::new(plan.work <= BRIEF_WORK),
         })
@@ -71,8 +76,14 @@ impl Program {
         self.is_brief.load(Relaxed)
     }
 
-    /// Runs on arguments of the parameters' sizes. It has let go of them by the time it returns the results.
-    pub async fn run(self: Arc<Self>, arguments: List<Contents>, host: Option<Box<Host>>) -> Result<List<Arc<Block>>> {
+    /// Runs on arguments of the parameters' sizes. It has let go of them by the time it returns the results. A plan
+    /// with collectives needs a `member`.
+    pub async fn run(
+        self: Arc<Self>,
+        arguments: List<Contents>,
+        host: Option<Box<Host>>,
+        member: Option<&Member>,
+    ) -> Result<List<Arc<Block>>> {
         if let Some(host) = &host {
             let _ = host.previous.clone().await;
         }
@@ -82,12 +93,17 @@ impl Program {
         }
         let queue = self.routines.queue();
         // The host's code may wait for later runs, so a run that calls any stands in no line but the host's.
-        let turn = if queue.is_some() && host.is_none() { Some(Turn::take(&self.owner).await) } else { None };
+        let takes_turn = queue.is_some() && host.is_none();
+        let turn = match member {
+            Some(member) => Box::pin(member.begin(takes_turn)).await?,
+            None if takes_turn => Some(Turn::take(&self.owner).await),
+            None => None,
+        };
         let started = (self.plan.work > BRIEF_WORK).then(Instant::now);
 
         let frame = Frame::bind(&self, blocks, turn.as_deref()).await?;
         let mut batch = queue.map(|queue| Batch::new(queue, &self.owner));
-        let outcome = catch(pin!(frame.walk(batch.as_deref_mut(), host.as_deref()))).await;
+        let outcome = catch(pin!(frame.walk(batch.as_deref_mut(), host.as_deref(), member))).await;
         // Even after a failure, the device must be done with the frame before it is freed.
         let finished = match batch {
             Some(batch) => batch.end().await,
@@ -97,7 +113,12 @@ impl Program {
         if let Some(started) = started {
             self.is_brief.store(started.elapsed() < BRIEF_TIME, Relaxed);
         }
-        outcome.and(finished).map(|()| frame.results)
+        if member.is_some_and(Member::has_messages_under_way) {
+            // A message cannot be called back, so its memory is never used again.
+            std::mem::forget((frame, Arc::clone(&self)));
+            return outcome.and(Err(Error::internal("a run outlived its messages")));
+        }
+        outcome.and(finished).and_then(|()| member.map_or(Ok(()), Member::check_library)).map(|()| frame.results)
     }
 }
 
@@ -155,8 +176,7 @@ impl<'a> Frame<'a> {
             Storage::Constant(index) => &self.program.constants[index],
             Storage::Arena(index) => &self.arenas[index],
         };
-        let Place { space, address } = block.place();
-        Place { space, address: address.offset(buffer.offset) }
+        block.place().offset(buffer.offset)
     }
 
     fn bytes(&self, id: BufferId) -> usize {
@@ -168,7 +188,12 @@ impl<'a> Frame<'a> {
     }
 
     /// With a batch, launches and copies gather there, and otherwise they go to the device one by one.
-    async fn walk(&self, mut batch: Option<&mut Batch<'a>>, host: Option<&Host>) -> Result<()> {
+    async fn walk(
+        &self,
+        mut batch: Option<&mut Batch<'a>>,
+        host: Option<&Host>,
+        member: Option<&Member>,
+    ) -> Result<()> {
         let Program { plan, owner, routines, .. } = self.program;
         let mut timeline = Timeline::if_wanted(self.program);
         let visit = match host {
@@ -228,8 +253,18 @@ impl<'a> Frame<'a> {
                     let served = self.serve(visit, position - 1, &operation.operation, buffers, batch.as_deref_mut());
                     Box::pin(served).await.map_err(|error| locate(&error, location))?;
                 }
+                Step::Collective { input, output, location, .. } => {
+                    let member = member.expect("a plan with collectives runs with a member");
+                    let buffers = [self.place(*input), self.place(*output)];
+                    // SAFETY: these are the step's buffers, and the frame lives until the device has finished, or for
+                    // ever if messages are left under way.
+                    let exchanged = unsafe { member.exchange(position - 1, buffers, batch.as_deref_mut()) };
+                    Box::pin(exchanged).await.map_err(|error| locate(&error, location))?;
+                }
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } => {
+                    // A loop might never end on what a failed library has left in its buffers.
+                    member.map_or(Ok(()), Member::check_library)?;
                     if self.scalar(*condition, batch.as_deref_mut()).await? == [0] {
                         position = *target;
                     }

@@ -22,24 +22,28 @@ type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A run's place in a device's line. Two runs are under way at once, which keeps the device busy: any more would only
 /// hold memory. A run waits only for earlier ones, whose arguments are ready, so the line always moves.
-pub(super) struct Turn {
+pub(crate) struct Turn {
+    earlier: Event,
     previous: Event,
     /// Dropping it lets later runs go on.
     _end: Promise,
 }
 
 impl Turn {
-    pub fn take(owner: &DeviceState) -> Boxed<'_, Box<Self>> {
-        Box::pin(async {
-            let (ended, end) = Event::pending();
-            let [earlier, previous] = {
-                let mut recent = owner.recent_runs.lock();
-                let latest = [recent[1].clone(), ended];
-                std::mem::replace(&mut *recent, latest)
-            };
-            let _ = earlier.await;
-            Box::new(Self { previous, _end: end })
-        })
+    pub fn take(owner: &DeviceState) -> Boxed<'_, Arc<Self>> {
+        Box::pin(async { Self::reserve(owner).wait().await })
+    }
+
+    pub fn reserve(owner: &DeviceState) -> Arc<Self> {
+        let ((ended, end), mut recent) = (Event::pending(), owner.recent_runs.lock());
+        let latest = [recent[1].clone(), ended];
+        let [earlier, previous] = std::mem::replace(&mut *recent, latest);
+        Arc::new(Self { earlier, previous, _end: end })
+    }
+
+    pub async fn wait(self: Arc<Self>) -> Arc<Self> {
+        let _ = self.earlier.clone().await;
+        self
     }
 
     /// Tries a failed allocation again, once the previous run has given back its memory.
@@ -59,7 +63,7 @@ impl Turn {
 }
 
 /// The steps that a run has passed but not yet submitted.
-pub(super) struct Batch<'a> {
+pub(crate) struct Batch<'a> {
     /// First, so that it has finished with `answer` before that is freed.
     queue: Box<dyn Queue + 'a>,
     owner: &'a Arc<DeviceState>,

@@ -55,8 +55,8 @@ fn a_program_runs_on_one_device_of_the_hosts_choice() {
             executable.run_with(&[&second.upload(&[1, 2, 3, 4], &[4]).unwrap()], &run).unwrap().outputs.remove(0);
         assert_eq!((&output.device().unwrap(), values(&output)), (second, vec![2, 4, 6, 8]));
     }
-    for options in [CompileOptions::new().partitions(2), CompileOptions::new().replicas(2)] {
-        assert_fails(client.compile(DOUBLE, &options), Unimplemented, "more than one device");
+    for options in [CompileOptions::new().partitions(3), CompileOptions::new().replicas(3)] {
+        assert_fails(client.compile(DOUBLE, &options), InvalidArgument, "needs 3 devices, of 2 here");
     }
 }
 

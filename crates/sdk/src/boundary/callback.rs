@@ -1,12 +1,12 @@
 //! The host's send and receive callbacks, and `PJRT_CopyToDeviceStream`.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tenon_abi::*;
 
-use super::error::{from_raw, to_raw};
+use super::error::{fail, from_raw};
 use super::event;
 use super::pointer::{Handle, bytes, list, null};
 use crate::{Channels, Error, Event, Promise, Result};
@@ -52,15 +52,6 @@ impl Callbacks {
         unsafe extern "C" fn delete(_: *mut c_void, owner: *mut c_void) {
             // SAFETY: the host passes back the owner made below, once.
             drop(unsafe { Box::from_raw(owner.cast::<Vec<u8>>()) });
-        }
-        unsafe extern "C" fn fail(code: PJRT_Error_Code, message: *const c_char, size: usize) -> *mut PJRT_Error {
-            // SAFETY: the host's contract.
-            let message = String::from_utf8_lossy(unsafe { bytes(message, size, "message") }.unwrap_or_default());
-            to_raw(if code == PJRT_Error_Code_OK {
-                Ok(())
-            } else {
-                Err(Error::new(ErrorCode::from_raw(code), message))
-            })
         }
         let info = self.sends.iter().find(|info| info.channel_id == channel)?;
         let callback = info.send_callback?;

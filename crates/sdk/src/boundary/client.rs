@@ -11,7 +11,7 @@ use super::executable::ExecutableHandle;
 use super::memory::MemoryHandle;
 use super::pointer::{Handle, Pointers, null, text};
 use super::topology::TopologyHandle;
-use crate::{AllDevices, Client, Error, LocalDevice, Memory, Result};
+use crate::{AllDevices, Client, Error, KeyValueStore, LocalDevice, Memory, Result};
 
 /// A client and everything that the host borrows from it. Buffers and executables share it, so their devices and
 /// memories stay valid after the host destroys the client.
@@ -26,6 +26,7 @@ pub(super) struct ClientHandle<C> {
     memories: Pointers<PJRT_Memory>,
     /// Made when first asked for. A failure is not kept, since the user may mend its cause.
     with_partners: Mutex<Option<AllDevices>>,
+    store: Option<KeyValueStore>,
 }
 
 impl<C> Handle for Arc<ClientHandle<C>> {
@@ -34,7 +35,7 @@ impl<C> Handle for Arc<ClientHandle<C>> {
 }
 
 impl<C: Client> ClientHandle<C> {
-    pub(super) fn new(client: C) -> Result<Self> {
+    pub(super) fn new(client: C, store: Option<KeyValueStore>) -> Result<Self> {
         let topology = client.topology();
         let client = Arc::new(client);
         let compiler = Arc::clone(&client);
@@ -68,6 +69,7 @@ impl<C: Client> ClientHandle<C> {
             client,
             topology: described,
             with_partners: Mutex::default(),
+            store,
             process_index: topology.process_index as i32,
             all_devices: devices.iter().map(Handle::as_raw).collect(),
             local_devices: devices.iter().filter(|device| device.is_local()).map(Handle::as_raw).collect(),
@@ -132,6 +134,7 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
         if let Some(client) = unsafe { Arc::<ClientHandle<C>>::take(args.client) } {
             // The host's destructors run now, while it expects them, and not when its last buffer goes.
             client.devices.iter().flat_map(|device| &device.memories).for_each(MemoryHandle::release_user_data);
+            client.store.iter().for_each(KeyValueStore::close);
         }
         Ok(())
     });

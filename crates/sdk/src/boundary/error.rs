@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use tenon_abi::*;
 
 use super::entry::enter;
-use super::pointer::{Handle, text};
+use super::pointer::{Handle, bytes, text};
 use crate::{Error, Result};
 
 #[repr(C)]
@@ -45,6 +45,13 @@ pub(super) fn to_raw(outcome: Result<()>) -> *mut PJRT_Error {
 pub(super) unsafe fn from_raw(raw: *mut PJRT_Error) -> Result<()> {
     // SAFETY: by the caller.
     unsafe { ErrorHandle::take(raw) }.map_or(Ok(()), |handle| Err(handle.error))
+}
+
+/// What a host's callback makes its error with.
+pub(super) unsafe extern "C" fn fail(code: PJRT_Error_Code, message: *const c_char, size: usize) -> *mut PJRT_Error {
+    // SAFETY: the host's contract.
+    let message = String::from_utf8_lossy(unsafe { bytes(message, size, "message") }.unwrap_or_default());
+    to_raw(if code == PJRT_Error_Code_OK { Ok(()) } else { Err(Error::new(ErrorCode::from_raw(code), message)) })
 }
 
 pub(super) fn install(api: &mut PJRT_Api) {

@@ -20,6 +20,7 @@ mod layout;
 mod memory;
 mod pointer;
 mod profiler;
+mod store;
 mod topology;
 mod transfer;
 mod value;
@@ -34,8 +35,9 @@ pub(crate) use self::callback::{Callbacks, Stream};
 use self::client::ClientHandle;
 use self::entry::serve;
 use self::pointer::Handle;
+pub(crate) use self::store::StoreCallbacks;
 use self::value::RawAttributes;
-use crate::{ClientOptions, Plugin, Result};
+use crate::{ClientOptions, Error, KeyValueStore, Plugin, Result};
 
 /// What exists once for each plugin, for the life of the process.
 struct Installed {
@@ -90,8 +92,11 @@ fn build_table<P: Plugin>() -> PJRT_Api {
         initialize::<P>()?;
         // SAFETY: the host's contract.
         let values = unsafe { value::read(args.create_options, args.num_options) }?;
-        let client = P::create_client(&ClientOptions { values })?;
-        args.client = Arc::new(ClientHandle::new(client)?).into_raw();
+        // SAFETY: the host's contract, and the store is closed if the client fails to open and when it is destroyed.
+        let store = unsafe { StoreCallbacks::new(args) }.map(KeyValueStore::new);
+        let options = ClientOptions { values, store };
+        let client = Error::catch(|| ClientHandle::new(P::create_client(&options)?, options.store.clone()));
+        args.client = Arc::new(client.inspect_err(|_| options.store.iter().for_each(KeyValueStore::close))?).into_raw();
         Ok(())
     });
 

@@ -65,7 +65,7 @@ impl TopologyHandle {
     fn create<P: Plugin>(name: &str, values: Attributes) -> Result<Self> {
         initialize::<P>()?;
         let recipe = Recipe { name: name.to_owned(), options: values.iter().map(RecipeOption::new).collect() };
-        let machine = P::machine(name, &ClientOptions { values })?;
+        let machine = P::machine(name, &ClientOptions { values, store: None })?;
         let topology = machine.topology();
         let compiler = move |program: &[u8], options: &_| machine.compile(program, options).map(ExecutableHandle::from);
         Ok(Self { recipe: Some(recipe), ..Self::new(&topology, Box::new(compiler)) })

@@ -1,0 +1,198 @@
+//! The communicators of one group of devices.
+//!
+//! Those of a group that spans processes never block, so that every wait for another process is ours, and can end.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tenon_ir::Exchange;
+use tenon_runtime::links::{CallMember, CollectiveCall};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Shared;
+use super::api::{self, Api, BYTE, Config, IN_PROGRESS, SUCCESS, UniqueId};
+use crate::device::session::Session;
+use crate::driver::{Address, DeviceError, Handle, Result};
+
+/// How long a wait for the library keeps its core, before it naps between looks.
+const PATIENCE: Duration = Duration::from_millis(1);
+
+pub(super) struct Group {
+    pub ids: Vec<usize>,
+    /// For each member in this process.
+    pub sessions: Vec<Arc<Session>>,
+    /// The same. It is locked while they are in use, and emptied when they are given up.
+    communicators: Mutex<Vec<Address>>,
+}
+
+impl Group {
+    pub fn new(ids: &[usize], sessions: Vec<Arc<Session>>) -> Self {
+        Self { ids: ids.into(), sessions, communicators: Mutex::default() }
+    }
+
+    pub fn spans_processes(&self) -> bool {
+        self.sessions.len() < self.ids.len()
+    }
+
+    /// Makes the communicators. After a failure, those that were made are still to be aborted.
+    pub fn open(&self, shared: &Shared, members: &[CallMember]) -> Result<()> {
+        let (api, id) = (&shared.api, self.unique_id(shared, members[0].position == 0)?);
+        let (mut communicators, mut config) = (self.communicators.lock(), Config::new(!self.spans_processes()));
+        // The library fills these in, perhaps later.
+        communicators.resize(members.len(), Address(0));
+        let outcome = within(&self.sessions[0], || {
+            api.together(|| {
+                members.iter().zip(&self.sessions).zip(&mut *communicators).try_for_each(|((member, session), made)| {
+                    let (size, rank) = (self.ids.len() as c_int, member.position as c_int);
+                    // SAFETY: the pointers outlive the group, and the member's GPU is current.
+                    within(session, || api.check(unsafe { (api.open)(made, size, id, rank, &raw mut config) }))
+                })
+            })
+        });
+        outcome.and_then(|()| self.settle(shared, &communicators))
+    }
+
+    /// The first member's process makes it.
+    fn unique_id(&self, shared: &Shared, is_first: bool) -> Result<UniqueId> {
+        let (api, mut id) = (&shared.api, UniqueId([0; _]));
+        let key = format!("collectives/{:032x}", xxh3_128(format!("{:?}", self.ids).as_bytes()));
+        match shared.job.as_ref().filter(|_| self.spans_processes()) {
+            Some(job) if !is_first => {
+                let bytes = job.look_up(&key, &format!("the process of device {}", self.ids[0]))?;
+                let wrong = |_| DeviceError::Unavailable(format!("the job's store has a damaged id for {}", api.name));
+                id.0 = bytes.try_into().map_err(wrong)?;
+            }
+            job => {
+                // SAFETY: the pointer is to an id.
+                within(&self.sessions[0], || api.check(unsafe { (api.unique_id)(&mut id) }))?;
+                job.map_or(Ok(()), |job| job.publish(&key, &id.0))?;
+            }
+        }
+        Ok(id)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`CollectiveLibrary::start`](tenon_runtime::links::CollectiveLibrary::start), for a call of this group.
+    pub unsafe fn start(&self, shared: &Shared, call: &CollectiveCall<'_>) -> Result<()> {
+        let (api, communicators) = (&shared.api, self.communicators.lock());
+        shared.check()?;
+        within(&self.sessions[0], || {
+            api.together(|| {
+                let mut members = call.members.iter().zip(&*communicators).zip(&self.sessions);
+                // SAFETY: by the caller, and each communicator is that member's.
+                members.try_for_each(|((member, &own), session)| unsafe { issue(api, call, member, own, session) })
+            })
+        })?;
+        self.settle(shared, &communicators)
+    }
+
+    /// Waits until the library has done what it was asked, which for a collective is to put it on the streams.
+    fn settle(&self, shared: &Shared, communicators: &[Address]) -> Result<()> {
+        let Some(job) = shared.job.as_ref().filter(|_| self.spans_processes()) else { return Ok(()) };
+        let started = Instant::now();
+        while is_busy(&shared.api, communicators)? {
+            shared.check()?;
+            match started.elapsed() {
+                waited if waited > job.timeout => return Err(job.silence(&self.others())),
+                waited if waited > PATIENCE => std::thread::sleep(PATIENCE),
+                _ => std::thread::yield_now(),
+            }
+        }
+        Ok(())
+    }
+
+    /// How an error names the members that are waited for.
+    pub fn others(&self) -> String {
+        format!("another process among those of the devices {:?}", self.ids)
+    }
+
+    /// Fails if the library has noticed that something went wrong in the background.
+    pub fn check(&self, api: &Api) -> Result<()> {
+        self.communicators.try_lock().map_or(Ok(()), |communicators| is_busy(api, &communicators).map(drop))
+    }
+
+    /// Ends the work under way, unless the communicators are in use just now. Says whether it did.
+    pub fn try_abort(&self, api: &Api) -> bool {
+        let Some(mut communicators) = self.communicators.try_lock() else { return false };
+        for communicator in communicators.drain(..).filter(|communicator| communicator.0 != 0) {
+            let (call, sessions) = (api.abort, self.sessions.clone());
+            // SAFETY: the communicator is live, and nothing else has it any more.
+            let abort = move || _ = within(&sessions[0], || Ok(unsafe { call(communicator) }));
+            // One may wait for its stream, on which the work of another is stuck.
+            if std::thread::Builder::new().name("tenon-abort".into()).spawn(abort.clone()).is_err() {
+                abort();
+            }
+        }
+        true
+    }
+
+    /// The streams must have passed all of its work.
+    pub fn destroy(&self, api: &Api) {
+        for communicator in self.communicators.lock().drain(..) {
+            // SAFETY: the communicator is live, and nothing else has it any more.
+            let _ = within(&self.sessions[0], || Ok(unsafe { (api.destroy)(communicator) }));
+        }
+    }
+}
+
+/// The library goes by the current GPU, and would open the first one on a thread that has none.
+fn within<T>(session: &Session, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (mut call, mut outcome) = (Some(call), None);
+    session.context.make_current(&mut || outcome = call.take().map(|call| call()))?;
+    outcome.expect("the body is called")
+}
+
+fn is_busy(api: &Api, communicators: &[Address]) -> Result<bool> {
+    communicators.iter().try_fold(false, |is_busy, &communicator| {
+        let mut state = SUCCESS;
+        // SAFETY: the communicator is live, and the pointer is to a status.
+        api.check(unsafe { (api.state)(communicator, &mut state) })?;
+        api.check(state).map(|()| is_busy || state == IN_PROGRESS)
+    })
+}
+
+/// # Safety
+///
+/// As for [`Group::start`], within a group of calls.
+unsafe fn issue(
+    api: &Api,
+    call: &CollectiveCall<'_>,
+    member: &CallMember,
+    own: Address,
+    session: &Session,
+) -> Result<()> {
+    let CallMember { position, stream, input, output, .. } = *member;
+    let (bytes, size, elements) = (call.bytes, call.group.len(), call.bytes / call.element.bytes());
+    // SAFETY: by the caller.
+    unsafe {
+        let send = |from, bytes, to: usize| api.check((api.send)(from, bytes, BYTE, to as c_int, own, stream));
+        let receive = |to, bytes, from: usize| api.check((api.receive)(to, bytes, BYTE, from as c_int, own, stream));
+        match *call.exchange {
+            Exchange::AllReduce(reduction) => {
+                let (ty, operation) = (api::data_type(call.element)?, api::operation(reduction));
+                api.check((api.all_reduce)(input, output, elements, ty, operation, own, stream))
+            }
+            Exchange::ReduceScatter(reduction) => {
+                let (ty, operation) = (api::data_type(call.element)?, api::operation(reduction));
+                api.check((api.reduce_scatter)(input, output, elements / size, ty, operation, own, stream))
+            }
+            Exchange::AllGather => api.check((api.all_gather)(input, output, bytes, BYTE, own, stream)),
+            Exchange::AllToAll => (0..size).try_for_each(|other| {
+                let part = bytes / size;
+                send(input.offset(other * part), part, other)?;
+                receive(output.offset(other * part), part, other)
+            }),
+            Exchange::Permute(ref sources) => {
+                let mut takers = (0..size).filter(|&other| sources[other] == Some(position as u32));
+                takers.try_for_each(|taker| send(input, bytes, taker))?;
+                match sources[position] {
+                    Some(source) => receive(output, bytes, source as usize),
+                    None => session.context.clear(Handle::new(stream.pointer::<u8>()), output, bytes),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A program that is loaded on a client's devices, and how its runs start.
+
+mod joint;
+mod rounds;
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+
+use tenon_compiler::plan::Step;
+use tenon_sdk::{Buffer as _, CompileOptions, Error, Event, ExecuteOptions, Launch, Launched, ProgramInfo, Result};
+
+use crate::buffer::Buffer;
+use crate::client::Client;
+use crate::compilation::Compilation;
+use crate::contents::Contents;
+use crate::exchange::Exchanges;
+use crate::memory::DeviceState;
+use crate::run::{Host, List, Program};
+use crate::scheduler::{catch, poll_once};
+use crate::settings::Log;
+
+/// A program compiled for some devices, or for whichever one each run names.
+pub struct Executable {
+    compilation: Compilation,
+    /// Its devices in this process, in the order of their ranks. A portable program has them all, and is loaded on each
+    /// when it first runs there.
+    seats: Vec<(Arc<DeviceState>, OnceLock<Arc<Program>>)>,
+    exchanges: Option<Arc<Exchanges>>,
+    log: Log,
+}
+
+impl Executable {
+    /// `code` is what a serialized executable kept of an earlier compilation, if anything.
+    pub(crate) fn compile(client: &Client, program: Vec<u8>, options: &CompileOptions, code: &[u8]) -> Result<Self> {
+        let local = |id: usize| client.world.index(id).map(|index| &client.devices[index]);
+        // The devices of other processes are taken to be like ours.
+        let target = |id| local(id).unwrap_or(&client.devices[0]).device.target();
+        let targets: Vec<_> = (0..client.world.devices.len()).map(target).collect();
+        let compilation = Compilation::new(&client.platform, &targets, program, options)?;
+        let (plan, ids, log) = (&compilation.plan, compilation.info.assignment.devices(), client.platform.settings.log);
+
+        let (mut seats, mut exchanges, mut code) = (Vec::new(), None, Cow::Borrowed(code));
+        let mut load = |owner: &Arc<DeviceState>, rank: usize| {
+            let program = Program::load(plan, owner, rank, &code)?;
+            if seats.is_empty() && ids.len() > 1 {
+                code = program.code().into();
+            }
+            seats.push((Arc::clone(owner), OnceLock::from(Arc::new(program))));
+            Ok::<_, Error>(())
+        };
+        if compilation.devices.count() != ids.len().max(1) {
+            // The host wants only the reports.
+        } else if ids.is_empty() {
+            load(&client.devices[0], 0)?;
+            seats.extend(client.devices[1..].iter().map(|owner| (Arc::clone(owner), OnceLock::new())));
+            if plan.steps.iter().any(|step| matches!(step, Step::Collective { .. })) {
+                return Err(Error::unsupported("a portable program cannot have collectives"));
+            }
+        } else if ids.iter().any(|&id| local(id).is_some()) {
+            exchanges = Exchanges::prepare(client, plan, ids)?;
+            ids.iter().enumerate().try_for_each(|(rank, &id)| local(id).map_or(Ok(()), |owner| load(owner, rank)))?;
+        }
+        compilation.announce(log);
+        Ok(Self { compilation, seats, exchanges, log })
+    }
+
+    /// A device's seat, and the program there.
+    fn program(&self, device: usize) -> Result<(usize, &Arc<Program>)> {
+        let seat = self.seats.iter().position(|(owner, _)| owner.id == device).ok_or_else(|| {
+            let (name, count) = (&self.compilation.info.name, self.compilation.devices.count());
+            Error::invalid(format_args!("{name} is for {count} devices, and was compiled only to be inspected"))
+        })?;
+        let (owner, program) = &self.seats[seat];
+        if let Some(program) = program.get() {
+            return Ok((seat, program));
+        }
+        let loaded = Arc::new(Program::load(&self.compilation.plan, owner, 0, &self.code())?);
+        Ok((seat, program.get_or_init(|| loaded)))
+    }
+
+    fn code(&self) -> Vec<u8> {
+        self.seats.first().and_then(|(_, program)| program.get()).map(|program| program.code()).unwrap_or_default()
+    }
+
+    fn arguments(&self, launch: &Launch<'_, Buffer>) -> Result<List<Contents>> {
+        let (name, mut arguments) = (&self.compilation.info.name, List::with_capacity(launch.arguments.len()));
+        for (index, buffer) in launch.arguments.iter().enumerate() {
+            let deleted = |error: Error| Error::invalid(format_args!("argument {index} of {name}: {error}"));
+            arguments.push(buffer.contents().map_err(deleted)?);
+        }
+        Ok(arguments)
+    }
+
+    /// Only a run that will start consumes its arguments.
+    fn consume(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) {
+        for &index in self.compilation.donated.iter().filter(|&&index| options.may_donate(index)) {
+            launch.arguments[index].delete();
+        }
+    }
+
+    fn outputs(&self, owner: &Arc<DeviceState>, contents: impl IntoIterator<Item = Contents>) -> Vec<Buffer> {
+        let outputs = self.compilation.info.outputs.iter().zip(contents);
+        outputs.map(|(port, it)| Buffer::new(owner, port.memory_kind, port.shape.clone(), it)).collect()
+    }
+
+    /// Starts a run on one device that has no dealings with any other.
+    fn launch(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) -> Result<Launched<Buffer>> {
+        let ((_, program), arguments) = (self.program(launch.device)?, self.arguments(launch)?);
+        let (info, owner) = (&self.compilation.info, &program.owner);
+        let name = &info.name;
+        self.consume(launch, options);
+
+        let host = program.calls_host().then(|| Host::new(owner, &launch.channels, options));
+        let is_next = host.as_ref().is_none_or(|host| host.previous.is_ready());
+        let on_caller = program.is_brief() && is_next && arguments.iter().all(Contents::is_ready);
+        let thread = if on_caller { "on the caller's thread" } else { "in the background" };
+        self.log.write(Log::Debug, format_args!("running {name:?} on device {} {thread}", owner.id));
+        let mut run = Box::pin(Arc::clone(program).run(arguments, host, None));
+        let outcome = match if on_caller { poll_once(run.as_mut()) } else { Poll::Pending } {
+            Poll::Ready(Ok(blocks)) => {
+                return Ok(Launched::new(
+                    self.outputs(owner, blocks.into_iter().map(Contents::Present)),
+                    Event::ready(),
+                ));
+            }
+            // JAX would keep a failed token, and fail every later effect with it.
+            Poll::Ready(Err(error)) if program.calls_host() => return Err(error),
+            failed_or_pending => failed_or_pending,
+        };
+
+        // Any other failure reaches the host through the outputs, wherever the run took place.
+        let (contents, done, delivery) = Contents::promise(info.outputs.len());
+        if let Poll::Ready(failure) = outcome {
+            delivery.deliver(failure);
+        } else {
+            if program.calls_host() {
+                Host::go_on_after(owner, done.clone());
+            }
+            owner.scheduler.spawn(async move { delivery.deliver(catch(run.as_mut()).await) });
+            owner.scheduler.wait_for_room();
+        }
+        Ok(Launched::new(self.outputs(owner, contents), done))
+    }
+}
+
+impl tenon_sdk::Executable for Executable {
+    type Buffer = Buffer;
+
+    fn info(&self) -> ProgramInfo {
+        self.compilation.info.clone()
+    }
+
+    fn execute(&self, launches: &[Launch<'_, Buffer>], options: &ExecuteOptions<'_>) -> Result<Vec<Launched<Buffer>>> {
+        match launches {
+            [] => Ok(Vec::new()),
+            [launch] if self.exchanges.is_none() => Ok(vec![self.launch(launch, options)?]),
+            _ => self.launch_jointly(launches, options),
+        }
+    }
+
+    fn serialize(&self) -> Result<Vec<u8>> {
+        Ok(self.compilation.serialize(self.code()))
+    }
+
+    fn report(&self, topic: &str) -> Option<String> {
+        self.compilation.report(topic)
+    }
+}

@@ -1,0 +1,138 @@
+//! The devices of all the processes of a job, which find each other through the host's key-value store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prost::Message;
+use tenon_sdk::{ClientOptions, Error, ErrorCode, Event, Promise, Result, Value};
+
+use crate::device::{Backend, Device};
+use crate::links::{Job, Messenger};
+use crate::platform::Platform;
+
+/// A device of any process.
+#[derive(Clone, Message)]
+pub(crate) struct Described {
+    #[prost(uint32, tag = "1")]
+    pub process: u32,
+    /// Among the devices of its process.
+    #[prost(uint32, tag = "2")]
+    pub index: u32,
+    #[prost(string, tag = "3")]
+    pub kind: String,
+    #[prost(message, repeated, tag = "4")]
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Attribute {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+impl Described {
+    pub fn new(process: usize, index: usize, kind: &str, attributes: Vec<(&str, String)>) -> Self {
+        let attributes = attributes.into_iter().map(|(name, value)| Attribute { name: name.into(), value }).collect();
+        Self { process: process as u32, index: index as u32, kind: kind.into(), attributes }
+    }
+}
+
+/// What a process tells the others when its client opens.
+#[derive(Message)]
+struct Greeting {
+    #[prost(string, tag = "1")]
+    release: String,
+    #[prost(message, repeated, tag = "2")]
+    devices: Vec<Described>,
+}
+
+/// The job that the options describe, if it has several processes.
+pub(crate) fn join(platform: &str, options: &ClientOptions, timeout: Duration) -> Result<Option<Job>> {
+    /// Processes open their clients of one platform in the same order.
+    static OPENED: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+
+    let number = |name, default| match options.get(name) {
+        None => Ok(default),
+        Some(&Value::Integer(number @ 0..=0x7fff_ffff)) => Ok(number as usize),
+        Some(other) => {
+            Err(Error::invalid(format_args!("the client option {name} must be a whole number, not {other}")))
+        }
+    };
+    let (process, processes) = (number("node_id", 0)?, number("num_nodes", 1)?);
+    if process >= processes {
+        return Err(Error::invalid(format_args!("node_id is {process}, which is not below num_nodes, {processes}")));
+    } else if processes == 1 {
+        return Ok(None);
+    }
+    let store = options.store().cloned().ok_or_else(|| {
+        Error::invalid(format_args!("a job of {processes} processes needs the host's key-value callbacks"))
+    })?;
+    let serial = *OPENED.lock().entry(platform.into()).and_modify(|count| *count += 1).or_default();
+    Ok(Some(Job { process, processes, timeout, store, prefix: format!("tenon/{platform}/{serial}") }))
+}
+
+/// Every device that a client's programs can run on.
+pub(crate) struct World {
+    /// By id.
+    pub devices: Vec<Described>,
+    pub process: usize,
+    /// The id of this process's first device.
+    pub first: usize,
+    /// The reason for having none matters only to a program that needs one.
+    pub messenger: Result<Arc<dyn Messenger>>,
+    /// The end of the latest run that spans processes.
+    latest_run: Mutex<Event>,
+}
+
+impl World {
+    /// Waits for the other processes, if there are any.
+    pub fn gather<B: Backend>(platform: &Platform, local: &[Arc<dyn Device>]) -> Result<Self> {
+        let job = platform.settings.device.job.as_ref();
+        let process = job.map_or(0, |job| job.process);
+        let describe =
+            |(index, it): (usize, &Arc<dyn Device>)| Described::new(process, index, it.kind(), it.attributes());
+        let own = local.iter().enumerate().map(describe).collect();
+        let (devices, messenger) = match job {
+            Some(job) => (greet(job, own)?, B::messenger(job, &platform.settings.device).map_err(Error::from)),
+            None => (own, Err(Error::internal("there is no other process"))),
+        };
+        let first = devices.partition_point(|device| (device.process as usize) < process);
+        Ok(Self { devices, process, first, messenger, latest_run: Mutex::new(Event::ready()) })
+    }
+
+    /// A device's index, if it belongs to this process.
+    pub fn index(&self, id: usize) -> Option<usize> {
+        (self.devices[id].process as usize == self.process).then(|| id - self.first)
+    }
+
+    /// Takes a place among the runs that span processes: the end of the previous one, and the means to end this one.
+    pub fn take_place(&self) -> (Event, Promise) {
+        let (ended, end) = Event::pending();
+        (std::mem::replace(&mut *self.latest_run.lock(), ended), end)
+    }
+}
+
+fn greet(job: &Job, own: Vec<Described>) -> Result<Vec<Described>> {
+    const RELEASE: &str = env!("CARGO_PKG_VERSION");
+    let key = |process: usize| format!("devices/{process}");
+    job.publish(&key(job.process), &Greeting { release: RELEASE.into(), devices: own }.encode_to_vec())?;
+    let mut devices = Vec::new();
+    for process in 0..job.processes {
+        let greeting = Greeting::decode(&job.look_up(&key(process), &format!("process {process}"))?[..]);
+        let greeting = greeting.map_err(|error| {
+            Error::new(ErrorCode::DataLoss, format_args!("the list of process {process}'s devices is damaged: {error}"))
+        })?;
+        // Each process compiles for itself, and the plans must agree.
+        if greeting.release != RELEASE {
+            let message = format!("process {process} runs Tenon {:?}, and this one {RELEASE:?}", greeting.release);
+            return Err(Error::new(ErrorCode::FailedPrecondition, message));
+        }
+        let place = |(index, device)| Described { process: process as u32, index: index as u32, ..device };
+        devices.extend(greeting.devices.into_iter().enumerate().map(place));
+    }
+    Ok(devices)
+}

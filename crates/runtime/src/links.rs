@@ -1,0 +1,165 @@
+//! What a backend supplies so that its devices can exchange arrays, within a process and between processes.
+//!
+//! A device's *index* is its position in [`Backend::open`](crate::device::Backend::open)'s list. Its *id* counts the
+//! devices of all processes, in the order of the processes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenon_ir::{ElementType, Exchange, Reduction};
+use tenon_sdk::KeyValueStore;
+
+use crate::device::{Address, DeviceError, Progress};
+
+/// How the devices of a client carry out collectives.
+#[derive(Clone)]
+pub enum Links {
+    /// In the host's memory, which is either the devices' own or holds copies. A [`Messenger`] reaches other processes.
+    Host,
+    /// By [`Device::transfer`](crate::device::Device::transfer), within one process.
+    Peers(Arc<dyn Arithmetic>),
+    /// By a vendor's library, for devices with a [`Queue`](crate::device::Queue).
+    Library(Arc<dyn CollectiveLibrary>),
+}
+
+/// The host's threads, where those are what a client's devices compute with.
+pub trait Threads: Send + Sync {
+    /// Calls `task` once with each number below `devices`. What a task launches gets its share of the threads.
+    fn side_by_side(&self, devices: usize, task: &(dyn Fn(usize) + Sync));
+
+    /// Calls `task` once with each number below `tasks`, on the threads that a launch would have here.
+    fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync));
+}
+
+/// What peer copies leave for a device to do. Neither is ordered with any [`Queue`](crate::device::Queue).
+pub trait Arithmetic: Send + Sync {
+    /// Reduces `parts` arrays of `elements` each, from the first to the last.
+    ///
+    /// # Safety
+    ///
+    /// The arrays lie one after another at `from`. Both ranges are within the reach of the device at this index, apart,
+    /// and valid until this is over.
+    unsafe fn fold(&self, device: usize, fold: Fold, from: Address, to: Address) -> Progress;
+
+    /// Writes zeros.
+    ///
+    /// # Safety
+    ///
+    /// The range is within the device's reach, and valid until this is over.
+    unsafe fn clear(&self, device: usize, to: Address, bytes: usize) -> Progress;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fold {
+    pub reduction: Reduction,
+    pub element: ElementType,
+    pub parts: usize,
+    pub elements: usize,
+}
+
+/// A library such as NCCL, whose collectives are work on the devices' streams.
+pub trait CollectiveLibrary: Send + Sync {
+    /// Puts a collective on the streams of all of its members in this process. Those of other processes get the calls
+    /// for one group in the same order, and if they take longer than [`Job::timeout`], the library fails.
+    ///
+    /// # Safety
+    ///
+    /// Each member's buffers are those of a collective step, and are valid until its stream has passed the work.
+    unsafe fn start(&self, call: &CollectiveCall<'_>) -> Result<(), DeviceError>;
+
+    /// Whether the library has failed, which is for good. Its streams then move on, with any contents in the buffers.
+    fn check(&self) -> Result<(), DeviceError>;
+
+    /// Makes it fail, because this process will not do what the others wait for.
+    fn give_up(&self, reason: &str);
+}
+
+pub struct CollectiveCall<'a> {
+    pub exchange: &'a Exchange,
+    pub element: ElementType,
+    /// The size of each member's input.
+    pub bytes: usize,
+    /// The ids of the members.
+    pub group: &'a [usize],
+    /// Those in this process, in the order of the group.
+    pub members: &'a [CallMember],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CallMember {
+    /// In the group.
+    pub position: usize,
+    pub index: usize,
+    pub stream: Address,
+    pub input: Address,
+    pub output: Address,
+}
+
+/// An engine such as MPI, which carries bytes of the host's memory between the processes of a job.
+pub trait Messenger: Send + Sync {
+    /// Starts them all. Messages with the same two ends and label arrive in order. This fails if none of them has ended
+    /// for [`Job::timeout`], and after any failure nothing more succeeds.
+    ///
+    /// # Safety
+    ///
+    /// The ranges are valid until this has succeeded, and for ever if it fails. Nothing else uses those that it fills.
+    unsafe fn post(&self, messages: &[Message]) -> Progress;
+
+    /// Whether it has failed, here or in another process.
+    fn check(&self) -> Result<(), DeviceError>;
+
+    /// Makes it fail, in every process.
+    fn give_up(&self, reason: &str);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub is_incoming: bool,
+    /// The process at the other end.
+    pub process: usize,
+    /// A number for the two devices, below `pairs`.
+    pub pair: usize,
+    /// The same for every message of a client.
+    pub pairs: usize,
+    /// A hash of what the message is part of. It keeps processes that are out of step from taking each other's data.
+    pub label: u64,
+    pub address: Address,
+    pub bytes: usize,
+}
+
+/// One client's view of a job of several processes.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub process: usize,
+    pub processes: usize,
+    /// How long to wait for another process.
+    pub timeout: Duration,
+    pub(crate) store: KeyValueStore,
+    /// Sets this client's keys apart from those of other clients.
+    pub(crate) prefix: String,
+}
+
+impl Job {
+    /// Stores a value for the same client of every process. A key is used once.
+    pub fn publish(&self, key: &str, value: &[u8]) -> Result<(), DeviceError> {
+        self.store.put(&format!("{}/{key}", self.prefix), value).map_err(DeviceError::Foreign)
+    }
+
+    /// Blocks until `owner`, which is how an error names it, has published a key.
+    pub fn look_up(&self, key: &str, owner: &str) -> Result<Vec<u8>, DeviceError> {
+        self.store.get(&format!("{}/{key}", self.prefix), self.timeout).map_err(|error| match error.code() {
+            tenon_sdk::ErrorCode::DeadlineExceeded => self.silence(owner),
+            _ => DeviceError::Unavailable(format!("cannot hear from {owner}: {error}")),
+        })
+    }
+
+    /// The error for having waited too long.
+    pub fn silence(&self, awaited: &str) -> DeviceError {
+        DeviceError::Foreign(silence(awaited, self.timeout))
+    }
+}
+
+pub(crate) fn silence(awaited: &str, timeout: Duration) -> tenon_sdk::Error {
+    let message = format_args!("{awaited} did not answer within {timeout:?}, which is TENON_PEER_TIMEOUT");
+    tenon_sdk::Error::new(tenon_sdk::ErrorCode::DeadlineExceeded, message)
+}
