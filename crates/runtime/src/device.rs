@@ -105,7 +105,7 @@ pub trait Device: Send + Sync {
         None
     }
 
-    /// Set if it computes with the host's threads, which all of the client's devices share.
+    /// Set if it computes with the host's threads. All of the client's devices then share those, and what any has loaded.
     fn threads(&self) -> Option<&dyn Threads> {
         None
     }

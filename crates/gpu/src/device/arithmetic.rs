@@ -74,8 +74,8 @@ impl Arithmetic for Machine {
         let arguments = [to.0, from.0, fold.elements, fold.parts].map(|argument| argument as u64);
         let stream = session.compute.handle();
         // SAFETY: by the caller, and these are the kernel's parameters.
-        session
-            .with_room(|| unsafe { session.context.launch(stream, function, blocks, THREADS as u32, &arguments) })?;
+        let launch = || unsafe { session.context.launch(stream, function, blocks, THREADS as u32, &arguments) };
+        session.with_room(launch)?;
         session.compute.finish()
     }
 

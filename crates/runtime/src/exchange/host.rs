@@ -19,8 +19,8 @@ impl Part<'_> {
     /// As for [`Member::exchange`](super::Member::exchange). The host can address the buffers, and the input is complete.
     pub async unsafe fn on_host(&self, own: Offer) -> Result<()> {
         let (offers, _) = self.open(own).await?;
-        // SAFETY: by each member's caller, and none leaves before all have done their work.
         self.together(async {
+            // SAFETY: by each member's caller, and none leaves before all have done their work.
             unsafe {
                 match self.kind.exchange {
                     Exchange::AllReduce(reduction) | Exchange::ReduceScatter(reduction) => {

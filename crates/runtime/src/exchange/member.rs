@@ -74,10 +74,10 @@ impl Member {
     /// Ends the members that wait for this one, in any process.
     pub fn fail(&self, error: &Error) {
         let named = Error::new(error.code(), format_args!("device {} failed: {error}", self.owner().id));
-        self.party.fail(named.clone());
+        let first = self.party.fail(named);
         match (&self.exchanges.links, &self.exchanges.messenger) {
-            (Links::Library(library), _) if self.exchanges.spans_processes => library.give_up(named.message()),
-            (_, Some(messenger)) => messenger.give_up(named.message()),
+            (Links::Library(library), _) if self.exchanges.spans_processes => library.give_up(first.message()),
+            (_, Some(messenger)) => messenger.give_up(first.message()),
             _ => {}
         }
     }

@@ -68,8 +68,8 @@ struct Group {
 }
 
 impl Exchanges {
-    /// `ids` has the device of each rank, of which some are in this process. `None` if the plan has no collective.
-    pub fn prepare(client: &Client, plan: &Plan, ids: &[usize]) -> Result<Option<Arc<Self>>> {
+    /// `ids` has the device of each rank, of which some are in this process.
+    pub fn prepare(client: &Client, plan: &Plan, ids: &[usize]) -> Result<Arc<Self>> {
         let (world, mut devices) = (&client.world, Vec::new());
         let mut seat = |index: usize| {
             devices.push(Arc::clone(&client.devices[index]));
@@ -86,15 +86,12 @@ impl Exchanges {
             });
             steps.insert(position, *kind);
         }
-        if kinds.is_empty() {
-            return Ok(None);
-        }
 
         let spans_processes = kinds.iter().flat_map(|kind| &kind.places).any(|(group, _)| group.seats.contains(&None));
         let links = devices[0].device.links(spans_processes)?;
         let messenger =
             (spans_processes && matches!(links, Links::Host)).then(|| world.messenger.clone()).transpose()?;
-        Ok(Some(Arc::new(Self {
+        Ok(Arc::new(Self {
             devices,
             steps,
             kinds,
@@ -105,7 +102,7 @@ impl Exchanges {
             widest: world.devices.iter().map(|device| device.index as usize + 1).max().unwrap_or(1),
             timeout: client.platform.settings.peer_timeout,
             forming: Mutex::default(),
-        })))
+        }))
     }
 
     /// The members of a run that starts on every seat. With `in_rounds`, one task polls them all.

@@ -97,8 +97,9 @@ impl Party {
         }
     }
 
-    pub fn fail(&self, error: Error) {
-        fail(self.state.lock(), error);
+    /// Gives the run's first failure, which may be this one.
+    pub fn fail(&self, error: Error) -> Error {
+        fail(self.state.lock(), error)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -195,9 +196,10 @@ fn end_if_stuck(state: MutexGuard<'_, State>) {
     }
 }
 
-fn fail(mut state: MutexGuard<'_, State>, error: Error) {
-    state.failure.get_or_insert(error);
+fn fail(mut state: MutexGuard<'_, State>, error: Error) -> Error {
+    let first = state.failure.get_or_insert(error).clone();
     let wakers: Vec<Waker> = state.seats.iter_mut().filter_map(|seat| seat.waker.take()).collect();
     drop(state);
     wakers.into_iter().for_each(Waker::wake);
+    first
 }

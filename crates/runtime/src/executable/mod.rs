@@ -3,7 +3,6 @@
 mod joint;
 mod rounds;
 
-use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
@@ -40,26 +39,24 @@ impl Executable {
         let compilation = Compilation::new(&client.platform, &targets, program, options)?;
         let (plan, ids, log) = (&compilation.plan, compilation.info.assignment.devices(), client.platform.settings.log);
 
-        let (mut seats, mut exchanges, mut code) = (Vec::new(), None, Cow::Borrowed(code));
-        let mut load = |owner: &Arc<DeviceState>, rank: usize| {
-            let program = Program::load(plan, owner, rank, &code)?;
-            if seats.is_empty() && ids.len() > 1 {
-                code = program.code().into();
-            }
-            seats.push((Arc::clone(owner), OnceLock::from(Arc::new(program))));
-            Ok::<_, Error>(())
-        };
-        if compilation.devices.count() != ids.len().max(1) {
+        let has_collectives = plan.steps.iter().any(|step| matches!(step, Step::Collective { .. }));
+        let ranked: Vec<(usize, &Arc<DeviceState>)> = match ids {
             // The host wants only the reports.
-        } else if ids.is_empty() {
-            load(&client.devices[0], 0)?;
-            seats.extend(client.devices[1..].iter().map(|owner| (Arc::clone(owner), OnceLock::new())));
-            if plan.steps.iter().any(|step| matches!(step, Step::Collective { .. })) {
-                return Err(Error::unsupported("a portable program cannot have collectives"));
+            _ if compilation.devices.count() != ids.len().max(1) => Vec::new(),
+            [] if has_collectives => return Err(Error::unsupported("a portable program cannot have collectives")),
+            [] => client.devices.iter().map(|owner| (0, owner)).collect(),
+            _ => ids.iter().enumerate().filter_map(|(rank, &id)| Some((rank, local(id)?))).collect(),
+        };
+        let (mut seats, mut exchanges) = (Vec::new(), None);
+        if let [(rank, owner), others @ ..] = &ranked[..] {
+            exchanges = has_collectives.then(|| Exchanges::prepare(client, plan, ids)).transpose()?;
+            let first = Arc::new(Program::load(plan, owner, *rank, code)?);
+            seats.push((Arc::clone(owner), OnceLock::from(Arc::clone(&first))));
+            for &(rank, owner) in others {
+                let program =
+                    if ids.is_empty() { OnceLock::new() } else { Arc::new(first.load_beside(owner, rank)?).into() };
+                seats.push((Arc::clone(owner), program));
             }
-        } else if ids.iter().any(|&id| local(id).is_some()) {
-            exchanges = Exchanges::prepare(client, plan, ids)?;
-            ids.iter().enumerate().try_for_each(|(rank, &id)| local(id).map_or(Ok(()), |owner| load(owner, rank)))?;
         }
         compilation.announce(log);
         Ok(Self { compilation, seats, exchanges, log })
@@ -75,7 +72,8 @@ impl Executable {
         if let Some(program) = program.get() {
             return Ok((seat, program));
         }
-        let loaded = Arc::new(Program::load(&self.compilation.plan, owner, 0, &self.code())?);
+        let first = self.seats[0].1.get().expect("a program is loaded on its first device");
+        let loaded = Arc::new(first.load_beside(owner, 0)?);
         Ok((seat, program.get_or_init(|| loaded)))
     }
 

@@ -38,7 +38,7 @@ pub(crate) type List<T> = SmallVec<[T; 4]>;
 pub(crate) struct Program {
     plan: Arc<Plan>,
     pub owner: Arc<DeviceState>,
-    routines: Box<dyn Loaded>,
+    routines: Arc<dyn Loaded>,
     constants: Vec<Block>,
     host_steps: Option<HostSteps>,
     is_brief: AtomicBool,
@@ -46,6 +46,18 @@ pub(crate) struct Program {
 
 impl Program {
     pub fn load(plan: &Arc<Plan>, owner: &Arc<DeviceState>, rank: usize, code: &[u8]) -> Result<Self> {
+        Self::new(plan, owner, rank, owner.device.load_with_code(&plan.routines, code)?.into())
+    }
+
+    /// The same plan on another of the client's devices.
+    pub fn load_beside(&self, owner: &Arc<DeviceState>, rank: usize) -> Result<Self> {
+        match owner.device.threads() {
+            Some(_) => Self::new(&self.plan, owner, rank, Arc::clone(&self.routines)),
+            None => Self::load(&self.plan, owner, rank, &self.code()),
+        }
+    }
+
+    fn new(plan: &Arc<Plan>, owner: &Arc<DeviceState>, rank: usize, routines: Arc<dyn Loaded>) -> Result<Self> {
         let rank = (rank as u32).to_le_bytes();
         let place = |(position, constant): (usize, &Literal)| {
             let contents = if plan.rank == Some(position) { &rank } else { constant.bytes() };
@@ -54,7 +66,7 @@ impl Program {
         Ok(Self {
             plan: Arc::clone(plan),
             owner: Arc::clone(owner),
-            routines: owner.device.load_with_code(&plan.routines, code)?,
+            routines,
             constants: plan.constants.iter().enumerate().map(place).collect::<Result<_>>()?,
             host_steps: HostSteps::prepare(plan)?,
             is_brief: AtomicBool::new(plan.work <= BRIEF_WORK),

@@ -150,6 +150,11 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
         args.process_index = client.process_index;
         Ok(())
     });
+    // JAX aborts unless this succeeds. It ends the process itself when another has failed.
+    method!(api.PJRT_Client_UpdateGlobalProcessInfo, |client: &Arc<ClientHandle<C>>, args| {
+        let _ = client;
+        Ok(())
+    });
     method!(api.PJRT_Client_Devices, |client: &Arc<ClientHandle<C>>, args| {
         (args.devices, args.num_devices) = client.all_devices.parts();
         Ok(())
