@@ -7,6 +7,8 @@ fn main() {
         "hip" => "libamdhip64.so.6",
         "hiprtc" => "libhiprtc.so.6",
         "hipblas" => "libhipblas.so.2",
+        "nccl" => "libnccl.so.2",
+        "rccl" => "librccl.so.1",
         other => panic!("{other} stands in for no library"),
     };
     // Background threads may still run when the host closes the library.

@@ -77,6 +77,8 @@ enum Suite {
     Gpu,
     /// The NEON code generator, under qemu-user
     Neon,
+    /// Collectives between CPU devices, stand-in GPUs and processes (needs Open MPI and MPICH)
+    Distributed,
     /// `pip install .` into a new environment, then the training example
     Wheel,
     /// The stand-in GPU drivers themselves
@@ -115,6 +117,7 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Test { suite: Some(Suite::Jax), arguments } => suites::jax(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Gpu), arguments } => suites::gpu(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Neon), arguments } => neon::test(&arguments),
+        Task::Test { suite: Some(Suite::Distributed), arguments } => suites::distributed(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Wheel), .. } => suites::wheel(&interpreter()?),
         Task::Test { suite: Some(Suite::Vendors), .. } => vendors::run(&interpreter()?),
         Task::Test { suite: Some(Suite::Simulator), arguments } => sim::test(&interpreter()?, &arguments),

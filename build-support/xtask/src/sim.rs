@@ -21,6 +21,8 @@ const LIBRARIES: &[(&str, &str, u32)] = &[
     ("rocm", "libamdhip64.so", 6),
     ("rocm", "libhiprtc.so", 6),
     ("hipblas", "libhipblas.so", 2),
+    ("nccl", "libnccl.so", 2),
+    ("rccl", "librccl.so", 1),
 ];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -35,6 +37,9 @@ pub struct Selection {
     /// Leave out cuBLAS and hipBLAS
     #[arg(long)]
     pub no_blas: bool,
+    /// Leave out NCCL and RCCL
+    #[arg(long)]
+    pub no_nccl: bool,
     /// Offer one vendor's libraries [default: both]
     #[arg(long)]
     pub vendor: Option<Vendor>,
@@ -131,13 +136,15 @@ impl StandIns {
         }
     }
 
-    fn variables(&self, Selection { no_blas, vendor }: Selection) -> Result<[(&'static str, OsString); 2]> {
+    fn variables(&self, Selection { no_blas, no_nccl, vendor }: Selection) -> Result<[(&'static str, OsString); 2]> {
         let (has_cuda, has_rocm) = (vendor != Some(Vendor::Rocm), vendor != Some(Vendor::Cuda));
         let parts = [
             ("cuda", has_cuda),
             ("cublas", has_cuda && !no_blas),
             ("rocm", has_rocm),
             ("hipblas", has_rocm && !no_blas),
+            ("nccl", has_cuda && !no_nccl),
+            ("rccl", has_rocm && !no_nccl),
         ];
         let mut folders: Vec<_> = parts.iter().filter(|part| part.1).map(|part| self.folder.join(part.0)).collect();
         folders.push(self.nvrtc.clone());

@@ -30,13 +30,19 @@ pub fn gpu(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
     }
     for (platform, no_blas) in [("tenon_cuda", false), ("tenon_rocm", true)] {
         for tests in ["tests/jax/test_user_cases.py", "tests/embedding"] {
-            let mut python = simulator.command("python", Selection { no_blas, vendor: None })?;
+            let mut python = simulator.command("python", Selection { no_blas, ..Selection::default() })?;
             python.envs([("TENON_TEST_PLATFORM", platform), ("TENON_GPU_POOL", "off"), ("TENON_CACHE_DIR", "off")]);
             simulator.run(python.args(["-m", "pytest", "-q", tests]))?;
         }
     }
     let mut cargo = simulator.command(cargo(&[]).get_program(), Selection::default())?;
     simulator.run(cargo.args(["test", "--release", "--test", "kernels"]))
+}
+
+pub fn distributed(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
+    let simulator = Simulator::prepare(interpreter)?;
+    let mut python = simulator.command("python", Selection::default())?;
+    simulator.run(python.args(["-m", "pytest", "-q", "-o", "testpaths=tests/distributed"]).args(arguments))
 }
 
 /// The environment has XLA's plugin and NVIDIA's libraries. On AMD, run the script with a Python that has XLA's for ROCm.

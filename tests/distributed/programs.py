@@ -1,0 +1,85 @@
+"""Programs for four devices, in one process or in several."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from numpy.testing import assert_array_equal
+
+
+def spread(array, mesh, *spec):
+    """Every process has the whole array, and uploads its own shards."""
+    return jax.make_array_from_callback(array.shape, NamedSharding(mesh, P(*spec)), lambda index: array[index])
+
+
+def on_each(mesh, function, **options):
+    """`function` of a device's row of an array, giving its row of each result."""
+
+    def of_row(row):
+        return jax.tree.map(lambda it: it[None], function(row[0]))
+
+    rows = P(mesh.axis_names)
+    return jax.jit(jax.shard_map(of_row, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False), **options)
+
+
+def assert_shards_equal(array, expected):
+    for shard in array.addressable_shards:
+        assert_array_equal(shard.data, expected[shard.index], strict=True)
+
+
+def check_collectives(devices, length):
+    """Every form of collective, in one group of four and in two of two, on devices that are out of order."""
+    mesh = Mesh(np.array(devices)[[2, 0, 3, 1]].reshape(2, 2), ("x", "y"))
+    both = mesh.axis_names
+
+    def collectives(x):
+        real = x.astype(np.float32)
+        return {
+            "sum": lax.psum(real, both),
+            "short sum": lax.psum(x[0, :3], "x"),
+            "least": lax.pmin(x, "y"),
+            "greatest": lax.pmax(x.astype(np.uint32), both),
+            "scattered": lax.psum_scatter(real, both),
+            "gathered": lax.all_gather(x[0].astype(np.int8), "x"),
+            "exchanged": lax.all_to_all(x, both, 0, 0),
+            "shifted": lax.ppermute(x, both, [(0, 3), (1, 1), (2, 0)]),
+            "looped": lax.fori_loop(0, 3, lambda _, it: lax.psum(it, "y") + lax.axis_index("x"), x[0]),
+        }
+
+    x = np.random.default_rng(length).integers(-99, 99, (4, 4, length), np.int32)
+    real, grid = x.astype(np.float32), x.reshape(2, 2, 4, length)
+    looped = 4 * grid[:, :, 0].sum(1, np.int32) + 7 * np.arange(2, dtype=np.int32)[:, None]
+    expected = {
+        "sum": np.stack([real.sum(0)] * 4),
+        "short sum": np.tile(grid[:, :, 0, :3].sum(0, np.int32), (2, 1)),
+        "least": grid.min(1).repeat(2, 0),
+        "greatest": np.stack([x.astype(np.uint32).max(0)] * 4),
+        "scattered": real.sum(0),
+        "gathered": np.tile(grid[:, :, 0].swapaxes(0, 1), (2, 1, 1)).astype(np.int8),
+        "exchanged": x.swapaxes(0, 1),
+        "shifted": np.stack([x[2], x[1], 0 * x[0], x[0]]),
+        "looped": looped.repeat(2, 0),
+    }
+    jax.tree.map(assert_shards_equal, on_each(mesh, collectives)(spread(x, mesh, both)), expected)
+
+
+def training(devices):
+    """Trains a small network, data-parallel, and yields the loss of each step."""
+    mesh, random = Mesh(np.array(devices), "batch"), np.random.default_rng(0)
+    weights = [spread(random.normal(0, 0.3, shape).astype(np.float32), mesh) for shape in [(8, 16), (16, 1)]]
+    x = random.normal(size=(32, 8)).astype(np.float32)
+    x, y = spread(x, mesh, "batch"), spread(np.sin(x[:, :1]) + x[:, 1:2], mesh, "batch")
+
+    def loss(weights, x, y):
+        return jnp.mean((jnp.tanh(x @ weights[0]) @ weights[1] - y) ** 2)
+
+    @jax.jit(donate_argnums=0, out_shardings=NamedSharding(mesh, P()))
+    def step(weights, x, y):
+        value, gradients = jax.value_and_grad(loss)(weights, x, y)
+        return [weight - 0.1 * gradient for weight, gradient in zip(weights, gradients, strict=True)], value
+
+    while True:
+        weights, value = step(weights, x, y)
+        yield float(value)

@@ -1,0 +1,80 @@
+"""One of the two processes of a job: `worker.py FOLDER ENDING`. It reports in a file, and ends as it is told."""
+
+import itertools
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax import lax
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+
+from programs import check_collectives, on_each, spread, training
+
+ADDRESS = "127.0.0.1:7391"
+STEPS = 10
+
+folder, ending = Path(sys.argv[1]), sys.argv[2]
+process = int(next(os.environ[it] for it in ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PROCESS"] if it in os.environ))
+report = {}
+
+
+def save():
+    (folder / f"{process}.draft").write_text(json.dumps(report))
+    (folder / f"{process}.draft").rename(folder / f"{process}.json")
+
+
+def wait_for_the_first():
+    while not (folder / "ended").exists():
+        time.sleep(0.05)
+
+
+def fail_in_a_callback():
+    def host(x):
+        if x == 3:
+            raise ValueError("three")
+        return x
+
+    mesh = Mesh(np.array(jax.devices()), "x")
+    total = on_each(mesh, lambda x: lax.psum(jax.pure_callback(host, x, x), "x"))
+    total(spread(np.arange(4, dtype=np.int32), mesh, "x")).block_until_ready()
+
+
+def work():
+    if ending == "absent" and process == 1:
+        return wait_for_the_first()
+    report["processes"] = [device.process_index for device in jax.devices()]
+    report["local"] = [device.id for device in jax.local_devices()]
+    losses = training(jax.devices())
+    report["losses"] = list(itertools.islice(losses, STEPS))
+    if ending == "finish":
+        check_collectives(jax.devices(), 20_003 if jax.default_backend() == "tenon_cpu" else 37)
+        report["gathered"] = multihost_utils.process_allgather(np.int32(process + 5)).tolist()
+    elif ending == "raise":
+        fail_in_a_callback()
+    elif process == 0:
+        next(losses)
+    elif ending == "kill":
+        save()
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif ending == "stall":
+        wait_for_the_first()
+
+
+jax.distributed.initialize(ADDRESS, 2, process, [2 * process, 2 * process + 1], coordinator_bind_address=ADDRESS)
+try:
+    work()
+except Exception as error:
+    report["error"] = str(error)
+save()
+if ending != "finish":
+    if process == 0:
+        (folder / "ended").touch()
+    wait_for_the_first()
+    # JAX would wait minutes to say goodbye to a process that is gone.
+    os._exit(3 if "error" in report else 0)

@@ -1,0 +1,3 @@
+//! The stand-in for `libnccl.so.2`.
+
+simulator_collectives::export_all!(Cuda);
