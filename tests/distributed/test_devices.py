@@ -62,6 +62,14 @@ def test_large_collectives_on_any_number_of_threads(threads):
     check_collectives(open_client("tenon_cpu", cpu_devices=4, threads=threads).devices(), 40_003)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.float64])
+def test_wide_reductions(mesh, dtype):
+    x = (np.arange(12).reshape(4, 3) % 5 * 2**40 + 1).astype(dtype)
+    with jax.enable_x64():
+        total, least = on_each(mesh, lambda x: (lax.psum(x, "x"), lax.pmin(x, "x")))(spread(x, mesh, "x"))
+    assert_array_equal([total, least], [[x.sum(0)] * 4, [x.min(0)] * 4])
+
+
 def test_training_follows_one_device(devices):
     several, one = (list(itertools.islice(training(it), 4)) for it in [devices, jax.devices("tenon_cpu")[:1]])
     assert_allclose(several, one, rtol=2e-3)

@@ -47,6 +47,9 @@ def job(tmp_path):
         if not shutil.which(LAUNCHERS[launcher][0]):
             lack(f"{LAUNCHERS[launcher][0]} is missing: install Debian's openmpi-bin and mpich")
         settings = {"JAX_PLATFORMS": platform, "TENON_CPU_DEVICES": "2", "TENON_PEER_TIMEOUT": str(timeout)}
+        if launcher == "none":
+            # The stand-ins trade through temporary files, which a process that is cut short leaves behind.
+            settings["TMPDIR"] = str(tmp_path)
         inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         command = [*isolation(), *LAUNCHERS[launcher], sys.executable, HERE / "worker.py", tmp_path, ending]
         status = subprocess.run(command, env=inherited | settings, stdin=subprocess.DEVNULL, timeout=600).returncode

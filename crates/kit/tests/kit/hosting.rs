@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use tenon_loader::ClientOptions;
 use tenon_loader::ErrorCode::*;
+use tenon_loader::{ClientOptions, RunOptions};
 
 use crate::strict::{CAPACITY, open, open_with};
 use crate::*;
@@ -109,4 +109,29 @@ fn a_device_has_options_of_its_own() {
     assert_eq!(open_with(&ClientOptions::new().set("boards", 3)).unwrap().devices().len(), 3);
     assert_fails(open_with(&ClientOptions::new().set("boards", 0)), Unavailable, "strict found no device");
     assert_fails(open_with(&ClientOptions::new().set("board", 3)), InvalidArgument, "the options are boards, ");
+}
+
+#[test]
+fn replicas_exchange_arrays_through_the_host() {
+    let program = r#"func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
+        %twice = stablehlo.add %x, %x : tensor<4xi32>
+        %sum = "stablehlo.all_reduce"(%twice) ({
+            ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+                %c = stablehlo.add %a, %b : tensor<i32>
+                stablehlo.return %c : tensor<i32>
+        }) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : (tensor<4xi32>) -> tensor<4xi32>
+        %rank = stablehlo.replica_id : tensor<ui32>
+        %signed = stablehlo.convert %rank : (tensor<ui32>) -> tensor<i32>
+        %ranks = stablehlo.broadcast_in_dim %signed, dims = [] : (tensor<i32>) -> tensor<4xi32>
+        %y = stablehlo.add %sum, %ranks : tensor<4xi32>
+        return %y : tensor<4xi32>
+    }"#;
+    let (client, _) = open();
+    let executable = client.compile(program, &CompileOptions::new().replicas(2)).unwrap();
+    let outputs = [(0, [1, 2, 3, 4]), (1, [10, 20, 30, 40])].map(|(index, contents)| {
+        let device = &client.devices()[index];
+        let (argument, options) = (device.upload(&contents, &[4]).unwrap(), RunOptions::new().device(device));
+        executable.run_with(&[&argument], &options).unwrap().outputs.remove(0)
+    });
+    assert_eq!(outputs.each_ref().map(values), [[22, 44, 66, 88], [23, 45, 67, 89]]);
 }

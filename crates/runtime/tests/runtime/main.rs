@@ -2,6 +2,7 @@
 
 mod remote;
 
+mod collectives;
 mod executables;
 mod memory;
 mod runs;

@@ -6,7 +6,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use libloading::Library;
 
 static LIBRARIES: LazyLock<Vec<Library>> = LazyLock::new(|| {
-    let names = "libcuda.so.1 libamdhip64.so.6 libnvrtc.so.13 libhiprtc.so.6 libcublas.so.13 libhipblas.so.2";
+    let names = "libcuda.so.1 libamdhip64.so.6 libnvrtc.so.13 libhiprtc.so.6 libcublas.so.13 libhipblas.so.2 \
+                 libnccl.so.2 librccl.so.1";
     // SAFETY: opening these has no conditions.
     let open = |name| unsafe { Library::new(name) }.expect("run this as `cargo xtask test simulator`");
     names.split(' ').map(open).collect()
