@@ -1,4 +1,4 @@
-"""A product of two f32 matrices of 1024 by 1024, as a share of the rate at which the same threads can multiply and add."""
+"""A product of f32 matrices of 1024 by 1024, as a share of the rate at which the same cores can multiply and add."""
 
 import argparse
 import ctypes

@@ -1,4 +1,4 @@
-"""The time for DistilGPT2 to generate a token on Tenon and on XLA, from alternating runs of examples/jax/generate.py."""
+"""DistilGPT2's time for a token on Tenon and on XLA, from alternating runs of examples/jax/generate.py."""
 
 import argparse
 import os

@@ -64,3 +64,38 @@ def test_short_last_dimensions(dtype, width):
         return jnp.stack(columns, 1), jnp.maximum(x, x[5]), x.T, x.max(1), x.ravel()[1::width], x.at[:, 1].set(x[:, 0])
 
     compare(shuffle, sample(dtype, 1003, width))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("batch", "inputs", "outputs"), [(20, 70, 192), (33, 128, 128), (1, 300, 7), (1, 9, 500)])
+def test_a_loop_over_fixed_weights_and_its_gradient(batch, inputs, outputs, dtype):
+    def loss(weights, xs):
+        def step(state, x):
+            state = jnp.tanh((state + x) @ weights / (4 * inputs**0.5)) @ weights.T / (4 * outputs**0.5)
+            return state, state
+
+        return jnp.square(lax.scan(step, xs[0], xs)[1]).sum()
+
+    compare(jax.value_and_grad(loss, (0, 1)), sample(dtype, inputs, outputs), sample(dtype, 9, batch, inputs), slack=5)
+
+
+def test_a_loop_keeps_a_packed_copy_of_its_weights():
+    def repeat(count):
+        return lambda x, w: lax.fori_loop(0, count, lambda _, x: jnp.tanh(x @ w), x)
+
+    x, w = sample("float32", 16, 256), sample("float32", 256, 256)
+    assert temporary_bytes(repeat(3), x, w) < w.nbytes <= temporary_bytes(repeat(30), x, w)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("arrange", [lambda x: x, jnp.transpose, jnp.ravel, lambda x: x.reshape(9, 10, -1).mT])
+def test_a_product_is_added_in_place(arrange, dtype):
+    def add(total, a, b):
+        return total + arrange(a @ b)
+
+    a, b = sample(dtype, 90, 30), sample(dtype, 30, 110)
+    total = np.asarray(arrange(sample(dtype, 90, 110)))
+    compare(add, total, a, b, slack=5)
+    compare(lambda total, a, b: (add(total, a, b), total), total, a, b, slack=5)
+    if total.ndim < 3:
+        assert jax.jit(add, donate_argnums=0).lower(total, a, b).compile().memory_analysis().temp_size_in_bytes == 0

@@ -61,6 +61,11 @@ pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Pl
         Some(catalog) => rewrite::fit_catalog(&function, &**catalog)?,
         None => rewrite::expand(&rewrite::split_complex(&function)?.unwrap_or(function), target)?,
     })?;
+    if let Some(panel) = target.panel_columns
+        && let Some(laid_out) = rewrite::lay_out_weights(&function, panel)?
+    {
+        function = rewrite::simplify(&laid_out)?;
+    }
     dump.write("2-expanded", &function)?;
     let plan = schedule::schedule(module, &fuse::Fusion::new(&function, target)?, target, options)?;
     dump.write("3-plan", &plan)?;

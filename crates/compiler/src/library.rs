@@ -1,13 +1,13 @@
 //! Work that a backend does with a routine of its own rather than a generated kernel.
 //!
 //! A call's buffers are its inputs, then its outputs. They are dense and row-major unless the call has a [`View`],
-//! aligned to their element, and no output overlaps another buffer. No buffer is empty.
+//! aligned to their element, and no output overlaps another buffer unless it is an alias. No buffer is empty.
 
 use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precision, TensorType, TriangularSolve};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LibraryCall {
-    /// `(left, right) -> product`
+    /// `(left, right) -> product`. One that accumulates has its output as a third input too.
     MatrixProduct(MatrixProduct),
     /// `(input, filter) -> output`. All three have the same element type.
     Convolution { convolution: Convolution, input: TensorType, filter: TensorType, output: TensorType },
@@ -26,6 +26,13 @@ pub enum LibraryCall {
     TriangularSolve { solve: TriangularSolve, ty: TensorType },
     /// The operands and results of [`Operation::LinearAlgebra`](tenon_ir::Operation::LinearAlgebra).
     LinearAlgebra { operation: LinearAlgebra, operands: Vec<TensorType> },
+}
+
+impl LibraryCall {
+    /// The pairs of an input and an output that are one buffer.
+    pub fn aliases(&self) -> &'static [(usize, usize)] {
+        if matches!(self, Self::MatrixProduct(product) if product.accumulates) { &[(2, 0)] } else { &[] }
+    }
 }
 
 /// Where a stack of matrices lies in a buffer. All distances count elements.
@@ -53,6 +60,8 @@ pub struct MatrixProduct {
     pub left: View,
     pub right: View,
     pub product: View,
+    /// Adds the product to what its buffer holds. Only for a target that [`accumulates`](crate::Target::accumulates).
+    pub accumulates: bool,
 }
 
 /// A stable ascending sort of each row by its keys, the first key being the most significant.

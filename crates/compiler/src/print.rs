@@ -122,7 +122,8 @@ impl Display for LibraryCall {
         match self {
             Self::MatrixProduct(it) => {
                 let [left, right] = [&it.left, &it.right].map(|view| (view.row_stride, view.column_stride));
-                write!(formatter, "{} matrix product, batch {:?}, ", it.element, it.batch)?;
+                let added = if it.accumulates { "added " } else { "" };
+                write!(formatter, "{added}{} matrix product, batch {:?}, ", it.element, it.batch)?;
                 write!(
                     formatter,
                     "{0}x{1} with strides {left:?} by {1}x{2} with strides {right:?}",

@@ -10,6 +10,8 @@ use tenon_ir::{ElementType, Function, Instruction, Operation, TensorType, Values
 pub struct Target {
     /// The operand types of [`LibraryCall::MatrixProduct`](crate::LibraryCall). Other products become kernels.
     pub matrix_types: Vec<ElementType>,
+    /// A matrix product can be added to an array in place.
+    pub accumulates: bool,
     /// The types of [`LibraryCall::Convolution`](crate::LibraryCall). Narrower ones are widened to one of these.
     pub convolution_types: Vec<ElementType>,
     /// The types of the library's factorizations and solves.
@@ -24,6 +26,8 @@ pub struct Target {
     pub local_bytes: usize,
     /// The size of array that stays in the caches from one step to the next, if far larger ones are best cut down to it.
     pub block_bytes: Option<usize>,
+    /// The width of the panels that the library packs a right operand into, if it reads such panels in place.
+    pub panel_columns: Option<usize>,
     /// The fewest grid positions that keep the device busy. Large kernels are not fused below it.
     pub parallelism: usize,
     /// A matrix product of at most this many terms is cheaper within a kernel, where it fuses, than as a call.

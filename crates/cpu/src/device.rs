@@ -89,6 +89,7 @@ impl Model for AnyCpu {
 fn target(registry: &Registry) -> Target {
     Target {
         matrix_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
+        accumulates: true,
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_transpose: true,
@@ -97,6 +98,7 @@ fn target(registry: &Registry) -> Target {
         custom_calls: registry.targets(),
         local_bytes: 1 << 17,
         block_bytes: Some(1 << 21),
+        panel_columns: Some(library::PANEL_COLUMNS),
         // Not the number of threads: fusion decides the order of sums, which must be the same for any number.
         parallelism: 32,
         fused_product_terms: 512,

@@ -20,7 +20,9 @@ pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
         offers_fft: true,
         custom_calls: registry.targets(),
         local_bytes: codegen::LOCAL_BYTES,
+        accumulates: false,
         block_bytes: None,
+        panel_columns: None,
         // Two blocks for each multiprocessor of a large GPU.
         parallelism: 256,
         fused_product_terms: 1 << 13,

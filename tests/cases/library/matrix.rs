@@ -62,8 +62,18 @@ pub fn check_product(random: &mut Rng, element: ElementType, sizes: [usize; 5], 
     }
     let batch_strides = [inner * rows * columns, inner_stride][..].into();
     let product = View { offset: 0, batch_strides, row_stride, column_stride: 1 };
-    let call =
-        MatrixProduct { element, precision, batch: sizes[..2].into(), rows, columns, depth, left, right, product };
+    let call = MatrixProduct {
+        element,
+        precision,
+        batch: sizes[..2].into(),
+        rows,
+        columns,
+        depth,
+        left,
+        right,
+        product,
+        accumulates: false,
+    };
     check(&LibraryCall::MatrixProduct(call), &[left_buffer, right_buffer], &expected, tolerance(result));
 }
 
@@ -84,6 +94,7 @@ fn many_blocks_in_every_orientation() {
         [1, 1, 131, 530, 270],
         [1, 1, 1, 700, 523],
         [1, 1, 3, 256, 4200],
+        [1, 1, 7, 200, 531],
         [1, 1, 17, 150, 600],
         [1, 1, 40, 150, 300],
         [1, 1, 2100, 100, 3],

@@ -1,6 +1,9 @@
 //! Gives each instruction its first role, and prepares the calls.
 
-use tenon_ir::{Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values};
+use rustc_hash::FxHashSet;
+use tenon_ir::{
+    BinaryOp, Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
+};
 use tenon_kernel::{Index, Term};
 
 use super::{Fusion, Role, Task, is_alias};
@@ -57,12 +60,19 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
     let mut roles = function.instructions().iter().map(|it| role(fusion, it, target)).collect::<Result<Vec<_>>>()?;
     let mut only_user = vec![None; function.value_count()];
     for instruction in function.instructions() {
-        let operand = instruction.operands.first().filter(|operand| fusion.use_counts[operand.index()] == 1);
-        operand.into_iter().for_each(|operand| only_user[operand.index()] = Some(instruction));
+        let operands = instruction.operands.iter().filter(|operand| fusion.use_counts[operand.index()] == 1);
+        operands.for_each(|operand| only_user[operand.index()] = Some(instruction));
     }
+    let results: FxHashSet<Value> = function.results().iter().copied().collect();
+    // A sum such as a loop's running gradient: it would take a pass over memory of its own, and can replace its addend.
+    let addend = |sum: &Instruction| {
+        let is_sum = target.accumulates && sum.operation == Operation::Binary(BinaryOp::Add);
+        let is_last_use = |&it: &Value| function.position(it).is_none() && fusion.use_counts[it.index()] == 1;
+        sum.operands.iter().copied().find(is_last_use).filter(|_| is_sum && results.contains(&sum.results[0]))
+    };
     for instruction in function.instructions() {
         if let Operation::Dot(dot) = &instruction.operation {
-            let (result, role) = matrix_product(function, &roles, instruction, dot, &only_user)?;
+            let (result, role) = matrix_product(function, &roles, instruction, dot, &only_user, addend)?;
             roles[function.position(result).unwrap_or_default()] = role;
         }
     }
@@ -263,13 +273,15 @@ fn operand_view(function: &Function, roles: &[Role], mut value: Value) -> (Value
     (value, coordinates.view())
 }
 
-/// The call for a product, and the value that it gives: the product's own, or a transposition of it.
+/// The call for a product, and the value that it gives: the product's own, or a transposition of it, or its sum with the
+/// operand that `addend` finds.
 fn matrix_product<'a>(
     function: &Function,
     roles: &[Role],
     instruction: &Instruction,
     dot: &Dot,
     only_user: &[Option<&Instruction>],
+    addend: impl Fn(&Instruction) -> Option<Value>,
 ) -> Result<(Value, Role<'a>)> {
     let left_type = function.ty(instruction.operands[0]);
     let shape = &function.ty(instruction.results[0]).shape;
@@ -278,6 +290,7 @@ fn matrix_product<'a>(
     };
     let mut coordinates = Coordinates::dense(shape);
     let (mut result, mut end) = (instruction.results[0], instruction.results[0]);
+    let mut added = None;
     while let Some(user) = only_user[end.index()] {
         end = user.results.first().copied().unwrap_or(end);
         match &user.operation {
@@ -293,7 +306,11 @@ fn matrix_product<'a>(
                 }
                 result = end;
             }
-            _ => break,
+            _ => {
+                added = addend(user);
+                result = if added.is_some() { end } else { result };
+                break;
+            }
         }
     }
     let [(left_value, left), (right_value, right)] =
@@ -309,6 +326,7 @@ fn matrix_product<'a>(
         left,
         right,
         product: coordinates.view(),
+        accumulates: added.is_some(),
     };
     if call.product.column_stride != 1 {
         // The transposed product is the product of the transposes, exchanged.
@@ -318,5 +336,6 @@ fn matrix_product<'a>(
             std::mem::swap(&mut view.row_stride, &mut view.column_stride);
         }
     }
+    let inputs: Values = inputs.into_iter().chain(added).collect();
     Ok((result, Call::library(LibraryCall::MatrixProduct(call), &inputs, &[result])))
 }

@@ -10,6 +10,7 @@ mod interleaving;
 mod loops;
 mod prune;
 mod simplify;
+mod weights;
 
 pub(crate) use blocking::{compute_in_blocks, has_large_product};
 pub(crate) use catalog::fit_catalog;
@@ -18,6 +19,8 @@ pub(crate) use expand::{expand, sort_key_count};
 pub(crate) use loops::trip_count;
 pub(crate) use simplify::simplify;
 use tenon_ir::{Builder, Function, Instruction, Value, Values};
+
+pub(crate) use weights::lay_out_weights;
 
 use crate::error::Result;
 

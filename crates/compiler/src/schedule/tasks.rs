@@ -96,7 +96,11 @@ impl Frame<'_, '_> {
     }
 
     fn call(&mut self, instruction: &Instruction, call: &Call) -> Result<()> {
-        let aliases = if let Operation::CustomCall(call) = &instruction.operation { &call.aliases[..] } else { &[] };
+        let aliases = match (&instruction.operation, &call.callee) {
+            (Operation::CustomCall(call), _) => &call.aliases[..],
+            (_, Callee::Routine(routine)) if let Routine::Library(call) = &**routine => call.aliases(),
+            _ => &[],
+        };
         let alias = |result| aliases.iter().find(|alias| alias.1 == result).map(|alias| alias.0);
         let mut inputs = self.slots(&call.inputs);
         let outputs = self.allocate_results(&call.inputs, &call.outputs, alias);

@@ -14,6 +14,7 @@ pub struct Product {
     plan: Plan,
     /// In bytes, for each buffer.
     offsets: [usize; 3],
+    store: Store,
 }
 
 impl Product {
@@ -37,7 +38,8 @@ impl Product {
         if let Some(grouped) = Kernels::grouped(isa, call.element).filter(|_| may_flush) {
             plan = plan.or_faster(Plan::new(shape, grouped));
         }
-        Self { plan, offsets: bytes([left.offset, right.offset, product.offset]) }
+        let store = if call.accumulates { Store::Add } else { Store::Replace };
+        Self { plan, store, offsets: bytes([left.offset, right.offset, product.offset]) }
     }
 }
 
@@ -45,6 +47,6 @@ impl Prepared for Product {
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let starts = std::array::from_fn(|buffer| buffers[buffer].offset(self.offsets[buffer]));
         // SAFETY: The contraction describes the elements of the call's views, and the product's view repeats none.
-        unsafe { self.plan.run(starts, Store::Replace, pool) }
+        unsafe { self.plan.run(starts, self.store, pool) }
     }
 }

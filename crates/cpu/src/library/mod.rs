@@ -23,6 +23,7 @@ use tenon_ir::ElementType;
 use tenon_runtime::device::{Address, DeviceError};
 
 use self::contraction::Kernels;
+pub(crate) use self::contraction::PANEL_COLUMNS;
 use self::convolution::Convolver;
 use self::rearrange::Rearrangement;
 use self::top_k::TopK;

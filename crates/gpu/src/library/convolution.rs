@@ -149,6 +149,7 @@ pub(super) fn write(unit: &mut Unit, convolution: &Convolution, [input, filter, 
             column_stride,
         };
         let product = MatrixProduct {
+            accumulates: false,
             element: output.element,
             precision: convolution.precision,
             batch: smallvec![groups],

@@ -11,7 +11,9 @@ pub struct Parts<'a> {
     pub row_stride: usize,
     pub product: *mut u8,
     pub product_rows: &'a [usize],
+    /// If the columns are contiguous, only the first is listed.
     pub product_columns: &'a [usize],
+    pub columns: usize,
     pub store: Store,
 }
 
@@ -21,7 +23,7 @@ pub struct Parts<'a> {
 ///
 /// The processor has `V`, and every element that `parts` describes is valid.
 pub unsafe fn finish<V: Vector>(parts: &Parts) {
-    let columns = parts.product_columns.len();
+    let columns = parts.columns;
     // SAFETY: The caller vouches for the parts, which lie apart from each other and from the product.
     unsafe {
         V::enable(
@@ -34,8 +36,13 @@ pub unsafe fn finish<V: Vector>(parts: &Parts) {
                         let terms = std::slice::from_raw_parts(first.byte_add(part * parts.part_stride), columns);
                         sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + term);
                     }
-                    for (&sum, &column) in sums.iter().zip(parts.product_columns) {
-                        parts.store.apply(sum, parts.product.add(offset + column).cast());
+                    let place = |column: usize| parts.product.add(offset + column).cast::<V::Element>();
+                    if let &[first] = parts.product_columns {
+                        sums.iter().enumerate().for_each(|(at, &sum)| parts.store.apply(sum, place(first).add(at)));
+                    } else {
+                        sums.iter()
+                            .zip(parts.product_columns)
+                            .for_each(|(&sum, &at)| parts.store.apply(sum, place(at)));
                     }
                 }
             },

@@ -11,7 +11,7 @@ use super::finish::{self, Parts};
 #[cfg(target_arch = "x86_64")]
 use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
 use super::pack::{self, Block, Source};
-use super::plan::STREAMING_ROWS;
+use super::plan::WIDENING_ROWS;
 use super::tiles::{self, STRIP_ROWS, Strip};
 use crate::isa::Isa;
 #[cfg(target_arch = "x86_64")]
@@ -33,7 +33,7 @@ pub struct Kernels {
     /// For strips of one row, two rows and so on.
     pub(super) strips: [StripKernel; STRIP_ROWS],
     pub(super) channel_strip: StripKernel,
-    /// For one row and for up to [`STREAMING_ROWS`], with a right operand that is still narrow.
+    /// For one row and for up to [`WIDENING_ROWS`], with a right operand that is still narrow.
     pub(super) widening_strips: Option<[StripKernel; 2]>,
     pub(super) dots: unsafe fn(&Dots),
     pub(super) pack_panels: unsafe fn(&Block, *mut u8, usize, usize),
@@ -75,7 +75,7 @@ impl Kernels {
             strips: [tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, false>; STRIP_ROWS],
             channel_strip: tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, true>,
             widening_strips: if size_of::<S>() < size_of::<V::Element>() {
-                Some([tiles::strip::<V, S, 1, VECTORS, false>, tiles::strip::<V, S, STREAMING_ROWS, VECTORS, false>])
+                Some([tiles::strip::<V, S, 1, VECTORS, false>, tiles::strip::<V, S, WIDENING_ROWS, VECTORS, false>])
             } else {
                 None
             },

@@ -21,7 +21,7 @@ mod tests;
 mod tiles;
 
 pub use kernels::Kernels;
-pub use plan::Plan;
+pub use plan::{PANEL_COLUMNS, Plan};
 
 use super::axis::Axis;
 

@@ -11,7 +11,7 @@ const BLOCK_DEPTH: usize = 256;
 /// A block of the right operand, which shares the second-level cache with the next one.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The rows of the right operand that are read side by side when it is streamed.
-const STREAMS: usize = 8;
+pub const STREAMS: usize = 8;
 
 /// A matrix this large is unlikely to be in the core's own caches.
 const DISTANT_BYTES: usize = 256 << 10;
@@ -22,7 +22,11 @@ const SMALL_BLOCK_BYTES: usize = 16 << 10;
 /// With this few rows, packing the right operand costs more than it saves.
 const FEW_ROWS: usize = 4 * STRIP_ROWS;
 /// With this few, a distant right operand takes longer to read than to compute with.
-pub const STREAMING_ROWS: usize = 4;
+const STREAMING_ROWS: usize = 8;
+/// The same, for one that is widened as it is read.
+pub const WIDENING_ROWS: usize = 4;
+/// A right operand this narrow is as good as packed. It is whole tiles on every instruction set.
+pub const PANEL_COLUMNS: usize = 64;
 /// The depth of a block that is read in place from afar, which is small enough to be fetched in time.
 const SHALLOW_DEPTH: usize = 32;
 /// A plan leaves work for this many threads, whatever the machine has, in parts that take at least this long.
@@ -129,7 +133,9 @@ impl Plan {
         let operand = |array: usize, lines: &Axis| {
             let across = lines.has_vectors(array, bytes) && (lines.size() >= 8 || shape.depth.step(array) != bytes);
             let along = if shape.depth.has_vectors(array, bytes) { Grain::Depth } else { Grain::None };
-            let large = lines.size() * sizes[3] * bytes > DISTANT_BYTES;
+            // The right operand is fetched ahead from one matrix to the next.
+            let matrices = if array == RIGHT { sizes[0] } else { 1 };
+            let large = matrices * lines.size() * sizes[3] * bytes > DISTANT_BYTES;
             Operand {
                 access: Access::InPlace,
                 grain: if across { Grain::Across } else { along },
@@ -166,17 +172,17 @@ impl Plan {
         plan.block_columns =
             (BLOCK_BYTES * steps / (plan.block_depth * sum_bytes)).min(1024).next_multiple_of(tile_columns);
         let readable = steps == 1
-            && (!widens || rows <= STREAMING_ROWS)
+            && (!widens || rows <= WIDENING_ROWS)
             && shape.columns.is_contiguous(RIGHT, operand_bytes)
             && shape.depth.stride(RIGHT).is_some();
         let span = plan.block_depth * shape.depth.step(RIGHT);
-        let small = span <= SMALL_BLOCK_BYTES || shape.depth.step(RIGHT) <= tile_columns * sum_bytes;
+        let small = span <= SMALL_BLOCK_BYTES || shape.depth.step(RIGHT) <= PANEL_COLUMNS * sum_bytes;
         if !(readable && (small || rows <= FEW_ROWS || (rows <= 2 * FEW_ROWS && span <= DISTANT_BYTES))) {
             plan.right.access = Access::Panels;
         }
         let distant = depth * columns * operand_bytes > DISTANT_BYTES;
         if distant && steps == 1 && plan.right.grain == Grain::Across && columns > 8 * lanes {
-            if rows <= STREAMING_ROWS {
+            if rows <= if widens { WIDENING_ROWS } else { STREAMING_ROWS } {
                 (plan.streams, plan.block_depth, plan.block_columns) = (true, STREAMS, 4096);
                 plan.right.prefetch_strides = None;
             } else if rows <= FEW_ROWS {

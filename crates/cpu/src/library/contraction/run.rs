@@ -52,6 +52,7 @@ impl Plan {
             let tasks = task_count((batch * rows * columns * (count + 4)) as f64 / 4.0, pool);
             let row_cut = Cut::new(batch * rows, tasks, 16, 16 * 64);
             let column_cut = Cut::new(columns, tasks.div_ceil(row_cut.count), 16, 256);
+            let is_contiguous = shape.columns.is_contiguous(PRODUCT, bytes);
             let table_bytes = (row_cut.longest + column_cut.longest) * size_of::<usize>();
             run_with_scratch(pool, tasks > 1, row_cut.count * column_cut.count, table_bytes, &|task, tables| {
                 let (rows, columns) =
@@ -65,9 +66,10 @@ impl Plan {
                         row_stride,
                         product: product.pointer(),
                         product_rows: all_rows.list(PRODUCT, rows, tables.cast()),
+                        columns: columns.len(),
                         product_columns: shape.columns.list(
                             PRODUCT,
-                            columns,
+                            if is_contiguous { columns.start..columns.start + 1 } else { columns },
                             tables.cast::<usize>().add(row_cut.longest),
                         ),
                         store,

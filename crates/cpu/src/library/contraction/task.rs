@@ -287,6 +287,7 @@ impl<'a> Walk<'a> {
                 product: [product; STRIP_ROWS],
                 columns: task.columns.len(),
                 store: self.store,
+                streams: plan.streams && in_place,
                 ahead: [Prefetcher::default(), ahead],
             };
             let mut end = 0;

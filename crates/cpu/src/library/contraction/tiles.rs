@@ -2,6 +2,7 @@
 
 use super::Store;
 use super::pack::Source;
+use super::plan::STREAMS;
 use super::prefetch::Prefetcher;
 use crate::library::simd::{Number, Vector, prefetch};
 
@@ -23,6 +24,8 @@ pub struct Strip<'a> {
     pub product: [*mut u8; STRIP_ROWS],
     pub columns: usize,
     pub store: Store,
+    /// Whether the right operand lies far away, and is contiguous across its panels.
+    pub streams: bool,
     /// The blocks of the left and the right operand that come next. Each advances once for each tile.
     pub ahead: [Prefetcher; 2],
 }
@@ -41,7 +44,10 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
         S::enable(
             #[inline(always)]
             || {
-                let mut column = 0;
+                let mut column = match strip.depth.as_array() {
+                    Some(depth) if !CHANNELS && strip.streams => stream::<V, S, ROWS>(strip, depth),
+                    _ => 0,
+                };
                 // With few rows, only a wider tile has enough sums under way to hide their latency.
                 while ROWS == 1 && column + 8 * V::LANES <= strip.columns {
                     column += tile::<V, S, ROWS, 8, PANEL, CHANNELS, false>(strip, column);
@@ -64,6 +70,38 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
             },
         )
     }
+}
+
+/// Computes the same sums as tiles would, but takes a little from each step's row in turn, which is how memory is read
+/// fastest. Gives how many columns it did.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
+unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize>(strip: &Strip, depth: &[usize; STREAMS]) -> usize {
+    let &Strip { right, right_stride, product, store, .. } = strip;
+    let whole = strip.columns - strip.columns % (2 * V::LANES);
+    // SAFETY: The caller vouches for the strip, and these are whole vectors of its columns.
+    unsafe {
+        let zero = V::splat(Number::ZERO);
+        let mut left = [[zero; STREAMS]; ROWS];
+        for row in 0..ROWS {
+            for step in 0..STREAMS {
+                left[row][step] = V::splat(strip.left[row].add(depth[step]).cast::<V::Element>().read());
+            }
+        }
+        for column in (0..whole).step_by(2 * V::LANES) {
+            let mut sums = [[zero; 2]; ROWS];
+            for step in 0..STREAMS {
+                for vector in 0..2 {
+                    let factor = S::load(right.add(step * right_stride).cast::<S>().add(column + vector * V::LANES));
+                    for row in 0..ROWS {
+                        sums[row][vector] = S::accumulate(left[row][step], factor, sums[row][vector]);
+                    }
+                }
+            }
+            put::<V, ROWS, 2, false>(sums, &product, column, V::LANES, store);
+        }
+    }
+    whole
 }
 
 /// Computes the tile that starts at `column`, and gives its width. A `RAGGED` one ends with the strip, somewhere in its
@@ -136,9 +174,28 @@ unsafe fn tile<
             step!(offset);
         }
 
-        if strip.store != Store::Replace {
+        put::<V, ROWS, VECTORS, RAGGED>(sums, &strip.product, column, last, strip.store);
+    }
+    VECTORS * V::LANES
+}
+
+/// Stores a tile's sums. If it is `RAGGED`, each row's last vector has `last` columns.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
+unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
+    mut sums: [[V; VECTORS]; ROWS],
+    rows: &[*mut u8; STRIP_ROWS],
+    column: usize,
+    last: usize,
+    store: Store,
+) {
+    let is_partial = |vector: usize| RAGGED && vector == VECTORS - 1;
+    // SAFETY: The caller vouches for the tile. All of it is read before any is written, since a row may be repeated.
+    unsafe {
+        let product = |row: usize, vector: usize| rows[row].cast::<V::Element>().add(column + vector * V::LANES);
+        if store != Store::Replace {
             let (zero, one) = (V::Element::ZERO, V::Element::ONE);
-            let sign = V::splat(if strip.store == Store::Add { one } else { zero - one });
+            let sign = V::splat(if store == Store::Add { one } else { zero - one });
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
                     let from = product(row, vector);
@@ -154,5 +211,4 @@ unsafe fn tile<
             }
         }
     }
-    VECTORS * V::LANES
 }
