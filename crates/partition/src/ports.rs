@@ -100,6 +100,9 @@ pub fn lower_module(module: &Module, layouts: &Layouts, grid: &Grid) -> Result<M
     }
     let main = lowering.device.builder.finish(&results);
     for (parameter, ty) in parameters.iter_mut().zip(main.parameter_types()) {
+        // A host offers what it cannot tell the use of before partitioning, and keeps what turns out to have none.
+        parameter.donated &=
+            parameter.preferred_result.is_some() || main.result_types().any(|it| it.bytes() == ty.bytes());
         parameter.preferred_result.take_if(|&mut result| main.ty(main.results()[result]).bytes() != ty.bytes());
     }
     let (result_spaces, devices) = (module.result_spaces.clone(), module.devices);

@@ -19,7 +19,7 @@ use crate::sharding;
 pub(crate) const TOPICS: [&str; 4] = ["plan", "fallbacks", "devices", "gathers"];
 
 pub(crate) struct Compilation {
-    /// All but the program, which `info` has.
+    /// All but the program, where `info` has that.
     source: Archive,
     pub plan: Arc<Plan>,
     pub info: ProgramInfo,
@@ -62,7 +62,8 @@ impl Compilation {
         }
         info.fingerprint = Some(fingerprint(&platform.version, &source));
         info.cost = Some(cost(Cost::new(&module.main, &plan)));
-        info.program = Some(std::mem::take(&mut source.program).into());
+        // A host takes this for what each device runs, which a program on whole arrays is not.
+        info.program = (module.devices.partitions == 1).then(|| std::mem::take(&mut source.program).into());
         info.memory_use = Some(memory_use(&plan));
         let donated = (0..module.parameters.len()).filter(|&index| module.parameters[index].donated).collect();
         Ok(Self {
@@ -89,7 +90,7 @@ impl Compilation {
     }
 
     pub fn serialize(&self, code: Vec<u8>) -> Vec<u8> {
-        let program = self.info.program.as_deref().unwrap_or_default().to_vec();
+        let program = self.info.program.as_deref().unwrap_or(&self.source.program).to_vec();
         Archive { code, program, ..self.source.clone() }.write()
     }
 

@@ -24,7 +24,7 @@ impl<'a> Tables<'a> {
                 Encoding::Vhlo => tables.vhlo_attribute(&mut data),
                 Encoding::Builtin => tables.builtin_attribute(&mut data),
                 Encoding::Shardy => tables.shardy_attribute(&mut data),
-                Encoding::Foreign | Encoding::Text => Ok(Attribute::Opaque),
+                Encoding::StableHlo | Encoding::Foreign | Encoding::Text => Ok(Attribute::Opaque),
             },
         )
     }

@@ -24,6 +24,8 @@ pub enum Encoding {
     Builtin,
     Vhlo,
     Shardy,
+    /// Only for the tokens that Shardy's operations take and give.
+    StableHlo,
     /// In the binary form of some other dialect.
     Foreign,
     Text,
@@ -149,6 +151,7 @@ fn read_entries<'a, T>(
         let binary = match *entry("dialect", dialects, sizes.index()?)? {
             "builtin" => Encoding::Builtin,
             "vhlo" => Encoding::Vhlo,
+            "stablehlo" => Encoding::StableHlo,
             "sdy" => Encoding::Shardy,
             _ => Encoding::Foreign,
         };

@@ -44,7 +44,10 @@ impl<'a> Tables<'a> {
                 Ok(Rc::new(match encoding {
                     Encoding::Vhlo => tables.vhlo_type(&mut data)?,
                     Encoding::Builtin => tables.builtin_type(&mut data)?,
-                    Encoding::Shardy | Encoding::Foreign => Type::unsupported("from a dialect other than VHLO"),
+                    Encoding::StableHlo if data.number()? == 0 => Type::token(),
+                    Encoding::StableHlo | Encoding::Shardy | Encoding::Foreign => {
+                        Type::unsupported("from a dialect other than VHLO")
+                    }
                     Encoding::Text => return text::parse_type(data.terminated()?),
                 }))
             },

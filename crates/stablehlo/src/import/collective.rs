@@ -26,6 +26,9 @@ pub fn involves_peers(name: &str) -> bool {
     )
 }
 
+/// For each device, the one whose array it gets, if any.
+type Sources = Vec<Option<u32>>;
+
 /// Groups as StableHLO allows them: of any sizes, and perhaps without some devices.
 struct Teams {
     groups: Groups,
@@ -99,14 +102,14 @@ impl Teams {
 }
 
 /// Gives each device the array of the rank that `sources` has for it.
-fn permute(builder: &mut Builder, operand: Value, sources: Vec<Option<u32>>) -> Result<Value> {
+fn permute(builder: &mut Builder, operand: Value, sources: Sources) -> Result<Value> {
     let (groups, sources) = separate(&sources).unwrap_or_else(|| (vec![(0..sources.len() as u32).collect()], sources));
     Ok(builder.exchange(Exchange::Permute(sources), &groups.into(), operand)?)
 }
 
 /// The sets of devices that hear only from one another, with the sources within one, if all have the same. Each set can
 /// then take branches of its own.
-fn separate(sources: &[Option<u32>]) -> Option<(Vec<Vec<u32>>, Vec<Option<u32>>)> {
+fn separate(sources: &[Option<u32>]) -> Option<(Vec<Vec<u32>>, Sources)> {
     let mut neighbours = vec![Vec::new(); sources.len()];
     for (target, source) in sources.iter().enumerate().filter_map(|(target, &source)| Some((target, source?))) {
         neighbours[target].push(source);

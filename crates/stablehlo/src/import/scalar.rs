@@ -80,9 +80,14 @@ fn flatten(builder: &mut Builder, function: &Function, arguments: &[Value]) -> R
         Ok(match &instruction.operation {
             Constant(literal) => smallvec![builder.constant(literal.reinterpret(as_scalar(literal.ty())?))?],
             Iota { ty, .. } => smallvec![builder.fill(&as_scalar(ty)?, 0.0)?],
-            Broadcast { .. } | Reshape(_) | Transpose(_) | Reverse(_) | Slice(_) | Concatenate(_) | Barrier => {
-                operands.into()
-            }
+            Broadcast { .. }
+            | Reshape(_)
+            | Transpose(_)
+            | Reverse(_)
+            | Slice(_)
+            | Concatenate(_)
+            | Barrier
+            | Annotate(_) => operands.into(),
             Case(branches) => {
                 // Nothing here has a side effect, so every branch may run.
                 let (index, arguments, last) = (operands[0], &operands[1..], branches.len() - 1);
