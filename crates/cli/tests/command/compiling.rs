@@ -47,3 +47,26 @@ fn a_damaged_executable_is_refused() {
     folder.tenon("run p.bin -i x.npy").fails(&["p.bin", "damaged"]);
     folder.tenon("inspect p.bin --target cpu").fails(&["p.bin", "damaged"]);
 }
+
+#[test]
+fn a_sharded_program_is_inspected_and_compiled_for_devices_that_are_absent() {
+    let folder = Folder::with(
+        r#"module attributes {mhlo.num_partitions = 4 : i32} {
+            sdy.mesh @mesh = <["x"=4]>
+            func.func @main(%x: tensor<8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) -> tensor<8xcomplex<f32>> {
+                %z = stablehlo.complex %x, %x : tensor<8xcomplex<f32>>
+                %y = stablehlo.fft %z, type = FFT, length = [8] : (tensor<8xcomplex<f32>>) -> tensor<8xcomplex<f32>>
+                    loc("model.py":7:3)
+                return %y : tensor<8xcomplex<f32>>
+            }
+        }"#,
+    );
+    let report = folder.tenon("inspect p.mlir").text();
+    for part in ["1 replica of 4 partitions", "f32[2]", "all_gather"] {
+        assert!(report.contains(part), "{report}");
+    }
+    assert!(report.ends_with("repeat each other's work:\n  fft at model.py:7:3\n"), "{report}");
+    folder.tenon("compile p.mlir --partitions 4 -o p.bin").fails(&["needs 4 devices, of 1 here"]);
+    folder.tenon("compile p.mlir --partitions 4 --target cpu:4 -o p.bin").text();
+    assert_eq!(folder.tenon("inspect p.bin --option cpu_devices=4").text(), report);
+}
