@@ -60,8 +60,8 @@ fn exchange(request: &[u8], answer: &mut [u8]) {
 
 impl Loaded for Emulated {
     unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
-        // SAFETY: the contracts are the same.
         let Some((image, sizes)) = &self.kernels[routine] else {
+            // SAFETY: the contracts are the same.
             return unsafe { self.others.launch(routine, buffers) };
         };
         let starts = buffers.iter().map(|buffer| buffer.pointer::<u8>().expose_provenance());
