@@ -122,7 +122,7 @@ fn sliding_program(seed: u64) -> (Module, Vec<Literal>) {
 
 /// The partitioned module, and what is wrong with it.
 fn check(seed: u64) -> Option<(Module, Option<String>)> {
-    let (mut module, arguments) = if seed % 3 == 0 { sliding_program(seed) } else { generator::program(seed) };
+    let (mut module, arguments) = if seed.is_multiple_of(3) { sliding_program(seed) } else { generator::program(seed) };
     let mut values = module.main.instructions().iter().flat_map(|it| &it.results);
     if values.any(|&value| module.main.ty(value).elements() > 1 << 13) {
         return None;
