@@ -64,7 +64,7 @@ def allow_export(platform: str) -> None:
 def allow_copying_import(platform: str) -> None:
     """jaxlib 0.10 copies a tensor that it cannot view in a way that its own client for plugins refuses."""
     import jax
-    from jax._src.lib import _jax
+    from jaxlib import _jax
 
     module: Any = _jax
     receive = module.dlpack_managed_tensor_to_buffer
