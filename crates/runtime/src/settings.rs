@@ -30,6 +30,8 @@ const NAMES: [&str; 16] = [
 ];
 /// JAX passes these to every plugin once `jax.distributed` is initialized.
 const DISTRIBUTED_NAMES: [&str; 3] = ["node_id", "num_nodes", "partition_index"];
+/// Hosts pass these, which are XLA's, to whatever has the extension for GPU custom calls. Tenon reserves no memory ahead.
+const RESERVATION_NAMES: [&str; 2] = ["preallocate", "memory_fraction"];
 const MAX_COUNT: usize = 4096;
 /// Long enough for another process to compile a large program, or to write a checkpoint.
 const PEER_TIMEOUT: Duration = Duration::from_secs(300);
@@ -46,7 +48,11 @@ pub(crate) struct Settings {
 impl Settings {
     /// `own_names` are those of the backend's own options.
     pub fn read(options: &ClientOptions, own_names: &[&str]) -> Result<Self> {
-        let is_known = |name| NAMES.contains(&name) || own_names.contains(&name) || DISTRIBUTED_NAMES.contains(&name);
+        let is_known = |name| {
+            [&NAMES, own_names, &DISTRIBUTED_NAMES, &RESERVATION_NAMES]
+                .iter()
+                .any(|names: &&[&str]| names.contains(&name))
+        };
         if let Some((name, _)) = options.iter().find(|(name, _)| !is_known(*name)) {
             let known = [own_names, &NAMES].concat().join(", ");
             return Err(Error::invalid(format_args!("there is no client option {name:?}; the options are {known}")));
