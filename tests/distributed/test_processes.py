@@ -23,7 +23,7 @@ LAUNCHERS = {
     "mpich": ["mpirun.mpich", "-iface", "lo", "-n", "2"],
     "none": ["sh", "-c", 'PROCESS=1 "$@" & PROCESS=0 "$@"; status=$?; wait $! && exit $status', "sh"],
 }
-thorough = pytest.mark.skipif(not os.environ.get("TENON_TEST_EVERY"), reason="only with TENON_TEST_EVERY=1")
+thorough = pytest.mark.thorough
 
 
 def lack(reason):
