@@ -35,7 +35,8 @@ impl Interpreter {
     }
 
     fn at(path: &Path) -> Result<Self> {
-        let script = "import ensurepip, sys; print(sys.version_info.minor, sys.executable)";
+        // One interpreter has many names, and an environment is kept for as long as this one stays the same.
+        let script = "import ensurepip, os, sys; print(sys.version_info.minor, os.path.realpath(sys.executable))";
         let answer = Command::new(path).args(["-c", script]).read()?;
         let (minor, path) = answer.split_once(' ').context("Python did not give its version")?;
         let minor = minor.parse()?;

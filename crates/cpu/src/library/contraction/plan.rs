@@ -10,6 +10,10 @@ use crate::library::axis::{Dimension, LEFT, PRODUCT, RIGHT};
 const BLOCK_DEPTH: usize = 256;
 /// A block of the right operand, which shares the second-level cache with the next one.
 const BLOCK_BYTES: usize = 192 << 10;
+/// The same, where vectors of 512 bits promise a cache of a megabyte, and where so many rows pass over each block that
+/// the next can wait outside it.
+const LARGE_BLOCK_BYTES: usize = 512 << 10;
+const MANY_ROWS: usize = 256;
 /// The rows of the right operand that are read side by side when it is streamed.
 pub const STREAMS: usize = 8;
 
@@ -169,8 +173,9 @@ impl Plan {
         plan.aside = !shape.columns.is_contiguous(PRODUCT, sum_bytes);
 
         plan.block_depth = even_blocks(depth, BLOCK_DEPTH * steps, 8);
+        let block_bytes = if lanes * sum_bytes == 64 && rows >= MANY_ROWS { LARGE_BLOCK_BYTES } else { BLOCK_BYTES };
         plan.block_columns =
-            (BLOCK_BYTES * steps / (plan.block_depth * sum_bytes)).min(1024).next_multiple_of(tile_columns);
+            (block_bytes * steps / (plan.block_depth * sum_bytes)).min(1024).next_multiple_of(tile_columns);
         let readable = steps == 1
             && (!widens || rows <= WIDENING_ROWS)
             && shape.columns.is_contiguous(RIGHT, operand_bytes)

@@ -102,11 +102,12 @@ impl Plan {
             let tasks = batch.count * rows.count * columns.count;
             let uneven = 8 * tasks <= 7 * tasks.next_multiple_of(threads);
             let (tall, wide) = (rows.longest > row_unit, columns.longest > column_unit);
-            let cheap = rows.longest >= if repacks { 512 } else { 96 };
+            let cheap = if repacks { rows.longest >= 2048 || columns.longest > 512 } else { rows.longest >= 96 };
             if wanted == 1 || !(tall || wide) || !(uneven || (tasks < wanted && cheap)) || tasks >= 4 * wanted {
                 return [batch, rows, columns];
             }
-            let by_rows = tall && (!wide || rows.longest >= columns.longest || (!repacks && rows.longest > 48));
+            let by_rows =
+                tall && (!wide || rows.longest >= if repacks { 4 * columns.longest } else { columns.longest.min(49) });
             (rows, columns) = cut(rows.count + usize::from(by_rows), columns.count + usize::from(!by_rows));
         }
     }

@@ -4,9 +4,12 @@ use super::Store;
 use super::pack::Source;
 use super::plan::STREAMS;
 use super::prefetch::Prefetcher;
-use crate::library::simd::{Number, Vector, prefetch};
+use crate::library::simd::{Number, Vector, prefetch, prefetch_near};
 
 pub const STRIP_ROWS: usize = 6;
+/// A tile of the product is brought into the first-level cache this close to the end of its sums. Any earlier, the
+/// panel that streams past would evict it.
+const LAST_STEPS: usize = 32;
 
 /// A few rows of the product, which the kernel crosses a tile at a time. Distances count bytes.
 ///
@@ -126,13 +129,14 @@ unsafe fn tile<
     unsafe {
         let product =
             |row: usize, vector: usize| strip.product[row].cast::<V::Element>().add(column + vector * V::LANES);
-        if ROWS > 3 && !RAGGED {
-            for row in 0..ROWS {
+        let fetch_product = |fetch: fn(*const u8)| {
+            for row in 0..if ROWS > 3 && !RAGGED { ROWS } else { 0 } {
                 for vector in (0..VECTORS).step_by((64 / size_of::<V>()).max(1)) {
-                    prefetch(product(row, vector).cast());
+                    fetch(product(row, vector).cast());
                 }
             }
-        }
+        };
+        fetch_product(prefetch);
 
         let mut sums = [[V::splat(Number::ZERO); VECTORS]; ROWS];
         for row in 0..ROWS {
@@ -164,11 +168,17 @@ unsafe fn tile<
             };
         }
         let (fours, rest) = if RAGGED { (&[][..], strip.depth) } else { strip.depth.as_chunks::<4>() };
-        for &[first, second, third, fourth] in fours {
-            step!(first);
-            step!(second);
-            step!(third);
-            step!(fourth);
+        let (early, late) = fours.split_at(fours.len().saturating_sub(LAST_STEPS / 4));
+        for (is_late, fours) in [(false, early), (true, late)] {
+            if is_late {
+                fetch_product(prefetch_near);
+            }
+            for &[first, second, third, fourth] in fours {
+                step!(first);
+                step!(second);
+                step!(third);
+                step!(fourth);
+            }
         }
         for &offset in rest {
             step!(offset);
