@@ -37,10 +37,23 @@ fn random_shape(random: &mut fastrand::Rng, bytes: usize) -> (Contraction, [usiz
     (Contraction { batch, rows, columns, depth }, lengths)
 }
 
+/// A few rows by a matrix too large for the caches, which is streamed.
+fn streamed_shape(random: &mut fastrand::Rng, bytes: usize) -> (Contraction, [usize; 3]) {
+    let (rows, columns, depth) = (random.usize(1..=8), random.usize(300..500), random.usize(230..260));
+    let axis = |size, strides: [usize; 3]| Axis::single(size, strides.map(|stride| stride * bytes));
+    let shape = Contraction {
+        batch: Axis::default(),
+        rows: axis(rows, [depth, 0, columns]),
+        columns: axis(columns, [0, 1, 1]),
+        depth: axis(depth, [1, columns, 0]),
+    };
+    (shape, [rows * depth, depth * columns, rows * columns])
+}
+
 fn check<T: Number + PartialEq + From<i8>>(kernels: &'static Kernels) {
     let (mut random, pool) = (fastrand::Rng::with_seed(5), Pool::new(Some(3)));
-    for _ in 0..150 {
-        let (shape, lengths) = random_shape(&mut random, size_of::<T>());
+    for round in 0..180 {
+        let (shape, lengths) = (if round < 150 { random_shape } else { streamed_shape })(&mut random, size_of::<T>());
         // Small integers make every sum exact, in any order.
         let [left, right, mut product] =
             lengths.map(|it| (0..it).map(|_| T::from(random.i8(-4..=4))).collect::<Vec<_>>());

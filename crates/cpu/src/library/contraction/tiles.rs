@@ -48,7 +48,7 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
             #[inline(always)]
             || {
                 let mut column = match strip.depth.as_array() {
-                    Some(depth) if !CHANNELS && strip.streams => stream::<V, S, ROWS>(strip, depth),
+                    Some(depth) if !CHANNELS && strip.streams => stream::<V, S, ROWS, PANEL>(strip, depth),
                     _ => 0,
                 };
                 // With few rows, only a wider tile has enough sums under way to hide their latency.
@@ -76,12 +76,15 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
 }
 
 /// Computes the same sums as tiles would, but takes a little from each step's row in turn, which is how memory is read
-/// fastest. Gives how many columns it did.
+/// fastest. Gives how many columns it did: whole panels, since a tile starts only at one.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
-unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize>(strip: &Strip, depth: &[usize; STREAMS]) -> usize {
+unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usize>(
+    strip: &Strip,
+    depth: &[usize; STREAMS],
+) -> usize {
     let &Strip { right, right_stride, product, store, .. } = strip;
-    let whole = strip.columns - strip.columns % (2 * V::LANES);
+    let whole = strip.columns - strip.columns % (PANEL.max(2) * V::LANES);
     // SAFETY: The caller vouches for the strip, and these are whole vectors of its columns.
     unsafe {
         let zero = V::splat(Number::ZERO);
