@@ -10,16 +10,22 @@ pub enum Error {
     FallbackDenied { operation: &'static str, location: Location },
     #[error("the program needs {needed} {what}, over the limit of {limit}")]
     OverLimit { what: &'static str, needed: u128, limit: u128 },
+    #[error("a step of the compiled program would be too large: {0}")]
+    TooLarge(String),
     #[error("cannot write {path}: {source}")]
     Dump { path: std::path::PathBuf, source: std::io::Error },
     #[error("a bug in Tenon's compiler: {0}")]
     Bug(String),
 }
 
-/// The input was verified, so an ill-typed instruction can only be the compiler's own.
+/// The input was verified, so an ill-typed instruction can only be the compiler's own. Its values may be larger than the
+/// program's, however.
 impl From<TypeError> for Error {
     fn from(error: TypeError) -> Self {
-        Self::Bug(format!("a rewrite is ill-typed: {error}"))
+        match error {
+            TypeError::OverLimit(reason) => Self::TooLarge(reason),
+            TypeError::Invalid(reason) => Self::Bug(format!("a rewrite is ill-typed: {reason}")),
+        }
     }
 }
 

@@ -81,7 +81,7 @@ pub(crate) fn compiler_error(error: tenon_compiler::Error) -> Error {
     use tenon_compiler::Error::*;
     let code = match error {
         Unsupported { .. } | FallbackDenied { .. } => ErrorCode::Unimplemented,
-        OverLimit { .. } => ErrorCode::ResourceExhausted,
+        OverLimit { .. } | TooLarge(_) => ErrorCode::ResourceExhausted,
         Dump { .. } => ErrorCode::FailedPrecondition,
         Bug(_) => ErrorCode::Internal,
     };

@@ -39,6 +39,7 @@ struct Reader<'a> {
     location_positions: Vec<Option<usize>>,
     scope: Scope,
     value_count: u32,
+    operation_count: usize,
     /// How many more slots may be reserved. Each value takes a byte or more of the file.
     slot_budget: usize,
     depth: usize,
@@ -52,6 +53,7 @@ pub fn read<'a>(tables: Tables<'a>, mut data: Cursor<'a>) -> Result<Program<'a>>
         locations: Vec::new(),
         scope: Scope::default(),
         value_count: 0,
+        operation_count: 0,
         slot_budget: data.rest().len().min(ValueId::MAX as usize),
         depth: 0,
     };
@@ -96,6 +98,7 @@ impl<'a> Reader<'a> {
             }
         }
         let mut operations = Vec::with_capacity(data.plausible(count)?.min(1 << 12));
+        syntax::count_operations(&mut self.operation_count, data.plausible(count)?)?;
         for _ in 0..count {
             let name = data.index()?;
             let schema = *entry("operation name", &self.tables.schemas, name)?;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use tenon_ir::{Devices, ElementType, MemorySpace, Module, Parameter};
 
 use super::polymorphism::refine;
+use super::size::Census;
 use super::{Importer, Scope};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation, Program, Type};
@@ -21,6 +22,7 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Opti
             .map_err(|error| error.within(operation.name).at(&program.locations[operation.location]))?;
     }
     let (entry_name, entry) = entry_point(&functions)?;
+    Census::check(&functions, entry)?;
     let count = |name| wrapper.map_or(Ok(1), |module| module.size_or(name, 1));
     let name = wrapper.and_then(|module| module.attribute("sym_name")?.text()).unwrap_or(entry_name);
     let location = &program.locations[entry.location];
@@ -49,7 +51,7 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Opti
     importer.main(name, entry_name, entry, shapes).map_err(|error| error.within(entry.name).at(location))
 }
 
-type Functions<'p> = FxHashMap<&'p [u8], &'p Operation<'p>>;
+pub type Functions<'p> = FxHashMap<&'p [u8], &'p Operation<'p>>;
 
 fn declare<'p>(
     operation: &'p Operation<'p>,

@@ -25,6 +25,7 @@ mod scalar;
 mod scan;
 mod scope;
 mod sharding;
+mod size;
 mod tile_assignment;
 
 use std::sync::Arc;
@@ -99,9 +100,7 @@ impl<'p> Importer<'p> {
     /// Counts work against the limit on a program's size.
     fn charge(&mut self, size: usize) -> Result<()> {
         self.size = self.size.saturating_add(size);
-        let limit = limits::PROGRAM_SIZE;
-        ensure!(self.size <= limit, OverLimit, "with its calls inlined, the program has over {limit} instructions");
-        Ok(())
+        size::ensure_within_limit(self.size)
     }
 
     /// Checks that `values` have the declared types. `what` says what they are.

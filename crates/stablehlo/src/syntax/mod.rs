@@ -26,7 +26,8 @@ pub use attribute::{Attribute, Dictionary, Elements, Text};
 pub use place::{Place, resolve};
 pub use types::{DYNAMIC, Type};
 
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
+use crate::limits;
 
 pub type ValueId = u32;
 
@@ -35,6 +36,14 @@ pub struct Program<'a> {
     pub operations: Vec<Operation<'a>>,
     pub locations: Vec<Location>,
     pub value_count: u32,
+}
+
+/// Adds to the number of operations that a front end has met.
+pub fn count_operations(total: &mut usize, more: usize) -> Result<()> {
+    let limit = limits::PROGRAM_SIZE;
+    *total = total.saturating_add(more);
+    ensure!(*total <= limit, OverLimit, "the file has over {limit} operations");
+    Ok(())
 }
 
 /// An operation's name. VHLO's operations have those of StableHLO, or of `func`.

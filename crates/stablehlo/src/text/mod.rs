@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Result, ensure, error};
 use crate::limits;
-use crate::syntax::{Attribute, Program, Type, ValueId};
+use crate::syntax::{Attribute, Program, Type, ValueId, count_operations};
 use locations::Locations;
 use scanner::Scanner;
 
@@ -34,14 +34,32 @@ struct Parser<'a> {
     /// The names in scope, in order of definition.
     defined: Vec<&'a str>,
     value_types: Vec<Rc<Type>>,
+    operation_count: usize,
     depth: usize,
     /// The greatest depth reached, counting the levels within aliases. It measures an alias as it is defined.
     deepest: usize,
 }
 
+/// The lines that can only be operations, up to just past the limit. Counting takes a small part of the time of parsing.
+fn evident_operations(text: &[u8]) -> usize {
+    let is_operation = |line: &&[u8]| {
+        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        matches!(
+            [words.next(), words.next(), words.next()],
+            [Some([b'%', ..]), Some(b"="), Some([b'a'..=b'z' | b'"', ..])]
+        )
+    };
+    let lines =
+        if text.len() > limits::PROGRAM_SIZE * "%0 = x".len() { text } else { &[] }.split(|&byte| byte == b'\n');
+    lines.filter(is_operation).take(limits::PROGRAM_SIZE + 1).count()
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Program<'_>> {
     let is_wide = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
     ensure!(!is_wide, Unsupported, "the text is UTF-16; save it as UTF-8");
+    let advice = "from JAX, save `lowered.as_text()` rather than that of the compiled program";
+    ensure!(!bytes.starts_with(b"HloModule"), Unsupported, "the text is HLO, not StableHLO; {advice}");
+    count_operations(&mut 0, evident_operations(bytes))?;
     let mut parser = Parser::new(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
     let operations = parser.file().map_err(|error| error.at(&parser.input.location()))?;
     ensure!(!operations.is_empty(), Malformed, "the program is empty");
@@ -65,6 +83,7 @@ impl<'a> Parser<'a> {
             names: FxHashMap::default(),
             defined: Vec::new(),
             value_types: Vec::new(),
+            operation_count: 0,
             depth: 0,
             deepest: 0,
         }

@@ -8,7 +8,9 @@ use super::Parser;
 use super::attributes::Entries;
 use super::types::Types;
 use crate::error::{Result, ensure, error};
-use crate::syntax::{Attribute, Definitions, Dictionary, Name, Operation, Region, Text, Type, ValueId};
+use crate::syntax::{
+    Attribute, Definitions, Dictionary, Name, Operation, Region, Text, Type, ValueId, count_operations,
+};
 
 /// The attributes that text groups into a structure, and VHLO lists one by one.
 const STRUCTURES: [&str; 5] = [
@@ -59,6 +61,7 @@ pub fn name(whole: &str) -> Name<'_> {
 
 impl<'a> Parser<'a> {
     pub(super) fn operation(&mut self) -> Result<Operation<'a>> {
+        count_operations(&mut self.operation_count, 1)?;
         let line_and_column = self.input.line_and_column();
         let mut names = Vec::new();
         if self.input.sees("%") {
