@@ -1,7 +1,9 @@
 """Compiled code is kept on disk and in executables, and is never trusted without its checksum."""
 
 import os
+import signal
 import stat
+import subprocess
 from pathlib import Path
 
 import jax
@@ -117,3 +119,21 @@ def on_every_gpu(stand_in):
 
 def test_equal_gpus_share_one_compilation(isolated, tmp_path):
     isolated(on_every_gpu, TENON_CACHE_DIR=tmp_path)
+
+
+def test_processes_that_race_and_are_killed_leave_a_usable_cache(run, platform, tmp_path):
+    run(TENON_CACHE_DIR="off")
+    line = ["tenon", "run", "program.mlir", "--input", "x.npy", "--plugin", platform]
+    options = {"cwd": tmp_path, "env": os.environ | {"TENON_CACHE_DIR": str(tmp_path / "cache")}}
+    racing = [subprocess.Popen(line, stdout=subprocess.DEVNULL, **options) for _ in range(3)]
+    assert [process.wait() for process in racing] == [0] * 3
+    [entry] = entries(tmp_path)
+    whole = entry.read_bytes()
+
+    # A limit on the size of files kills the writer halfway through.
+    entry.unlink()
+    limited = ["prlimit", f"--fsize={len(whole) // 2}", "--core=0", *line]
+    assert subprocess.run(limited, **options).returncode == -signal.SIGXFSZ
+    assert not entry.exists()
+    run()
+    assert entry.read_bytes() == whole

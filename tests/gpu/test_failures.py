@@ -1,6 +1,8 @@
 """Whatever the driver refuses comes back as an error with the right code, and leaks nothing."""
 
 import gc
+import os
+import signal
 
 import jax
 import jax.extend
@@ -154,3 +156,22 @@ def close_after_a_failure(stand_in):
 
 def test_closing_a_client_gives_everything_back(isolated):
     isolated(close_after_a_failure, TENON_GPU_POOL="on")
+
+
+def fork_after_use(stand_in):
+    double, x = jax.jit(lambda x: x + x), np.ones(4, np.float32)
+    held = double(x).block_until_ready()
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        try:
+            double(held).block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            del held
+            os._exit("UNAVAILABLE: a forked process" not in str(error))
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert double(held).tolist() == [4] * 4
+
+
+def test_a_forked_child_is_refused_its_parents_gpu(isolated):
+    isolated(fork_after_use)

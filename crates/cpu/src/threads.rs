@@ -1,9 +1,10 @@
 //! The threads that a client's devices share.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use tenon_runtime::fork::Mutex;
 use tenon_runtime::links::Threads;
 
 use crate::pool::Pool;
@@ -37,7 +38,7 @@ impl SharedThreads {
     }
 
     fn shares(&self, devices: usize, threads: usize) -> Vec<Arc<Pool>> {
-        let mut shares = self.shares.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shares = self.shares.lock();
         let pools = shares.entry(threads).or_default();
         pools.resize_with(pools.len().max(devices), || Arc::new(Pool::new(Some(threads))));
         pools[..devices].to_vec()

@@ -70,6 +70,7 @@ impl Archive {
         if u128::from_le_bytes(*checksum) != xxh3_128(body) {
             return Err(damaged("its checksum does not match"));
         }
+        crate::headroom::check_for_reading(body)?;
         let archive = Self::decode(body).map_err(|error| damaged(&error.to_string()))?;
         if archive.platform != platform {
             let theirs = archive.platform;

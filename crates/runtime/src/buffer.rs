@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Download, Error, Event, Exposed, Memory, MemoryKind, Result, Shape};
 
 use crate::contents::Contents;

@@ -11,6 +11,7 @@ use crate::contents::Contents;
 use crate::convert::memory_space;
 use crate::device::Backend;
 use crate::executable::Executable;
+use crate::headroom::with_stack;
 use crate::job::{self, World};
 use crate::memory::{Block, DeviceState};
 use crate::platform::Platform;
@@ -76,13 +77,13 @@ impl tenon_sdk::Client for Client {
     }
 
     fn compile(&self, program: &[u8], options: &CompileOptions) -> Result<Executable> {
-        Executable::compile(self, program.to_vec(), options, &[])
+        with_stack(|| Executable::compile(self, program, options, &[]))
     }
 
     fn deserialize(&self, bytes: &[u8], options: Option<&CompileOptions>) -> Result<Executable> {
         let archive = Archive::read(bytes, self.platform.name)?;
         let options = options.cloned().map_or_else(|| CompileOptions::decode(&archive.options), Ok)?;
-        Executable::compile(self, archive.program, &options, &archive.code)
+        with_stack(|| Executable::compile(self, &archive.program, &options, &archive.code))
     }
 
     fn memory_stats(&self, device: usize) -> Option<MemoryStats> {

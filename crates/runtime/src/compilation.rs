@@ -13,7 +13,7 @@ use crate::archive::Archive;
 use crate::convert::{compiler_error, partitioner_error, port, reader_error};
 use crate::platform::Platform;
 use crate::settings::Log;
-use crate::sharding;
+use crate::{headroom, sharding};
 
 /// The topics of [`Compilation::report`].
 pub(crate) const TOPICS: [&str; 4] = ["plan", "fallbacks", "devices", "gathers"];
@@ -33,7 +33,7 @@ pub(crate) struct Compilation {
 
 impl Compilation {
     /// `targets` has one for each device of the machine.
-    pub fn new(platform: &Platform, targets: &[&Target], program: Vec<u8>, options: &CompileOptions) -> Result<Self> {
+    pub fn new(platform: &Platform, targets: &[&Target], program: &[u8], options: &CompileOptions) -> Result<Self> {
         let started = Instant::now();
         let assignment = options.assignment(targets.len())?;
         let first_device = assignment.devices().first().copied().unwrap_or(0);
@@ -41,7 +41,9 @@ impl Compilation {
         let asked = Devices { replicas: options.replicas(), partitions: options.partitions() };
         let asked =
             Some(asked).filter(|&asked| asked != Devices::ONE || options.get("inspect") != Some(&Value::Bool(true)));
-        let module = tenon_stablehlo::read_on(&program, &argument_shapes(options)?, asked).map_err(reader_error)?;
+        headroom::check_for_reading(program)?;
+        let module = tenon_stablehlo::read_on(program, &argument_shapes(options)?, asked).map_err(reader_error)?;
+        headroom::check_for_compiling(&module.main)?;
         let (free_parameters, free_results) = (options.free_parameters().into(), options.free_outputs().into());
         let freedom = tenon_partition::Options { free_parameters, free_results };
         let module = tenon_partition::partition(module, &freedom).map_err(partitioner_error)?;
@@ -49,7 +51,7 @@ impl Compilation {
         let plan = plan.map_err(compiler_error)?;
         crate::foreign::check_targets(&plan)?;
 
-        let options = options.as_bytes().into();
+        let (program, options) = (program.into(), options.as_bytes().into());
         let mut source = Archive { platform: platform.name.into(), program, options, code: Vec::new() };
         let parameters = plan.parameters.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let outputs = plan.results.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;

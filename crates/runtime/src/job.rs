@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use prost::Message;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{ClientOptions, Error, ErrorCode, Event, Promise, Result, Value};
 
 use crate::device::{Backend, Device};

@@ -26,6 +26,7 @@ pub mod device;
 mod exchange;
 mod executable;
 mod foreign;
+mod headroom;
 mod job;
 pub mod library;
 pub mod links;
@@ -40,11 +41,13 @@ mod sharding;
 
 use std::marker::PhantomData;
 
+pub use tenon_sdk::fork;
 use tenon_sdk::{Attributes, ClientOptions, ForeignFunctions, Plugin, Profiler, Result, Value};
 
 use crate::client::Client;
 pub use crate::convert::shape;
 use crate::device::Backend;
+pub use crate::headroom::can_allocate;
 use crate::machine::Machine;
 
 /// The plugin of a backend: `tenon_sdk::export_plugin!(Runtime<MyBackend>)`.

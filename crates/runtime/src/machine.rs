@@ -7,6 +7,7 @@ use tenon_sdk::{ClientOptions, CompileOptions, Compiled, Error, Result, Topology
 use crate::archive::Archive;
 use crate::compilation::{Compilation, TOPICS};
 use crate::device::{Backend, Model};
+use crate::headroom::with_stack;
 use crate::job::Described;
 use crate::platform::Platform;
 
@@ -42,10 +43,10 @@ impl tenon_sdk::Machine for Machine {
     /// A serialized executable serves as its program, so that it can be inspected, or renewed, with no device.
     fn compile(&self, program: &[u8], options: &CompileOptions) -> Result<Compiled> {
         let archive = Archive::is_one(program).then(|| Archive::read(program, self.platform.name)).transpose()?;
-        let program = archive.map_or_else(|| program.to_vec(), |archive| archive.program);
+        let program = archive.as_ref().map_or(program, |archive| &archive.program);
         let targets = vec![self.model.target(); self.device_count];
-        let compilation = Compilation::new(&self.platform, &targets, program, options)?;
-        let code = self.model.compile(&compilation.plan.routines)?;
+        let compilation = with_stack(|| Compilation::new(&self.platform, &targets, program, options))?;
+        let code = with_stack(|| self.model.compile(&compilation.plan.routines))?;
         compilation.announce(self.platform.settings.log);
 
         let mut compiled = Compiled::new(compilation.info.clone(), compilation.serialize(code));

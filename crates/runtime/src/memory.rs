@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use tenon_compiler::plan::ALIGNMENT;
 use tenon_ir::MemorySpace;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Download, Event, HostBytes, MemoryStats, Result, Upload};
 
 use crate::device::{Address, Device, DeviceError, Place, Progress};

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use async_task::Runnable;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tenon_sdk::fork::Process;
 use tenon_sdk::{Error, Result};
 
 /// How far a host may run ahead. Unfinished runs hold their arguments, so without a limit memory would have none.
@@ -34,7 +35,7 @@ thread_local! {
 pub(crate) struct Scheduler(Arc<Shared>);
 
 struct Shared {
-    process: u32,
+    process: Process,
     state: Mutex<State>,
     /// Workers wait here.
     has_work: Condvar,
@@ -74,7 +75,7 @@ impl State {
 impl Scheduler {
     pub fn new() -> Self {
         let (has_work, progressed) = (Condvar::new(), Condvar::new());
-        let (process, on_device) = (std::process::id(), AtomicUsize::new(0));
+        let (process, on_device) = (Process::current(), AtomicUsize::new(0));
         Self(Arc::new(Shared { process, state: Mutex::default(), has_work, progressed, on_device }))
     }
 
@@ -187,7 +188,7 @@ pub(crate) fn lend_thread<T>(call: impl FnOnce() -> T) -> T {
 impl Shared {
     /// `None` in a forked child, which has no worker, and where the lock may be held for ever.
     fn lock(&self) -> Option<MutexGuard<'_, State>> {
-        (self.process == std::process::id()).then(|| self.state.lock())
+        (!self.process.is_ancestor()).then(|| self.state.lock())
     }
 
     /// Whether there is a worker that is neither lent nor stopped, after starting one if need be.

@@ -57,6 +57,9 @@ impl Error {
 
     #[cold]
     fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        if let Some(error) = payload.downcast_ref::<Self>() {
+            return error.clone();
+        }
         let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(|s| &**s));
         let error = Self::internal(format_args!("a bug in the plugin: {}", text.unwrap_or("it panicked")));
         if text.is_none() {

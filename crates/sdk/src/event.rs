@@ -5,17 +5,28 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use parking_lot::Mutex;
+use crate::fork::{self, Mutex, Process};
 use smallvec::SmallVec;
 
 use crate::{Error, ErrorCode, Result};
 
 type Callback = Box<dyn FnOnce(Result<()>) + Send>;
 
-#[derive(Default)]
 struct State {
     outcome: OnceLock<Result<()>>,
     callbacks: Mutex<SmallVec<[Callback; 1]>>,
+    /// Where the work runs.
+    process: Process,
+}
+
+impl State {
+    fn new(outcome: OnceLock<Result<()>>) -> Arc<Self> {
+        Arc::new(Self { outcome, callbacks: Mutex::default(), process: Process::current() })
+    }
+
+    fn outcome(&self) -> Option<Result<()>> {
+        self.outcome.get().cloned().or_else(|| self.process.is_ancestor().then(|| Err(fork::left_behind())))
+    }
 }
 
 /// Work that ends once, in success or an error. Clones watch the same work. It can be awaited.
@@ -30,33 +41,33 @@ impl Event {
 
     /// An event that has ended with `outcome`.
     pub fn completed(outcome: Result<()>) -> Self {
-        Self(outcome.is_err().then(|| Arc::new(State { outcome: outcome.into(), callbacks: Mutex::default() })))
+        Self(outcome.is_err().then(|| State::new(outcome.into())))
     }
 
     /// An event that has not ended, and the means to end it.
     pub fn pending() -> (Self, Promise) {
-        let state = Arc::new(State::default());
+        let state = State::new(OnceLock::new());
         (Self(Some(Arc::clone(&state))), Promise(state))
     }
 
     /// The outcome, or `None` while the work is running.
     pub fn outcome(&self) -> Option<Result<()>> {
-        self.0.as_ref().map_or(Some(Ok(())), |state| state.outcome.get().cloned())
+        self.0.as_ref().map_or(Some(Ok(())), |state| state.outcome())
     }
 
     /// Whether the work has ended, in success or not.
     pub fn is_ready(&self) -> bool {
-        self.0.as_ref().is_none_or(|state| state.outcome.get().is_some())
+        self.0.as_ref().is_none_or(|state| state.outcome.get().is_some() || state.process.is_ancestor())
     }
 
     /// Blocks until the work ends.
     pub fn wait(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |state| state.outcome.wait().clone())
+        self.0.as_ref().map_or(Ok(()), |state| state.outcome().unwrap_or_else(|| state.outcome.wait().clone()))
     }
 
     /// Calls `callback` once with the outcome: now if there is one, or else on the thread that completes the event.
     pub fn on_ready(&self, callback: impl FnOnce(Result<()>) + Send + 'static) {
-        if let Some(state) = &self.0 {
+        if let Some(state) = self.0.as_ref().filter(|_| !self.is_ready()) {
             // The promise sets the outcome before it takes this lock, so a callback pushed here is always seen.
             let mut callbacks = state.callbacks.lock();
             if state.outcome.get().is_none() {
@@ -83,6 +94,10 @@ impl Promise {
     }
 
     fn settle(&self, outcome: impl FnOnce() -> Result<()>) {
+        if self.0.process.is_ancestor() {
+            // Here the event has failed already, and its callbacks are the parent's.
+            return;
+        }
         let outcome = self.0.outcome.get_or_init(outcome);
         let callbacks = std::mem::take(&mut *self.0.callbacks.lock());
         for callback in callbacks {

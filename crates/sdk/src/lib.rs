@@ -7,7 +7,7 @@
 //! - a panic becomes an `INTERNAL` error, and a null pointer an `INVALID_ARGUMENT` error;
 //! - argument structs of older and newer hosts are served, and nothing past their `struct_size` is touched;
 //! - clients, buffers, executables and events may be destroyed in any order, or never;
-//! - every event completes: a [`Promise`] that is dropped fails its event.
+//! - every event completes: a [`Promise`] that is dropped fails its event, and so does a `fork`, in the child.
 //!
 //! And to the plugin that:
 //!
@@ -27,6 +27,8 @@ mod colocation;
 mod error;
 mod event;
 mod extensions;
+#[doc(hidden)]
+pub mod fork;
 mod machine;
 mod options;
 mod program;

@@ -130,3 +130,25 @@ fn a_token_needs_no_array() {
     folder.write("x.npy", npy("|u1", "()", &[7]));
     assert!(folder.tenon("run p.mlir -i x.npy").text().ends_with("result 1: ui8[]\n7\n"));
 }
+
+#[test]
+fn a_program_as_an_editor_saves_it_runs_alike_or_is_explained() {
+    let clean = "// Größe\nfunc.func @main() -> tensor<2xi32> {\n  %r = stablehlo.iota dim = 0 : tensor<2xi32>\n  return %r : tensor<2xi32>\n}\n";
+    let expected = Folder::with(clean).tenon("run p.mlir").text();
+    let saved = |bytes: &[u8]| {
+        let folder = Folder::with("");
+        folder.write("p.mlir", bytes);
+        folder
+    };
+    let latin: Vec<u8> = clean.chars().map(|letter| letter as u8).collect();
+    let (windows, tabs) = (format!("\u{feff}{}", clean.replace('\n', " \r\n")), clean.trim().replace("  ", "\t"));
+    for bytes in [windows.as_bytes(), tabs.as_bytes(), clean.replace('\n', "\r").as_bytes(), &latin] {
+        assert_eq!(saved(bytes).tenon("run p.mlir").text(), expected);
+    }
+    let wide: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let faults: [(&[u8], _); 4] =
+        [(&wide, "UTF-16"), (b"", "empty"), (&clean.as_bytes()[..70], "line 3"), (b"HloModule jit_f\n", "HLO")];
+    for (bytes, cause) in faults {
+        saved(bytes).tenon("run p.mlir").fails(&["p.mlir", cause]);
+    }
+}

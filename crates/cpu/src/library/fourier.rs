@@ -7,11 +7,12 @@ use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{FftDirection, FftNum, FftPlanner};
 use tenon_ir::{Fft, FftKind, TensorType};
+use tenon_runtime::can_allocate;
 use tenon_runtime::device::{Address, DeviceError};
 
 use super::Prepared;
 use super::tasks::run_ranges;
-use crate::allocator::{allocate, free, with_scratch};
+use crate::allocator::with_scratch;
 use crate::pool::Pool;
 
 /// Lines that are not contiguous are gathered this many at a time, which uses whole cache lines.
@@ -55,10 +56,11 @@ impl<T: FftNum> Transform<T> {
         let Some((&length, other_lengths)) = fft.lengths.split_last() else {
             return Err(DeviceError::Invalid("a Fourier transform needs a dimension".into()));
         };
-        // The planner aborts if it cannot allocate its tables, so ask first.
-        let table_bytes = fft.lengths.iter().sum::<usize>().saturating_mul(4 * size_of::<Complex<T>>());
-        // SAFETY: The memory is never used.
-        unsafe { free(allocate(table_bytes)?, table_bytes) };
+        // The planner aborts if it cannot allocate its tables, so ask first. A large prime needs the most.
+        let bytes = fft.lengths.iter().sum::<usize>().saturating_mul(12 * size_of::<Complex<T>>());
+        if !can_allocate(bytes) {
+            return Err(DeviceError::OutOfMemory { bytes });
+        }
 
         let inverse = matches!(fft.kind, FftKind::Inverse | FftKind::ComplexToReal);
         let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };

@@ -102,7 +102,7 @@ impl Slot {
     /// A failure is not remembered: another process may be using all of the GPU's memory just now.
     fn session(&self, settings: &DeviceSettings) -> Result<&Arc<Session>> {
         if let Some(session) = self.session.get() {
-            return Ok(session);
+            return session.check_process().map(|()| session);
         }
         let _opening = self.opening.lock();
         if let Some(session) = self.session.get() {
@@ -110,6 +110,10 @@ impl Slot {
         }
         let session = Session::open(self.ordinal, self.gpu.open()?, self.memory_limit(settings), settings)?;
         Ok(self.session.get_or_init(|| Arc::new(session)))
+    }
+
+    fn open_session(&self) -> Option<&Arc<Session>> {
+        self.session.get().filter(|session| session.check_process().is_ok())
     }
 
     fn memory_limit(&self, settings: &DeviceSettings) -> usize {
@@ -206,7 +210,7 @@ impl Device for GpuDevice {
     unsafe fn free(&self, space: MemorySpace, address: Address, bytes: usize) {
         // SAFETY: the caller promises an allocation of this space and size that nothing uses.
         unsafe {
-            match (space, self.slot().session.get(), host_layout(bytes)) {
+            match (space, self.slot().open_session(), host_layout(bytes)) {
                 (MemorySpace::Device, Some(session), _) => session.memory.free(address),
                 (MemorySpace::PinnedHost, Some(session), _) => session.pinned.free(address),
                 (MemorySpace::UnpinnedHost, _, Ok(layout)) => std::alloc::dealloc(address.pointer(), layout),
@@ -237,7 +241,7 @@ impl Device for GpuDevice {
     }
 
     fn memory_stats(&self) -> Option<MemoryStats> {
-        let usage = self.slot().session.get().map(|session| session.memory.usage()).unwrap_or_default();
+        let usage = self.slot().open_session().map(|session| session.memory.usage()).unwrap_or_default();
         let mut stats = MemoryStats::default();
         stats.bytes_in_use = usage.in_use as u64;
         stats.peak_bytes_in_use = Some(usage.peak as u64);

@@ -224,6 +224,7 @@ impl<'a> GpuQueue<'a> {
 
 impl Queue for GpuQueue<'_> {
     unsafe fn submit(&mut self, sequence: &[Work]) -> Located<()> {
+        self.session.check_process().map_err(|error| (0, error))?;
         for (position, work) in sequence.iter().enumerate() {
             self.allocate_scratch(work).map_err(|error| (position, error))?;
         }
@@ -247,6 +248,7 @@ impl Queue for GpuQueue<'_> {
     }
 
     fn lend_stream(&mut self, enqueue: &mut dyn FnMut(Address)) -> Result<()> {
+        self.session.check_process()?;
         self.is_busy = true;
         self.join(|_| true)?;
         let stream = Address::from_pointer(self.session.compute.handle().pointer::<u8>());

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenon_runtime::device::DeviceSettings;
+use tenon_runtime::fork::Process;
 
 use super::arithmetic::Folds;
 use super::pool::{DriverMemory, Pool};
@@ -15,6 +16,7 @@ use crate::driver::{Blas, Context, DeviceError, Memory, Result};
 pub(super) struct Session {
     /// The driver's number for the GPU.
     pub index: usize,
+    process: Process,
     /// Locked while a sequence goes onto the `compute` or `capture` stream.
     pub blas: Mutex<Option<Box<dyn Blas>>>,
     /// Why there is no BLAS, once that is known.
@@ -50,6 +52,7 @@ impl Session {
         };
         Ok(Self {
             index,
+            process: Process::current(),
             blas: Mutex::new(None),
             blas_refusal: Mutex::new(None),
             compute: Stream::new(&context)?,
@@ -63,6 +66,12 @@ impl Session {
             peers: Mutex::default(),
             context,
         })
+    }
+
+    /// No driver works in a forked child, where the session's locks may also be held for ever.
+    pub fn check_process(&self) -> Result<()> {
+        let refusal = "a forked process cannot use its parent's GPUs; start it by spawning instead";
+        if self.process.is_ancestor() { Err(DeviceError::Unavailable(refusal.into())) } else { Ok(()) }
     }
 
     /// Calls something for which the driver needs memory, and once more if the pool had some to give back.

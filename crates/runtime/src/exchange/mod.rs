@@ -15,11 +15,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenon_compiler::plan::{Plan, Step};
 use tenon_ir::{Collective, ElementType, Exchange};
 use tenon_sdk::Result;
+use tenon_sdk::fork::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::member::Member;

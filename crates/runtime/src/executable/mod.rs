@@ -31,7 +31,7 @@ pub struct Executable {
 
 impl Executable {
     /// `code` is what a serialized executable kept of an earlier compilation, if anything.
-    pub(crate) fn compile(client: &Client, program: Vec<u8>, options: &CompileOptions, code: &[u8]) -> Result<Self> {
+    pub(crate) fn compile(client: &Client, program: &[u8], options: &CompileOptions, code: &[u8]) -> Result<Self> {
         let local = |id: usize| client.world.index(id).map(|index| &client.devices[index]);
         // The devices of other processes are taken to be like ours.
         let target = |id| local(id).unwrap_or(&client.devices[0]).device.target();

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 
-use parking_lot::Mutex;
 use tenon_sdk::Result;
+use tenon_sdk::fork::Mutex;
 
 use crate::contents::Delivery;
 use crate::memory::{Block, DeviceState};

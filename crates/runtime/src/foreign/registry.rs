@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
 
-use parking_lot::Mutex;
 use tenon_sdk::abi::Versioned;
 use tenon_sdk::abi::ffi::*;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Error, ErrorCode, ForeignFunctions, Result};
 use xxhash_rust::xxh3::xxh3_64;
 

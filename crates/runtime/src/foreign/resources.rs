@@ -4,9 +4,9 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use tenon_compiler::plan::ALIGNMENT;
 use tenon_ir::MemorySpace;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Error, ErrorCode, ExecuteOptions, Result};
 
 use super::REGISTRY;

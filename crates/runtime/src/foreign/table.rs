@@ -4,9 +4,9 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tenon_sdk::abi::Versioned;
 use tenon_sdk::abi::ffi::*;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Error, ErrorCode, Event, ForeignFunctions, Promise, Result};
 
 use super::invocation::Context;

@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Instant, SystemTime};
 
-use parking_lot::Mutex;
 use tenon_compiler::Plan;
+use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Profiler, Result};
 
 /// Viewers open no more than about this many, and a loop could otherwise fill the memory with them.

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::error::{fail, from_raw};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::device::DeviceHandle;

@@ -1,6 +1,6 @@
 //! `PJRT_Event`.
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::entry::serve;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use smallvec::SmallVec;
 use tenon_abi::*;
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::ffi::{XLA_FFI_Handler, XLA_FFI_Handler_Bundle};
 use tenon_abi::*;
 

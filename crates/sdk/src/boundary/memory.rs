@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::pointer::{Handle, text};

@@ -28,7 +28,7 @@ mod value;
 use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 pub(crate) use self::callback::{Callbacks, Stream};
@@ -63,6 +63,7 @@ fn installed<P: Plugin>() -> &'static Installed {
     if let Some((_, installed)) = plugins.iter().find(|(id, _)| *id == TypeId::of::<P>()) {
         return installed;
     }
+    crate::fork::watch();
     let table = Box::leak(Box::new(build_table::<P>()));
     let installed = Box::leak(Box::new(Installed {
         table,

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use parking_lot::Mutex;
+use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::entry::not_implemented;
