@@ -38,10 +38,10 @@ def run(*command, status=0, **settings):
     return process
 
 
-def build(folder, source):
-    libraries, compiler = tenon.plugin_path().parent, "c++" if source.endswith(".cpp") else "cc"
+def build(folder, source, headers=ROOT):
+    libraries, compiler = tenon.plugin_path().parent, "c++" if str(source).endswith(".cpp") else "cc"
     link = ["-L", libraries, "-ltenon_loader", "-Xlinker", "-rpath", "-Xlinker", libraries]
-    run(compiler, ROOT / source, "-I", ROOT / "include", *link, "-o", folder / "host")
+    run(compiler, ROOT / source, "-I", headers / "include", *link, "-o", folder / "host")
     return folder / "host"
 
 

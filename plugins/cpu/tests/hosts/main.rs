@@ -1,5 +1,7 @@
 //! The built library, as C programs and the dynamic linker meet it.
 
+mod released;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -19,18 +21,22 @@ fn succeed(command: &mut Command) -> Output {
     output
 }
 
-/// Builds `host` in a new folder, against `include/` alone.
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
 fn build(source: &str) -> TempDir {
-    let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), tempdir().unwrap());
-    let (compiler, standard) = if source.ends_with(".cpp") { ("c++", "-std=c++17") } else { ("cc", "-std=c11") };
+    build_on(&root(), &root().join(source))
+}
+
+/// Builds `host` in a new folder, against the `include` in `headers` alone.
+fn build_on(headers: &Path, source: &Path) -> TempDir {
+    let folder = tempdir().unwrap();
+    let (compiler, standard) =
+        if source.extension().is_some_and(|it| it == "cpp") { ("c++", "-std=c++17") } else { ("cc", "-std=c11") };
     let mut command = Command::new(compiler);
-    command.args([standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-g", "-I"]).arg(root.join("include"));
-    command.arg(root.join(source)).arg("-L").arg(libraries()).args([
-        "-ltenon_loader",
-        "-Xlinker",
-        "-rpath",
-        "-Xlinker",
-    ]);
+    command.args([standard, "-pedantic", "-Wall", "-Wextra", "-Werror", "-g", "-I"]).arg(headers.join("include"));
+    command.arg(source).arg("-L").arg(libraries()).args(["-ltenon_loader", "-Xlinker", "-rpath", "-Xlinker"]);
     succeed(command.arg(libraries()).arg("-o").arg(folder.path().join("host")));
     folder
 }
@@ -52,28 +58,33 @@ fn has(tool: &str) -> bool {
     is_present
 }
 
+/// Under Valgrind, if that is installed.
+fn checked(program: PathBuf) -> Command {
+    if !has("valgrind") {
+        return bare(program);
+    }
+    let mut command = bare("valgrind");
+    command.args(["--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=definite"]).arg(program);
+    command
+}
+
 #[test]
 fn the_loaders_c_functions_work() {
-    succeed(&mut bare(build("tests/c/loader.c").path().join("host")));
+    succeed(&mut checked(build("tests/c/loader.c").path().join("host")));
 }
 
 #[test]
 fn a_c_host_runs_a_program_on_each_of_all_devices() {
     let folder = build("tests/c/all_devices.c");
-    let output = succeed(bare(folder.path().join("host")).env("TENON_PLATFORM", "cpu").env("TENON_CPU_DEVICES", "2"));
+    let output =
+        succeed(checked(folder.path().join("host")).env("TENON_PLATFORM", "cpu").env("TENON_CPU_DEVICES", "2"));
     assert_eq!(output.stdout, b"tenon_cpu 0 0 1\ntenon_cpu 1 1 4\n");
 }
 
 #[test]
 fn the_cpp_wrapper_works_and_leaks_nothing() {
     let folder = build("tests/c/wrapper.cpp");
-    let mut command = bare(folder.path().join("host"));
-    if has("valgrind") {
-        command = bare("valgrind");
-        command.args(["--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=definite"]);
-        command.arg(folder.path().join("host"));
-    }
-    assert_eq!(succeed(command.env("TENON_PLATFORM", "cpu")).stdout, b"tenon_cpu\n");
+    assert_eq!(succeed(checked(folder.path().join("host")).env("TENON_PLATFORM", "cpu")).stdout, b"tenon_cpu\n");
 }
 
 #[test]
