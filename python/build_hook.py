@@ -1,32 +1,54 @@
-"""Builds the Rust workspace for the wheel, and adds the libraries, the command and the headers to it."""
+"""Builds the Rust workspace for the wheel, and adds the libraries, the command, the headers and licences to it."""
 
 import json
+import platform
+import re
 import shutil
 import subprocess
-import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilderConfig
 
-PLUGINS = {f"libpjrt_tenon_{platform}.so" for platform in ("cpu", "cuda", "rocm", "tpu")}
+PLUGINS = {f"libpjrt_tenon_{name}.so" for name in ("cpu", "cuda", "rocm", "tpu")}
 REQUIRED = PLUGINS | {"libtenon_loader.so", "libtenon_tpu_autoinit.so", "tenon"}
 
 
-def build(root: Path) -> dict[str, Path]:
-    """Gives the files to install, by name. Cargo says where they are, wherever its target folder is."""
+def build(root: Path) -> list[dict[str, Any]]:
+    """Gives what Cargo says of each crate, which includes where its files are."""
     if not shutil.which("cargo"):
         raise RuntimeError("building Tenon needs Rust, and `cargo` is not on the PATH")
     command = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
     # Cargo must run in the root, to read the .cargo/config.toml that lets the ROCm plugin build without ROCm.
     output = subprocess.run(command, cwd=root, check=True, stdout=subprocess.PIPE, text=True).stdout
     messages = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
-    files = (Path(name) for message in messages for name in message.get("filenames", []))
+    return [message for message in messages if message["reason"] == "compiler-artifact"]
+
+
+def programs(crates: list[dict[str, Any]]) -> dict[str, Path]:
+    """The libraries and the command, by name."""
+    files = (Path(name) for crate in crates for name in crate["filenames"])
     wanted = {file.name: file for file in files if file.name in REQUIRED or file.match("libpjrt_tenon_*.so")}
     if missing := REQUIRED - wanted.keys():
         raise RuntimeError(f"cargo did not build {', '.join(sorted(missing))}")
     return wanted
+
+
+def licences(crates: list[dict[str, Any]]) -> dict[str, Path]:
+    """The terms of other people's crates, most of which ask that they travel with a binary."""
+    folders = {Path(crate["manifest_path"]).parent for crate in crates if crate["package_id"].startswith("registry+")}
+    files = (file for folder in folders for file in folder.iterdir() if file.is_file())
+    return {
+        f"{file.parent.name}/{file.name}": file for file in files if re.match("(?i)licen[sc]e|copy|notice", file.name)
+    }
+
+
+def platform_tag(files: Iterable[Path]) -> str:
+    """Names the oldest glibc that has every symbol that the files need, which depends on where they were built."""
+    minors = [int(minor) for file in files for minor in re.findall(rb"\0GLIBC_2\.(\d+)", file.read_bytes())]
+    return f"manylinux_2_{max(minors)}_{platform.machine()}" if minors else f"linux_{platform.machine()}"
 
 
 class CargoHook(BuildHookInterface[WheelBuilderConfig]):
@@ -35,8 +57,11 @@ class CargoHook(BuildHookInterface[WheelBuilderConfig]):
             # The package then stays in the checkout, and TENON_PLUGIN_PATH names the folder of the plugins.
             return
         root = Path(self.root)
+        crates = build(root)
+        files = programs(crates)
         # Nothing links to Python, so one wheel serves every version of it.
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["tag"] = f"py3-none-{platform_tag(files.values())}"
         build_data["pure_python"] = False
-        build_data["force_include"].update({str(file): f"tenon/lib/{name}" for name, file in build(root).items()})
+        for folder, contents in ("lib", files), ("licenses", licences(crates)):
+            build_data["force_include"].update({str(file): f"tenon/{folder}/{name}" for name, file in contents.items()})
         build_data["force_include"][str(root / "include")] = "tenon/include"

@@ -1,8 +1,6 @@
 """The custom calls as StableHLO text, through the `tenon` command."""
 
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import tenon
 from cases import PLATFORM
+from pages import examples
 
-DOCUMENT = (Path(__file__).parents[2] / "docs/embeddings.md").read_text()
-EXAMPLE = re.search(r"```mlir\n(.*?)```", DOCUMENT, re.DOTALL)[1]
+[EXAMPLE] = examples("embeddings", "mlir")
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from pathlib import Path
 from numpy.testing import assert_allclose
 
 import tenon
+from pages import examples
 
 TRAIN = Path(__file__).parents[2] / "examples/jax/train.py"
 STEPS = 51
@@ -68,3 +69,9 @@ def test_inspect_tells_the_kernel_from_the_fallback(tmp_path):
     report = json.loads(process.stdout)
     assert report["fallbacks"] == [{"operation": "tanh", "location": "layer.py:2:5"}]
     assert "the device's dot" in report["plan"]
+
+
+def test_the_documented_example():
+    [example] = examples("plugins", "python")
+    process = run(sys.executable, "-c", example.replace("target/release/libpjrt_toy.so", os.environ["TOY_PLUGIN"]))
+    assert "toy: multiplied 2x3 by 3x2" in process.stdout + process.stderr and "0.995" in process.stdout

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import tenon
+from pages import examples
 
 PROGRAM = """func.func @main(%x: tensor<128x128xf32>) -> tensor<128x128xf32> {
   %y = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]
@@ -77,6 +78,11 @@ def test_the_command_compiles_for_a_target(command, tmp_path, choice):
 
 def test_jax_compiles_ahead_of_time_and_lowers_as_tpu(run):
     assert run(sys.executable, "-c", AHEAD_OF_TIME, JAX_PLATFORMS="cpu") == "4 tpu TPU v5 lite cpu\n"
+
+
+def test_the_documented_example(run):
+    script = f"import jax.experimental.topologies\n{examples('tpu', 'python')[0]}\nprint(len(devices))"
+    assert run(sys.executable, "-c", script, JAX_PLATFORMS="cpu") == "4\n"
 
 
 def test_asking_for_a_client_says_that_there_is_no_chip(run, command):

@@ -4,11 +4,13 @@
 
 mod embedding;
 mod example_plugin;
+mod fuzz;
 mod headers;
 mod install;
 mod libtpu;
 mod neon;
 mod other_plugins;
+mod packages;
 mod python;
 mod sim;
 mod suites;
@@ -51,6 +53,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Fuzz the readers, the compiler and the generated code
+    Fuzz(fuzz::Arguments),
     /// Run a command on the stand-in GPU drivers
     Sim(sim::Arguments),
     /// Build, and lay out the libraries, headers, command, CMake package and pkg-config file
@@ -79,8 +83,12 @@ enum Suite {
     Neon,
     /// Collectives between CPU devices, stand-in GPUs and processes (needs Open MPI and MPICH)
     Distributed,
-    /// `pip install .` into a new environment, then the training example
+    /// The examples and links in the documents
+    Documents,
+    /// Build the wheel, install it outside the checkout, and train a model
     Wheel,
+    /// The same, and then pip by git URL, the source distribution, a Rust project and `cargo install` (ten minutes)
+    Packages,
     /// The stand-in GPU drivers themselves
     Simulator,
     /// `cargo xtask install`, then CMake and pkg-config projects against the prefix
@@ -117,8 +125,14 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Test { suite: Some(Suite::Jax), arguments } => suites::jax(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Gpu), arguments } => suites::gpu(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Neon), arguments } => neon::test(&arguments),
-        Task::Test { suite: Some(Suite::Distributed), arguments } => suites::distributed(&interpreter()?, &arguments),
-        Task::Test { suite: Some(Suite::Wheel), .. } => suites::wheel(&interpreter()?),
+        Task::Test { suite: Some(Suite::Distributed), arguments } => {
+            suites::simulated(&interpreter()?, "tests/distributed", &arguments)
+        }
+        Task::Test { suite: Some(Suite::Documents), arguments } => {
+            suites::simulated(&interpreter()?, "tests/documents", &arguments)
+        }
+        Task::Test { suite: Some(Suite::Wheel), .. } => packages::wheel(&interpreter()?),
+        Task::Test { suite: Some(Suite::Packages), .. } => packages::all(&interpreter()?),
         Task::Test { suite: Some(Suite::Vendors), .. } => vendors::run(&interpreter()?),
         Task::Test { suite: Some(Suite::Simulator), arguments } => sim::test(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Compilers), arguments } => vendors::compilers(&interpreter()?, &arguments),
@@ -127,6 +141,7 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Sim(arguments) => sim::run(&interpreter()?, arguments),
         Task::Test { suite: Some(Suite::Install), .. } => install::test(&interpreter()?),
         Task::Test { suite: Some(Suite::Plugin), arguments } => example_plugin::test(&interpreter()?, &arguments),
+        Task::Fuzz(arguments) => fuzz::run(&interpreter()?, arguments),
         Task::Install { prefix } => install::run(&prefix),
         Task::Headers { check } => headers::run(check),
         Task::Bench { arguments } if arguments.first().is_some_and(|it| it == "embedding") => {

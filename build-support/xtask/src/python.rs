@@ -49,10 +49,9 @@ impl Interpreter {
     }
 
     /// An environment with nothing in it but pip.
-    pub fn empty(&self, name: &str) -> Result<Environment> {
-        let environment = Environment::named(name)?;
-        command(&self.path).args(["-m", "venv", "--clear"]).arg(&environment.folder).run()?;
-        Ok(environment)
+    pub fn empty_at(&self, folder: PathBuf) -> Result<Environment> {
+        command(&self.path).args(["-m", "venv", "--clear"]).arg(&folder).run()?;
+        Ok(Environment { folder })
     }
 
     /// An environment with the given arguments of `pip install`. It is kept until they or `contents` change.
@@ -60,7 +59,7 @@ impl Interpreter {
         let (environment, wanted) = (Environment::named(name)?, format!("{:?} {packages:?}\n{contents}", self.path));
         let stamp = environment.folder.join("installed.txt");
         if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
-            self.empty(name)?.pip("install").args(packages).run()?;
+            self.empty_at(environment.folder.clone())?.pip("install").args(packages).run()?;
             fs::write(stamp, wanted)?;
         }
         Ok(environment)
