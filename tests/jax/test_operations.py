@@ -112,6 +112,16 @@ def test_scatters_that_collide(dtype):
     compare(scatter, sample(dtype, 9, 21), sample("uint32", 40) % 11, sample(dtype, 40, 21))
 
 
+@over("dtype", ["bool", "uint8", "int4", "int32", "int64", "float32"])
+@over("count", [256, 1000])
+def test_many_single_elements_are_scattered(dtype, count):
+    def scatter(x, i, y):
+        per_row = jax.vmap(lambda row, at, values: row.at[at].min(values))(x, i.reshape(4, -1), y.reshape(4, -1))
+        return x[0].at[i].max(y), x.at[i % 5, i].max(y[::-1]), per_row, jnp.bincount(i, length=30)
+
+    compare(scatter, sample(dtype, 4, 37), sample("int32", count) % 90 - 45, sample(dtype, count))
+
+
 @over("dtype", ["bool", "int8", "uint32", "int64", "bfloat16", "float32", "float64"])
 @over("axis", [0, 1, 2, (0, 2), None])
 def test_reductions(dtype, axis):

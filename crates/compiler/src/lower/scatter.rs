@@ -1,13 +1,17 @@
 //! The loops of a scatter: window by window, or all its elements at once.
 
-use tenon_ir::{Function, Indexing, Instruction};
-use tenon_kernel::{Index, Statement, Update, Value as Element};
+use tenon_ir::ElementType::I32;
+use tenon_ir::{Function, Indexing, Instruction, Value};
+use tenon_kernel::{Access, Binary, Comparison, Index, Scalar, Statement, Update, Value as Element};
 
 use super::stages::Row;
 use super::{Lowering, scalar};
 use crate::combiner::monoids;
 use crate::scattering::Scattering;
 use crate::view::{Windows, strides, window_shape};
+
+/// How many single elements are prepared at a time.
+const STAGE: usize = 256;
 
 impl Lowering<'_> {
     pub(super) fn scatter(
@@ -41,7 +45,20 @@ impl Lowering<'_> {
         let [outer, inner] =
             [false, true].map(|inner| windows.view(|it| (it.is_window == inner).then_some(it.operand)));
         let vectors = windows.view(|it| (!it.is_window).then_some(it.indices));
-        self.in_order(outer.size(), cost.saturating_mul(inner.size()), &[], &mut |this, number, _| {
+        let (count, elements) = (outer.size(), self.ty(results[0]).elements());
+        let is_staged = inner.size() == 1 && elements <= i32::MAX as usize && !self.frame.fusion.target.has_teams;
+        let stages = if is_staged { count / STAGE } else { 0 };
+        self.in_order(stages, cost.saturating_mul(STAGE), &[], &mut |this, stage, _| {
+            this.scatter_stage(instruction, combiner, cost, |this, step| {
+                let number = stage.clone() * STAGE as i64 + step;
+                let vector = this.map(&vectors, &number);
+                let (start, condition) = this.window_start(instruction, indexing, &vector);
+                (this.map(&outer_own, &number), start + this.map(&outer, &number), condition)
+            });
+            Vec::new()
+        });
+        self.in_order(count - stages * STAGE, cost.saturating_mul(inner.size()), &[], &mut |this, number, _| {
+            let number = number + Index::from((stages * STAGE) as i64);
             let (vector, source) = (this.map(&vectors, &number), this.map(&outer_own, &number));
             let (start, condition) = this.window_start(instruction, indexing, &vector);
             let start = start + this.map(&outer, &number);
@@ -51,6 +68,50 @@ impl Lowering<'_> {
                         (start.clone() + this.map(&inner, &step), source.clone() + this.map(&inner_own, &step));
                     this.update(instruction, combiner, &from, &to);
                 });
+            });
+            this.builder.push(Statement::If { condition, body, merges: Vec::new() });
+            Vec::new()
+        });
+    }
+
+    /// Scatters [`STAGE`] single elements. Their places and values are first worked out side by side, so that little is
+    /// left to do in order. `locate` gives an element's position among the updates, its place, and whether it has one.
+    fn scatter_stage(
+        &mut self,
+        instruction: &Instruction,
+        combiner: &Function,
+        cost: usize,
+        mut locate: impl FnMut(&mut Self, Index) -> (Index, Index, Element),
+    ) {
+        let (results, updates) = (&instruction.results, &instruction.operands[instruction.results.len() + 1..]);
+        let types: Vec<_> = [I32].into_iter().chain(updates.iter().map(|&it| self.ty(it).element)).collect();
+        let locals: Vec<_> = types.iter().map(|ty| self.builder.local(STAGE * ty.bytes())).collect();
+        let slot = |list: usize, step: &Index| Access {
+            buffer: locals[list],
+            cell: scalar::cell(types[list]),
+            index: step.clone(),
+        };
+        self.each(STAGE, cost, |this, step| {
+            let (from, to, is_inside) = locate(this, step.clone());
+            let (place, nowhere) = (this.builder.index_value(to, Scalar::I32), this.builder.integer(Scalar::I32, -1));
+            let place = this.builder.select(is_inside, place, nowhere);
+            for (list, element) in [place].into_iter().chain(this.elements(updates, &from)).enumerate() {
+                let cell = scalar::to_cell(&mut this.builder, types[list], element);
+                this.builder.store(slot(list, &step), cell);
+            }
+        });
+        self.in_order(STAGE, cost, &[], &mut |this, step, _| {
+            let load = |this: &mut Self, list: usize| {
+                let cell = this.builder.load(slot(list, &step));
+                scalar::from_cell(&mut this.builder, types[list], cell)
+            };
+            let (place, nowhere) = (load(this, 0), this.builder.integer(Scalar::I32, -1));
+            let condition = this.builder.compare(Comparison::Less, nowhere, place);
+            let (body, ()) = this.block(|this| {
+                let place = this.builder.with_bits(Binary::Greater, place, 0);
+                let to = this.builder.as_index(place, this.ty(results[0]).elements() as i64 - 1);
+                let values: Vec<_> = (1..types.len()).map(|list| load(this, list)).collect();
+                this.combine_into(results, combiner, &values, &to);
             });
             this.builder.push(Statement::If { condition, body, merges: Vec::new() });
             Vec::new()
@@ -75,9 +136,13 @@ impl Lowering<'_> {
     }
 
     fn update(&mut self, instruction: &Instruction, combiner: &Function, from: &Index, to: &Index) {
-        let results = &instruction.results;
+        let values = self.elements(&instruction.operands[instruction.results.len() + 1..], from);
+        self.combine_into(&instruction.results, combiner, &values, to);
+    }
+
+    fn combine_into(&mut self, results: &[Value], combiner: &Function, values: &[Element], to: &Index) {
         let mut arguments: Vec<_> = results.iter().map(|&result| self.load(result, to)).collect();
-        arguments.extend(self.elements(&instruction.operands[results.len() + 1..], from));
+        arguments.extend(values);
         let combined = scalar::call(&mut self.builder, combiner, &arguments);
         results.iter().zip(combined).for_each(|(&result, element)| self.store(result, to, element));
     }
