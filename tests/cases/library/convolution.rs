@@ -109,3 +109,14 @@ fn image_layers_and_their_gradients() {
         ));
     }
 }
+
+#[test]
+fn long_signals() {
+    let mut random = Rng::with_seed(5);
+    for (batch, groups, length, base_dilation) in [(1, 1, 1920 + 8, 1), (2, 1, 2001, 1), (1, 3, 1700, 2)] {
+        let (window, places) = (Window { base_dilation, ..Window::plain(9) }, [(); 3].map(|()| vec![0, 1, 2]));
+        let spatial = vec![(length, window)];
+        let case = Case { batch, features: 1, outputs: 1, spatial, feature_groups: groups, batch_groups: 1, places };
+        assert!(check_case(&mut random, F32, &case));
+    }
+}

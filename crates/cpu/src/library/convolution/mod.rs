@@ -24,6 +24,9 @@ use crate::pool::Pool;
 /// A sum of this many terms stays in the cache in any order. It takes the specification's, taps and then features, and
 /// so rounds alike in every layout. A longer one follows the input's memory.
 const SHORT_SUM: usize = 128;
+/// Fewer lines than this are folded into rows of this length, which is whole tiles and no multiple of a page.
+const FEW_LINES: usize = 24;
+const FOLDED_LENGTH: usize = 192;
 
 pub struct Convolver {
     padding: Option<PaddedInput>,
@@ -133,9 +136,10 @@ impl Convolver {
                     _ => (groups.clone(), outputs.clone()),
                 };
             let (rows, depth) = (rows.into_iter().collect(), depth.into_iter().collect());
-            (Plan::new(Contraction { batch, rows, columns, depth }, kernels), offsets)
+            let parts = fold_signal(Contraction { batch, rows, columns, depth }, offsets, planar);
+            parts.into_iter().map(|(shape, offsets)| (Plan::new(shape, kernels), offsets))
         };
-        let pieces = (0..all_phases.iter().map(Vec::len).product()).map(piece).collect();
+        let pieces = (0..all_phases.iter().map(Vec::len).product()).flat_map(piece).collect();
         Ok(Self { padding, cleared: Runs::first(if covered { 0 } else { output.bytes() }), pieces })
     }
 
@@ -148,6 +152,22 @@ impl Convolver {
             unsafe { plan.run(std::array::from_fn(|it| arrays[it].offset(offsets[it])), Store::Replace, pool) }
         })
     }
+}
+
+/// Cuts a few long lines of positions into many rows, and a rest, since a kernel takes several rows at once.
+fn fold_signal(shape: Contraction, offsets: [usize; 3], is_planar: bool) -> Vec<(Contraction, [usize; 3])> {
+    let line = match shape.columns.dimensions().collect::<Vec<_>>()[..] {
+        [line] if is_planar && line.size >= 8 * FOLDED_LENGTH && shape.rows.size() < FEW_LINES => line,
+        _ => return vec![(shape, offsets)],
+    };
+    let folds = Dimension { size: line.size / FOLDED_LENGTH, strides: line.strides.map(|it| it * FOLDED_LENGTH) };
+    let rows = shape.rows.dimensions().chain([folds]).collect();
+    let folded = Contraction { rows, columns: Axis::single(FOLDED_LENGTH, line.strides), ..shape.clone() };
+    let rest = (line.size % FOLDED_LENGTH > 0).then(|| {
+        let offsets = std::array::from_fn(|array| offsets[array] + folds.size * folds.strides[array]);
+        (Contraction { columns: Axis::single(line.size % FOLDED_LENGTH, line.strides), ..shape }, offsets)
+    });
+    [(folded, offsets)].into_iter().chain(rest).collect()
 }
 
 impl Prepared for Convolver {
