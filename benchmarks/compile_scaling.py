@@ -128,14 +128,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.keep or Path(temporary)
         for step in KINDS:
-            costs = []
+            commands = []
             for size in SIZES:
                 path = folder / f"{step.__name__}-{size}.mlir"
                 # A process counts the memory of the one that started it, so that must stay small.
                 with ProcessPoolExecutor(1) as helper:
                     helper.submit(write, step, size, path).result()
                 command = [args.command, "compile", path, "--plugin", tenon.plugin_path(), "-o", folder / "executable"]
-                costs.append(min(cost(command) for _ in range(3)))
+                commands.append(command)
+            # In rounds, so that a busy spell on the machine falls on every size.
+            rounds = [[cost(command) for command in commands] for _ in range(5)]
+            costs = [min(tries) for tries in zip(*rounds, strict=True)]
             growth = [max(b[part] / a[part] for a, b in itertools.pairwise(costs)) for part in (0, 1)]
             worst = max(worst, *growth)
             columns = "".join(f"{seconds * 1e3:12.0f} ms{megabytes:6.0f} MB" for seconds, megabytes in costs)

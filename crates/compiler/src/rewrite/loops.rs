@@ -56,7 +56,7 @@ impl Simplifier<'_> {
             let function = builder.finish(&results);
             // Only a constant that has moved in gives the rules anything new, and they are costly on nested loops.
             let has_new_constant = (0..operands.len()).any(|it| is_used(it) && !passed.contains(&it));
-            Ok(Arc::new(if has_new_constant { simplify(&function)? } else { prune(&function)? }))
+            Ok(Arc::new(if has_new_constant { simplify(&function)? } else { prune(function)? }))
         };
         let operation = Operation::While { condition: rewire(condition)?, body: rewire(&body)? };
         let arguments: Values = passed.iter().map(|&position| operands[position]).collect();

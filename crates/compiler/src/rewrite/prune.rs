@@ -22,19 +22,22 @@ fn is_needed(instruction: &Instruction, live: &[bool], effects: bool) -> bool {
         || (effects && instruction.operation.has_side_effect())
 }
 
-fn keep_needed(function: &Function, effects: bool) -> Result<Function> {
-    let live = liveness(function, effects);
-    rebuild(function, |builder, instruction, operands| {
+fn keep_needed(function: Function, effects: bool) -> Result<Function> {
+    let live = liveness(&function, effects);
+    if function.instructions().iter().all(|instruction| is_needed(instruction, &live, effects)) {
+        return Ok(function);
+    }
+    rebuild(&function, |builder, instruction, operands| {
         let needed = is_needed(instruction, &live, effects);
         Ok(if needed { builder.push(instruction.operation.clone(), operands)? } else { Values::new() })
     })
 }
 
-pub(super) fn prune(function: &Function) -> Result<Function> {
+pub(super) fn prune(function: Function) -> Result<Function> {
     keep_needed(function, true)
 }
 
 /// A function with the same parameters that computes `values` and does nothing else.
 pub(super) fn extract(function: &Function, values: &[Value]) -> Result<Function> {
-    keep_needed(&function.with_results(values), false)
+    keep_needed(function.with_results(values), false)
 }

@@ -20,7 +20,7 @@ const FOLD_LIMIT: usize = 64;
 
 pub(crate) fn simplify(function: &Function) -> Result<Function> {
     let mut seen = FxHashMap::default();
-    prune(&rebuild(function, |builder, instruction, operands| {
+    prune(rebuild(function, |builder, instruction, operands| {
         Simplifier { builder, seen: &mut seen }.emit(instruction.operation.map_functions(simplify)?, operands)
     })?)
 }

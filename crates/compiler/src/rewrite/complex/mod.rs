@@ -55,7 +55,7 @@ fn split_nested(function: &Function, run: usize) -> Result<Function> {
         Splitter { builder, parts: &mut parts }.instruction(function, instruction, operands)
     })?;
     let results = Splitter { builder: &mut builder, parts: &mut parts }.flatten(&results)?;
-    super::prune::prune(&builder.finish(&results))
+    super::prune::prune(builder.finish(&results))
 }
 
 struct Splitter<'a> {
