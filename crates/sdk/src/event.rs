@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use crate::fork::{self, Mutex, Process};
 use smallvec::SmallVec;
 
+use crate::fork::{self, Mutex, Process};
 use crate::{Error, ErrorCode, Result};
 
 type Callback = Box<dyn FnOnce(Result<()>) + Send>;

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::client::ClientHandle;
 use super::event;
 use super::pointer::{Handle, parts};
+use crate::fork::Mutex;
 use crate::{Buffer, Client, Error, Exposed, Result};
 
 pub(super) struct BufferHandle<C: Client> {

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::error::{fail, from_raw};
 use super::event;
 use super::pointer::{Handle, bytes, list, null};
+use crate::fork::Mutex;
 use crate::{Channels, Error, Event, Promise, Result};
 
 /// One device's callbacks.

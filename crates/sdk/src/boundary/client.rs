@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::device::DeviceHandle;
@@ -11,6 +10,7 @@ use super::executable::ExecutableHandle;
 use super::memory::MemoryHandle;
 use super::pointer::{Handle, Pointers, null, text};
 use super::topology::TopologyHandle;
+use crate::fork::Mutex;
 use crate::{AllDevices, Client, Error, KeyValueStore, LocalDevice, Memory, Result};
 
 /// A client and everything that the host borrows from it. Buffers and executables share it, so their devices and

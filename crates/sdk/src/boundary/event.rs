@@ -1,11 +1,11 @@
 //! `PJRT_Event`.
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::entry::serve;
 use super::error::to_raw;
 use super::pointer::{Handle, bytes, null};
+use crate::fork::Mutex;
 use crate::{Error, Event, Promise};
 
 struct EventHandle {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::fork::Mutex;
 use smallvec::SmallVec;
 use tenon_abi::*;
 
@@ -11,6 +10,7 @@ use super::client::ClientHandle;
 use super::executable::{ExecutableHandle, Facts, read_program};
 use super::pointer::{Handle, Pointers, bytes, give_bytes, list, null, parts};
 use super::{callback, entry, event, foreign};
+use crate::fork::Mutex;
 use crate::{
     Buffer, Client, CompileOptions, Error, Executable, ExecuteOptions, Launch, Launched, Memory, Port, Result, Shape,
 };

@@ -2,13 +2,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::fork::Mutex;
 use tenon_abi::ffi::{XLA_FFI_Handler, XLA_FFI_Handler_Bundle};
 use tenon_abi::*;
 
 use super::entry::{not_implemented, serve};
 use super::extend;
 use super::pointer::{Handle, null, string};
+use crate::fork::Mutex;
 use crate::{Error, ForeignFunctions, Plugin, Result};
 
 /// Pairs of a type's number and an address.

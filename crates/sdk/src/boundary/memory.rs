@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::pointer::{Handle, text};
-use crate::Memory;
+use crate::fork::Mutex;
+use crate::{Error, Memory};
 
 #[repr(C)]
 pub(super) struct MemoryHandle {
@@ -79,7 +79,9 @@ impl MemoryHandle {
 unsafe extern "C" fn get_user_data(memory: *mut PJRT_Memory, key: *const c_void) -> *mut c_void {
     // SAFETY: the host's contract.
     let Ok(memory) = (unsafe { MemoryHandle::borrow(memory) }) else { return std::ptr::null_mut() };
-    memory.user_data.lock().iter().find(|entry| entry.key == key).map_or(std::ptr::null_mut(), |entry| entry.data)
+    let found =
+        Error::catch(|| Ok(memory.user_data.lock().iter().find(|entry| entry.key == key).map(|entry| entry.data)));
+    found.ok().flatten().unwrap_or_default()
 }
 
 unsafe extern "C" fn set_user_data(
@@ -90,7 +92,7 @@ unsafe extern "C" fn set_user_data(
 ) {
     // SAFETY: the host's contract.
     let Ok(memory) = (unsafe { MemoryHandle::borrow(memory) }) else { return };
-    let mut entries = memory.user_data.lock();
+    let Ok(mut entries) = Error::catch(|| Ok(memory.user_data.lock())) else { return };
     let replaced = entries.iter().position(|entry| entry.key == key).map(|index| entries.swap_remove(index));
     entries.push(UserData { key, data, destructor });
     drop(entries);

@@ -28,7 +28,6 @@ mod value;
 use std::any::TypeId;
 use std::sync::{Arc, OnceLock};
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 pub(crate) use self::callback::{Callbacks, Stream};
@@ -37,6 +36,7 @@ use self::entry::serve;
 use self::pointer::Handle;
 pub(crate) use self::store::StoreCallbacks;
 use self::value::RawAttributes;
+use crate::fork::Mutex;
 use crate::{ClientOptions, Error, KeyValueStore, Plugin, Result};
 
 /// What exists once for each plugin, for the life of the process.

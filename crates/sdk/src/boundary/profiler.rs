@@ -2,13 +2,13 @@
 
 use std::ptr::null_mut;
 
-use crate::fork::Mutex;
 use tenon_abi::*;
 
 use super::entry::not_implemented;
 use super::error::{code_directly, destroy_directly, message_directly, to_raw};
 use super::pointer::{Handle, null};
 use super::{extend, installed};
+use crate::fork::Mutex;
 use crate::{Error, Plugin, Profiler, Result};
 
 struct Profile {

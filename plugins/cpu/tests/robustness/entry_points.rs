@@ -101,6 +101,36 @@ fn every_function_takes_a_handle_in_any_state_with_nothing_else_and_at_any_size(
 }
 
 #[test]
+fn every_function_of_an_extension_takes_a_null_short_or_empty_struct() {
+    type Function = unsafe extern "C" fn(*mut usize) -> *mut c_void;
+    let (client, mut called) = (client(), 0);
+    // SAFETY: an extension is its base and then functions, except the profiler's, which leads to a table of them.
+    unsafe {
+        let mut next = (*client.plugin().table().unwrap()).extension_start;
+        while let Some(base) = next.as_ref() {
+            let functions: &[Function] = if base.r#type == PJRT_Extension_Type_Profiler {
+                let table = (*next.cast::<PJRT_Profiler_Extension>()).profiler_api;
+                std::slice::from_raw_parts(table.cast::<Function>().add(2), (*table).struct_size / 8 - 2)
+            } else {
+                std::slice::from_raw_parts(next.add(1).cast(), (base.struct_size - size_of_val(base)) / 8)
+            };
+            for function in functions {
+                function(null_mut());
+                for size in [8, 256] {
+                    let mut words = [0; 32];
+                    words[0] = size;
+                    function(words.as_mut_ptr());
+                }
+                called += 1;
+            }
+            next = base.next;
+        }
+    }
+    assert!(called > 20, "{called}");
+    assert_works(&client);
+}
+
+#[test]
 fn a_run_refuses_wrong_arguments_and_consumes_none() {
     let (client, other) = (client(), client());
     let executable = compile(&client, &adding(3, 1));

@@ -59,7 +59,7 @@ fn squaring(times: u64) -> String {
 }
 
 /// A matrix that is its own square.
-const IDEMPOTENT: [f32; 128 * 128] = [1.0 / 128.0; _];
+static IDEMPOTENT: [f32; 128 * 128] = [1.0 / 128.0; _];
 
 fn idempotent(client: &Client) -> Buffer {
     client.upload(&IDEMPOTENT, &[128, 128]).unwrap().into()
