@@ -9,8 +9,8 @@ use tenon_runtime::device::DeviceError;
 use crate::guarded::MOST_BYTES;
 use crate::{DEVICES, client, unless_refused};
 
-/// A plan with more work than this is compiled and not run.
-const MOST_WORK: u64 = 1 << 24;
+/// A plan with more work than this is compiled and not run: the portable executor is slow once instrumented.
+const MOST_WORK: u64 = 1 << 20;
 
 pub fn exercise(program: &[u8]) -> Option<()> {
     let module = tenon_stablehlo::read_on(program, &[], None).ok()?;
