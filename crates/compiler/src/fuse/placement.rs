@@ -1,6 +1,6 @@
 //! Chooses between computing a value wherever it is wanted and computing it once into memory.
 
-use tenon_ir::{BinaryOp, Instruction, Operation, UnaryOp, Value};
+use tenon_ir::{BinaryOp, Function, Instruction, Operation, UnaryOp, Value};
 
 use super::roots::{self, Root};
 use super::{Fusion, Role, is_alias, is_regrouping};
@@ -11,13 +11,16 @@ const CHEAP: usize = 3;
 const DEEPEST: usize = 128;
 
 /// The cost of an instruction for one element, in simple operations.
-pub(super) fn cost(instruction: &Instruction) -> usize {
+pub(super) fn cost(function: &Function, instruction: &Instruction) -> usize {
     use UnaryOp::*;
+    let element = || function.ty(instruction.results[0]).element;
     match &instruction.operation {
         Operation::Unary(Sqrt | Rsqrt) | Operation::Binary(BinaryOp::Divide) | Operation::Gather { .. } => 4,
         Operation::Unary(Cbrt | Cos | Erf | Exp | Exp2 | Expm1 | Log | Log1p | Log2 | Logistic | Sin | Tan | Tanh) => {
             20
         }
+        // A step of squaring and multiplying for each bit of the exponent.
+        Operation::Binary(BinaryOp::Power) if element().is_integer() => 6 * element().bits() as usize,
         Operation::Binary(BinaryOp::Atan2 | BinaryOp::Power | BinaryOp::Remainder) => 40,
         operation => operation.is_elementwise().into(),
     }
@@ -66,7 +69,8 @@ pub(super) fn place(fusion: &mut Fusion) {
         let is_alias = is_alias(function, instruction);
         if matches!(fusion.roles[position], Role::Inline) && !is_alias && !instruction.operands.is_empty() {
             // What only moves elements costs nothing itself, so it leaves the question to its operand.
-            let is_costly = cost(instruction) > 0 && own.repeatedly && costs[instruction.results[0].index()] > CHEAP;
+            let is_costly =
+                cost(function, instruction) > 0 && own.repeatedly && costs[instruction.results[0].index()] > CHEAP;
             if own.in_memory || is_costly || own.depth > DEEPEST {
                 fusion.roles[position] = Role::Root;
             }
@@ -123,7 +127,7 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
         costs[result.index()] = match instruction.operation {
             // A costly operand is stored, and is then small enough to be free to read.
             Operation::Broadcast { .. } if costs[instruction.operands[0].index()] > CHEAP => 0,
-            _ => cost(instruction) + instruction.operands.iter().map(operand).sum::<usize>(),
+            _ => cost(fusion.function, instruction) + instruction.operands.iter().map(operand).sum::<usize>(),
         };
     }
     costs

@@ -164,7 +164,7 @@ fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, 
         let read = reached[&value];
         match fusion.function.definition(value).filter(|_| !fusion.is_stored(value)) {
             Some(instruction) if !(read.is_regrouped && instruction.operands.is_empty()) => {
-                total += cost(instruction);
+                total += cost(fusion.function, instruction);
                 for next in operand_reads(fusion.function, instruction, value) {
                     reach(&mut pending, &mut reached, next.meet(read));
                 }
@@ -242,7 +242,7 @@ impl Root {
             }
             _ => {
                 (root.rows, root.result_rows, root.is_flat) = (elements, elements, true);
-                root.cost = cost(instruction);
+                root.cost = cost(function, instruction);
                 reads = operand_reads(function, instruction, instruction.results[0]).into_iter().map(Some).collect();
             }
         }
