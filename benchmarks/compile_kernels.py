@@ -90,7 +90,8 @@ def usage(image: Path, cuobjdump: str) -> tuple[int, int, int]:
     return len(registers), max(registers), sum(spills)
 
 
-def build(program: Path, target: str, cuobjdump: str) -> tuple[int, int, int]:
+def build(program: Path, target: str, cuobjdump: str | None) -> tuple[int, ...]:
+    """The usage of the program's kernels. With no `cuobjdump`, it is enough that they compile."""
     images = {}
     for blas in "on", "off":
         with tempfile.TemporaryDirectory() as folder:
@@ -100,9 +101,11 @@ def build(program: Path, target: str, cuobjdump: str) -> tuple[int, int, int]:
             subprocess.run(command, cwd=folder, env=os.environ | settings, check=True, stdout=subprocess.DEVNULL)
             for image in Path(folder).glob("kernels-*"):
                 if image.read_bytes().startswith(b"\x7fELF"):
-                    images[image.name] = usage(image, cuobjdump)
+                    images[image.name] = usage(image, cuobjdump) if cuobjdump else None
     if not images:
         sys.exit(f"{program.stem} gave no machine code for {target}")
+    if not cuobjdump:
+        return ()
     kernels, registers, spills = zip(*images.values(), strict=True)
     return max(kernels), max(registers), sum(spills)
 
@@ -113,9 +116,11 @@ def main() -> None:
     parser.add_argument("--match", default="", help="a regular expression for the workloads' names")
     parser.add_argument("--targets", default="", help="a regular expression for the targets")
     parser.add_argument("--sample", action="store_true", help="a few workloads, on one target of each vendor")
+    parser.add_argument("--only-compile", metavar="TARGET", help="for this target alone, and whatever it spills")
     args = parser.parse_args()
     names, targets = SAMPLE if args.sample else ("", "")
     chosen = [it for it in TARGETS if re.search(args.targets, it) and re.search(targets, it)]
+    chosen, cuobjdump = ([args.only_compile], None) if args.only_compile else (chosen, args.cuobjdump)
     workloads = WORKLOADS | {"remainder": remainder, "factorizations": factorizations, "embeddings": embeddings}
     jax.config.update("jax_platforms", "tenon_cpu")
 
@@ -126,9 +131,9 @@ def main() -> None:
             function, arguments = workloads[name]()
             program = Path(folder, f"{name}.mlir")
             program.write_text(jax.jit(function).lower(*arguments).as_text())
-            rows = [job.result() for job in [pool.submit(build, program, it, args.cuobjdump) for it in chosen]]
-            print(f"{name:24}", *(f"{'/'.join(map(str, row)):>11}" for row in rows), flush=True)
-            spilled |= any(spills for _, _, spills in rows)
+            rows = [job.result() for job in [pool.submit(build, program, it, cuobjdump) for it in chosen]]
+            print(f"{name:24}", *(f"{'/'.join(map(str, row)) or 'compiles':>11}" for row in rows), flush=True)
+            spilled |= any(row[2] for row in rows if row)
     sys.exit("a kernel spills" if spilled else 0)
 
 

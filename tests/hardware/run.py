@@ -23,11 +23,14 @@ def steps(args):
     yield "layouts", [python, "tests/gpu/layouts.py", platform], {}
     yield "layouts without BLAS", [python, "tests/gpu/layouts.py", platform], {"TENON_GPU_BLAS": "off"}
     if importlib.util.find_spec("pytest"):
-        tests = ["tests/jax/test_user_cases.py", "tests/jax/test_operations.py"]
+        pytest = [python, "-m", "pytest", "-q", *(["-n", "8"] if importlib.util.find_spec("xdist") else [])]
+        tests = [f"tests/jax/test_{name}.py" for name in ("user_cases", "operations", "linear_algebra")]
         settings = {"TENON_TEST_PLATFORM": platform, "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
-        yield "operations", [python, "-m", "pytest", "-q", *tests], settings
+        yield "operations", [*pytest, *tests], settings
+        yield "embeddings", [*pytest, "tests/embedding"], {"TENON_TEST_PLATFORM": platform}
     else:
-        yield "operations", [python, "-c", "raise SystemExit('not run: pytest is not installed')"], {}
+        for name in "operations", "embeddings":
+            yield name, [python, "-c", "raise SystemExit('not run: pytest is not installed')"], {}
     options = ["--peer", args.peer or args.vendor, "--match", args.match, "--tolerance", TOLERANCE, "--min-run", "1"]
     yield "speed", [python, "benchmarks/compare_speed.py", platform, *options], {"TENON_CACHE_DIR": "off"}
 

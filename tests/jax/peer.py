@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-# Only test_operations.py and test_user_cases.py are meant for any other.
+# Only test_operations.py, test_user_cases.py and test_linear_algebra.py are meant for any other.
 PLATFORM = os.environ.get("TENON_TEST_PLATFORM", "tenon_cpu")
 TOLERANCES = {
     "bfloat16": 3e-2,

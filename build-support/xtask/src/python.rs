@@ -107,6 +107,11 @@ impl Environment {
         program
     }
 
+    /// The folder of an installed package.
+    pub fn package(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.program("python").args(["-c", &format!("import {name}; print({name}.__path__[0])")]).read()?.into())
+    }
+
     pub fn pip(&self, action: &str) -> Command {
         let mut pip = self.program("python");
         pip.args(["-m", "pip", action, "--quiet", "--disable-pip-version-check"]);

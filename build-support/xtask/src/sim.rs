@@ -98,9 +98,7 @@ impl Simulator {
 
 /// The folder of the real NVRTC.
 pub fn nvrtc(interpreter: &Interpreter) -> Result<PathBuf> {
-    let environment = interpreter.cached("nvrtc", &[NVRTC], "")?;
-    let packages = environment.program("python").args(["-c", "import nvidia; print(nvidia.__path__[0])"]).read()?;
-    Ok(Path::new(&packages).join("cu13/lib"))
+    Ok(interpreter.cached("nvrtc", &[NVRTC], "")?.package("nvidia")?.join("cu13/lib"))
 }
 
 struct StandIns {

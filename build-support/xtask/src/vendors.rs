@@ -14,6 +14,7 @@ const PACKAGES: [&str; 3] = ["libclang==18.1.1", "pypjrt==0.1.1", "numpy"];
 /// From conda-forge. It has the runtime and hipRTC.
 const ROCM_PACKAGE: &str = "hip-runtime-amd=6.3.3";
 const CUOBJDUMP: &str = "nvidia-cuda-cuobjdump==13.5.76";
+const OLDEST_NVRTC: &str = "nvidia-cuda-nvrtc-cu12==12.0.76";
 const ADDITION: &str = "func.func @main(%x: tensor<1000xf32>) -> tensor<1000xf32> {
   %y = stablehlo.add %x, %x : tensor<1000xf32>
   return %y : tensor<1000xf32>
@@ -39,15 +40,23 @@ pub fn run(interpreter: &Interpreter) -> Result<()> {
 /// Compiles the benchmark's kernels to machine code for both vendors.
 pub fn compilers(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
     let nvidia = crate::sim::nvrtc(interpreter)?;
-    let tools = interpreter.cached("cuobjdump", &[CUOBJDUMP], "")?;
-    let tools = tools.program("python").args(["-c", "import nvidia; print(nvidia.__path__[0])"]).read()?;
+    let tools = interpreter.cached("cuobjdump", &[CUOBJDUMP], "")?.package("nvidia")?;
     let mut python = interpreter.development()?.python_on(&workspace::build()?);
-    python.args(["benchmarks/compile_kernels.py", "--cuobjdump"]).arg(Path::new(&tools).join("cu13/bin/cuobjdump"));
+    python.args(["benchmarks/compile_kernels.py", "--cuobjdump"]).arg(tools.join("cu13/bin/cuobjdump"));
     match rocm()? {
         Some(rocm) => python.env("ROCM_PATH", rocm),
         None => python.arg("--targets=sm_"),
     };
-    python.env("LD_LIBRARY_PATH", nvidia).args(arguments).run()
+    python.env("LD_LIBRARY_PATH", nvidia).args(arguments).run()?;
+    oldest_compiler(interpreter, arguments)
+}
+
+/// The oldest NVRTC that Tenon supports accepts less C++ than the newest, and knows GPUs that the newest has dropped.
+fn oldest_compiler(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
+    let nvidia = interpreter.cached("oldest-nvrtc", &[OLDEST_NVRTC], "")?.package("nvidia")?;
+    let mut python = interpreter.development()?.python_on(&workspace::build()?);
+    python.args(["benchmarks/compile_kernels.py", "--only-compile=sm_70"]).args(arguments);
+    python.env("LD_LIBRARY_PATH", nvidia.join("cuda_nvrtc/lib")).run()
 }
 
 /// A real installation of ROCm, to name in `ROCM_PATH`. Its libraries are in `lib`. `None` if it cannot be had here.
@@ -121,9 +130,8 @@ fn compare_headers(environment: &Environment) -> Result<()> {
     test.arg(workspace::target()?.join("vendors/build")).env("TENON_UPSTREAM_INCLUDE", upstream_headers(environment)?);
     if env::var_os("LIBCLANG_PATH").is_none() {
         // The package has the library alone, so stddef.h and its kin come from the C compiler.
-        let clang = environment.program("python").args(["-c", "import clang; print(clang.__path__[0])"]).read()?;
         let builtin = command("cc").arg("-print-file-name=include").read()?;
-        test.env("LIBCLANG_PATH", format!("{clang}/native"));
+        test.env("LIBCLANG_PATH", environment.package("clang")?.join("native"));
         test.env("BINDGEN_EXTRA_CLANG_ARGS", format!("-isystem '{builtin}'"));
     }
     test.run()

@@ -10,7 +10,15 @@ use tenon_gpu::driver::{Compiler, DeviceError, Form, Result, compiler_complaint}
 
 use crate::{Toolkit, capability, toolkit_search};
 
-const OPTIONS: [&str; 5] = ["--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"];
+const OPTIONS: [&str; 6] = [
+    "--std=c++17",
+    // Older versions take a generic lambda for a host function, even within a device function.
+    "--device-as-default-execution-space",
+    "--fmad=false",
+    "--ftz=false",
+    "--prec-div=true",
+    "--prec-sqrt=true",
+];
 
 tenon_gpu::vendor_functions! {
     Functions in sys {
