@@ -1,7 +1,7 @@
 """How the time and memory of compiling grow with a program's size. Fails if ten times the operations cost over twelve.
 
 Each program is StableHLO text, compiled by the `tenon` command in a process of its own. Time is that of the processor,
-the least of three runs. Both figures include the process's own start, which only flatters the smaller step.
+the least of five runs. Both figures include the process's own start, which only flatters the smaller step.
 """
 
 import argparse

@@ -31,9 +31,10 @@ jobs:
           init-shell: none
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - run: .ci/run
       - name: Allow the empty network namespace that libtpu's tests run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: cargo xtask test libtpu --python python3.12
 
   advisories:
     runs-on: ubuntu-24.04

@@ -1,4 +1,4 @@
-"""The real libtpu with no chip. Run these with `cargo xtask test vendors`, which keeps it from the network."""
+"""The real libtpu with no chip. Run these with `cargo xtask test libtpu`, which keeps it from the network."""
 
 import json
 import os

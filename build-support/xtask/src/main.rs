@@ -97,6 +97,8 @@ enum Suite {
     Plugin,
     /// Other projects' plugins and definitions of the interface (a large download)
     Vendors,
+    /// The TPU plugin on the real libtpu, with no chip (a large download, which not every package index serves)
+    Libtpu,
     /// The embeddings beside FBGEMM's (a large download)
     Fbgemm,
     /// Every benchmark's kernels through the real NVRTC and hipRTC (several minutes)
@@ -134,6 +136,7 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         Task::Test { suite: Some(Suite::Wheel), .. } => packages::wheel(&interpreter()?),
         Task::Test { suite: Some(Suite::Packages), .. } => packages::all(&interpreter()?),
         Task::Test { suite: Some(Suite::Vendors), .. } => vendors::run(&interpreter()?),
+        Task::Test { suite: Some(Suite::Libtpu), .. } => libtpu::run(&interpreter()?),
         Task::Test { suite: Some(Suite::Simulator), arguments } => sim::test(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Compilers), arguments } => vendors::compilers(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Hardware), arguments } => suites::hardware(&interpreter()?, &arguments),

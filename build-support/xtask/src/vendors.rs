@@ -30,7 +30,6 @@ pub fn run(interpreter: &Interpreter) -> Result<()> {
     let environment = interpreter.cached("vendors", &PACKAGES, "")?;
     compare_headers(&environment)?;
     crate::other_plugins::run(interpreter)?;
-    crate::libtpu::run(interpreter)?;
     let release = workspace::build()?;
     environment.program("python").args(["-m", "pypjrt.conform"]).arg(release.join("libpjrt_tenon_cpu.so")).run()?;
     rocm()?.map_or(Ok(()), |rocm| check_rocm(&rocm, &release))?;
