@@ -33,7 +33,7 @@ pub fn run(interpreter: &Interpreter, Arguments { targets, minutes, flags }: Arg
     let folder = workspace::target()?.join("fuzz");
     let (tool, corpus, findings) = (folder.join("bin/cargo-fuzz"), folder.join("corpus"), folder.join("findings"));
     if !tool.is_file() {
-        cargo(&["install", "--quiet", "--debug", "cargo-fuzz@^0.13", "--root"]).arg(&folder).run()?;
+        cargo(&["install", "--quiet", "--locked", "--debug", "cargo-fuzz@^0.13", "--root"]).arg(&folder).run()?;
     }
     if !corpus.is_dir() {
         interpreter.development()?.python_on(&workspace::build()?).arg("tests/fuzz/seeds.py").arg(&corpus).run()?;
