@@ -74,6 +74,14 @@ fn a_program_past_a_limit_is_refused() {
     });
 }
 
+/// The argument has the most elements that an array may have, and its parts together have twice as many.
+#[test]
+fn a_limit_that_only_the_compilers_own_arrays_pass_is_no_bug() {
+    let program = "!c = tensor<16777216x16777216xcomplex<f32>>\n!t = tensor<16777216x16777216xf32>
+        func.func @main(%x: !c) -> !t { %r = stablehlo.real %x : (!c) -> !t\n return %r : !t }";
+    assert_refused(&client(), program, "would be too large");
+}
+
 #[test]
 fn memory_that_cannot_be_had_is_an_error() {
     with_two_gigabytes(|client| {
