@@ -23,6 +23,8 @@ pub const FROM: usize = 0;
 pub const TO: usize = 1;
 
 const LINE: usize = 64;
+/// Addresses that are a multiple of this apart compete for one set of the nearest cache.
+const CACHE_WAY: usize = 4096;
 /// An axis stops taking in dimensions once it is this long.
 const LONG_ENOUGH: usize = 64;
 /// The most positions of an axis in a task's tables.
@@ -200,11 +202,15 @@ unsafe fn squares(
             return runs(block);
         }
         let (from, to) = (block.from.add(block.read[FROM][0]), block.to.add(block.written[TO][0]));
-        if shorter < line {
-            for read in steps(destinations.len(), side) {
-                for written in steps(sources.len(), side) {
-                    let (sources, destinations) = (&sources[written..][..side], &destinations[read..][..side]);
-                    transpose(from.add(read * bytes), sources, to.add(written * bytes), destinations);
+        // A wide square uses a line in two visits, and the cache keeps it between them unless the rows share a set.
+        let stays_cached = 2 * side >= line && !sources[1].abs_diff(sources[0]).is_multiple_of(CACHE_WAY);
+        if shorter < line || stays_cached {
+            for first in (0..sources.len()).step_by(BAND).map(|it| it.min(sources.len() - side)) {
+                for read in steps(destinations.len(), side) {
+                    for written in steps(BAND.min(sources.len() - first), side).map(|it| first + it) {
+                        let (sources, destinations) = (&sources[written..][..side], &destinations[read..][..side]);
+                        transpose(from.add(read * bytes), sources, to.add(written * bytes), destinations);
+                    }
                 }
             }
             return;
@@ -213,10 +219,10 @@ unsafe fn squares(
         // Rows a power of two apart evict each other, so each cache line is read in one go, and each row of the
         // destination is written a long run at a time.
         let mut tile = MaybeUninit::<Tile>::uninit();
-        let (tile, stride) = (tile.as_mut_ptr().cast::<u8>(), TILE_RUN * bytes + LINE);
+        let (tile, stride) = (tile.as_mut_ptr().cast::<u8>(), BAND * bytes + LINE);
         let tile_rows: [usize; 16] = std::array::from_fn(|row| row * stride);
-        for first in (0..sources.len()).step_by(TILE_RUN).map(|it| it.min(sources.len() - line)) {
-            let length = TILE_RUN.min(sources.len() - first);
+        for first in (0..sources.len()).step_by(BAND).map(|it| it.min(sources.len() - line)) {
+            let length = BAND.min(sources.len() - first);
             for read in steps(destinations.len(), line) {
                 for written in steps(length, side) {
                     for column in (0..line / side).map(|it| it * side) {
@@ -235,13 +241,14 @@ unsafe fn squares(
     }
 }
 
-/// The length of a tile's rows, in runs. It has a row for each run in a cache line.
-const TILE_RUN: usize = 256;
+/// The rows of the source that are transposed together, and so the length of a tile's rows. A tile has a row for each
+/// run in a cache line.
+const BAND: usize = 256;
 
 /// Each row has a spare line, which spreads them over the cache's sets.
 #[repr(align(64))]
 struct Tile {
-    _lines: [[u8; LINE]; TILE_RUN + LINE],
+    _lines: [[u8; LINE]; BAND + LINE],
 }
 
 /// # Safety
