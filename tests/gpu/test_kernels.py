@@ -56,6 +56,6 @@ def test_one_launch_moves_each_byte_once(stand_in, name):
 def test_launches_are_as_documented(name):
     with jax.default_device(jax.devices("tenon_cuda")[0]):
         counts, _ = run_workload(StandIn("tenon_cuda"), name)
-    table = (Path(__file__).parents[2] / "docs/performance.md").read_text().partition("## GPUs")[2]
+    table = (Path(__file__).parents[2] / "docs/performance.md").read_text().partition("## Launches on a GPU")[2]
     documented = re.findall(rf"^\| `{name}` \|.*", table, re.MULTILINE)
     assert documented == [f"| `{name}` | {counts['kernels_run']} | {counts['products_run']} |"]
