@@ -33,8 +33,10 @@ pub fn wheel(interpreter: &Interpreter) -> Result<()> {
 pub fn all(interpreter: &Interpreter) -> Result<()> {
     let trial = Trial { interpreter, folder: tempfile::tempdir()? };
     let url = format!("file://{}", workspace::root().display());
+    // After a package's name, an older pip takes only a URL that has a host.
+    let with_host = url.replacen("//", "//localhost", 1);
     let installed = trial.wheel()?;
-    trial.python("git", &format!("tenon-pjrt[jax] @ git+{url}"))?;
+    trial.python("git", &format!("tenon-pjrt[jax] @ git+{with_host}"))?;
     trial.python("source", &format!("{}[jax]", trial.package("sdist")?.display()))?;
     trial.rust_project(&url, &installed)?;
     trial.rust_command(&url, &installed)?;
