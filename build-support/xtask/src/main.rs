@@ -87,7 +87,7 @@ enum Suite {
     Documents,
     /// Build the wheel, install it outside the checkout, and train a model
     Wheel,
-    /// The same, and then pip by git URL, the source distribution, a Rust project and `cargo install` (ten minutes)
+    /// The same, and then pip by git URL, the source distribution, a Rust project and `cargo install` (several minutes)
     Packages,
     /// The stand-in GPU drivers themselves
     Simulator,
