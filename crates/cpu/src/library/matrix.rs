@@ -35,8 +35,8 @@ impl Product {
         };
         let mut plan = Plan::new(shape.clone(), kernels);
         let may_flush = call.element.is_integer() || call.precision == Precision::Default;
-        if let Some(grouped) = Kernels::grouped(isa, call.element).filter(|_| may_flush) {
-            plan = plan.or_faster(Plan::new(shape, grouped));
+        for other in Kernels::alternatives(isa, call.element).filter(|_| may_flush) {
+            plan = plan.or_faster(Plan::new(shape.clone(), other));
         }
         let store = if call.accumulates { Store::Add } else { Store::Replace };
         Self { plan, store, offsets: bytes([left.offset, right.offset, product.offset]) }

@@ -17,3 +17,23 @@ fn products_of_integers_and_bf16() {
         check_product(&mut random, element, sizes, [round & 1 != 0, round & 2 != 0]);
     }
 }
+
+/// A matrix unit reads whole squares in place, and pads the rest. These have each kind of edge, and several blocks.
+#[test]
+fn products_at_the_edges_of_squares() {
+    let mut random = Rng::with_seed(4);
+    let shapes = [
+        [1, 1, 64, 128, 40],
+        [2, 2, 48, 1088, 33],
+        [1, 1, 16, 8192, 32],
+        [1, 1, 96, 64, 288],
+        [1, 1, 33, 65, 17],
+        [1, 3, 17, 127, 49],
+        [1, 1, 20, 1030, 530],
+    ];
+    for sizes in shapes {
+        for round in 0..8 {
+            check_product(&mut random, [I8, Bf16][round / 4], sizes, [round & 1 != 0, round & 2 != 0]);
+        }
+    }
+}

@@ -10,8 +10,11 @@ use super::dots::{self, Dots};
 use super::finish::{self, Parts};
 #[cfg(target_arch = "x86_64")]
 use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
+#[cfg(target_arch = "x86_64")]
+use super::matrix_unit::{self, Factor};
 use super::pack::{self, Block, Source};
 use super::plan::WIDENING_ROWS;
+use super::squares::Unit;
 use super::tiles::{self, STRIP_ROWS, Strip};
 use crate::isa::Isa;
 #[cfg(target_arch = "x86_64")]
@@ -36,6 +39,8 @@ pub struct Kernels {
     /// For one row and for up to [`WIDENING_ROWS`], with a right operand that is still narrow.
     pub(super) widening_strips: Option<[StripKernel; 2]>,
     pub(super) dots: unsafe fn(&Dots),
+    /// If there is one, no other kernel serves.
+    pub(super) unit: Option<Unit>,
     pub(super) pack_panels: unsafe fn(&Block, *mut u8, usize, usize),
     pub(super) pack_lines: unsafe fn(&Block, *mut u8, usize),
     pub(super) finish: unsafe fn(&Parts),
@@ -80,6 +85,7 @@ impl Kernels {
                 None
             },
             dots: dots::dots::<V>,
+            unit: None,
             pack_panels: pack::panels::<P, S>,
             pack_lines: pack::lines::<P, S>,
             finish: finish::finish::<V>,
@@ -106,19 +112,68 @@ impl Kernels {
             channel_strip: strip,
             widening_strips: None,
             dots: |_| unreachable!("words are only for tiles"),
+            unit: None,
             pack_panels: grouped::panels::<W, STEPS>,
             pack_lines: grouped::lines::<W, STEPS>,
             finish: finish::finish::<V>,
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    const fn with_unit<T: Factor>() -> Self {
+        let strip: StripKernel = |_| unreachable!("the unit takes bands");
+        Self {
+            operand_bytes: size_of::<T>(),
+            sum_bytes: 4,
+            lanes: super::squares::SIDE,
+            steps: T::STEPS,
+            tile_columns: 2 * super::squares::SIDE,
+            strips: [strip; STRIP_ROWS],
+            channel_strip: strip,
+            widening_strips: None,
+            dots: |_| unreachable!("the unit takes bands"),
+            unit: Some(Unit { enable: matrix_unit::with_registers, multiply: matrix_unit::multiply::<T> }),
+            pack_panels: matrix_unit::panels::<T>,
+            pack_lines: matrix_unit::lines::<T>,
+            finish: finish::finish::<T::Sums>,
+        }
+    }
+
+    /// Kernels on this processor's matrix unit, if it has one. They too flush subnormal numbers, and may be used only
+    /// if they [are permitted](Self::are_permitted).
+    fn of_unit(isa: Isa, element: ElementType) -> Option<&'static Self> {
+        match (isa, element) {
+            _ if !isa.is_available() => None,
+            #[cfg(target_arch = "x86_64")]
+            (Isa::Avx512, ElementType::Bf16) if matrix_unit::is_present() => Some(const { &Self::with_unit::<bf16>() }),
+            #[cfg(target_arch = "x86_64")]
+            (Isa::Avx512, ElementType::I8) if matrix_unit::is_present() => Some(const { &Self::with_unit::<i8>() }),
+            _ => None,
+        }
+    }
+
+    /// This may ask the system, so it is for kernels that would otherwise be chosen.
+    pub(super) fn are_permitted(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.unit.is_some() {
+            return matrix_unit::is_permitted();
+        }
+        true
+    }
+
+    /// The kernels that take several steps at once, for [`Plan::or_faster`](super::Plan::or_faster) to choose from.
+    pub fn alternatives(isa: Isa, element: ElementType) -> impl Iterator<Item = &'static Self> {
+        [Self::grouped(isa, element), Self::of_unit(isa, element)].into_iter().flatten()
+    }
+
     /// Kernels that take several steps at once, if this processor has them. Those of `bf16` flush subnormal numbers.
     #[cfg(target_arch = "x86_64")]
-    pub fn grouped(isa: Isa, element: ElementType) -> Option<&'static Self> {
+    fn grouped(isa: Isa, element: ElementType) -> Option<&'static Self> {
         use std::arch::is_x86_feature_detected as has;
         match (isa, element) {
             _ if !isa.is_available() => None,
-            (Isa::Avx512, ElementType::Bf16) if has!("avx512bf16") => {
+            // Processors with a matrix unit run this instruction at half the speed of widening.
+            (Isa::Avx512, ElementType::Bf16) if has!("avx512bf16") && !matrix_unit::is_present() => {
                 Some(const { &Self::with_words::<F32x16, 4, Bf16Pair, 2>() })
             }
             (Isa::Avx512, ElementType::I8) if has!("avx512vnni") => {
@@ -130,7 +185,7 @@ impl Kernels {
     }
 
     #[cfg(not(target_arch = "x86_64"))]
-    pub fn grouped(_: Isa, _: ElementType) -> Option<&'static Self> {
+    fn grouped(_: Isa, _: ElementType) -> Option<&'static Self> {
         None
     }
 

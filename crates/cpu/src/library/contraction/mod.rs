@@ -11,10 +11,13 @@ mod finish;
 #[cfg(target_arch = "x86_64")]
 mod grouped;
 mod kernels;
+#[cfg(target_arch = "x86_64")]
+mod matrix_unit;
 mod pack;
 mod plan;
 mod prefetch;
 mod run;
+mod squares;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -24,6 +27,7 @@ pub use kernels::Kernels;
 pub use plan::{PANEL_COLUMNS, Plan};
 
 use super::axis::Axis;
+use super::simd::Number;
 
 /// For each position of `batch`, `rows` and `columns`, a sum over `depth` of left times right. No axis is empty.
 #[derive(Clone, Debug, Default)]
@@ -51,11 +55,21 @@ impl Store {
         if self == Self::Replace { Self::Add } else { self }
     }
 
+    /// What a sum is multiplied by, if it is added to what is there.
+    #[inline(always)]
+    fn sign<T: Number>(self) -> Option<T> {
+        match self {
+            Self::Replace => None,
+            Self::Add => Some(T::ONE),
+            Self::Subtract => Some(T::ZERO - T::ONE),
+        }
+    }
+
     /// # Safety
     ///
     /// `to` is valid for writing and, unless it is replaced, initialized.
     #[inline(always)]
-    unsafe fn apply<T: super::simd::Number>(self, sum: T, to: *mut T) {
+    unsafe fn apply<T: Number>(self, sum: T, to: *mut T) {
         // SAFETY: The caller vouches for `to`.
         unsafe {
             to.write(match self {

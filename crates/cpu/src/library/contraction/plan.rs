@@ -2,6 +2,7 @@
 
 use super::dots::DOT_ROWS;
 use super::pack::Grain;
+use super::squares::{BAND_ROWS, SIDE};
 use super::tiles::STRIP_ROWS;
 use super::{Axis, Contraction, Kernels};
 use crate::library::axis::{Dimension, LEFT, PRODUCT, RIGHT};
@@ -25,7 +26,9 @@ const SCATTERED_BYTES: usize = 64 << 10;
 const SMALL_BLOCK_BYTES: usize = 16 << 10;
 /// With this few rows, packing the right operand costs more than it saves.
 const FEW_ROWS: usize = 4 * STRIP_ROWS;
-/// With this few, a distant right operand takes longer to read than to compute with.
+/// With this few columns, packing the left operand for the matrix unit does too.
+const FEW_COLUMNS: usize = 256;
+/// With this few rows, a distant right operand takes longer to read than to compute with.
 const STREAMING_ROWS: usize = 8;
 /// The same, for one that is widened as it is read.
 pub const WIDENING_ROWS: usize = 4;
@@ -43,6 +46,8 @@ pub(super) enum Method {
     Tiles,
     /// Inner products, with the depth across the lanes.
     Dots,
+    /// Products of squares, on the matrix unit.
+    Squares,
 }
 
 /// How a kernel gets at an operand.
@@ -105,8 +110,9 @@ impl Plan {
             depth: depth.swapped(),
         };
 
-        let mut best = Self::tiles(shape.clone(), kernels, false);
-        let mut others = vec![Self::tiles(transposed.clone(), kernels, true)];
+        let method = if kernels.unit.is_some() { Self::squares } else { Self::tiles };
+        let mut best = method(shape.clone(), kernels, false);
+        let mut others = vec![method(transposed.clone(), kernels, true)];
         if kernels.steps == 1 {
             others.extend([Self::dots(shape, kernels, false), Self::dots(transposed, kernels, true)]);
         }
@@ -123,7 +129,7 @@ impl Plan {
 
     /// Whichever of two plans for one contraction should take less time.
     pub fn or_faster(self, other: Self) -> Self {
-        if other.cycles < self.cycles { other } else { self }
+        if other.cycles < self.cycles && other.kernels.are_permitted() { other } else { self }
     }
 
     /// Whether each column has its own element of the left operand.
@@ -232,6 +238,39 @@ impl Plan {
         plan
     }
 
+    fn squares(shape: Contraction, kernels: &'static Kernels, swapped: bool) -> Self {
+        let mut plan = Self::outline(shape, kernels, swapped, Method::Squares);
+        let (shape, [batch, rows, columns, depth]) = (&plan.shape, plan.sizes);
+        let (bytes, square_depth) = (kernels.operand_bytes, SIDE * kernels.steps);
+        plan.aside = !shape.columns.is_contiguous(PRODUCT, kernels.sum_bytes);
+        for (array, lines, operand) in [(LEFT, &shape.rows, &mut plan.left), (RIGHT, &shape.columns, &mut plan.right)] {
+            operand.access = if array == LEFT { Access::Lines } else { Access::Panels };
+            operand.grain = match () {
+                _ if shape.depth.is_contiguous(array, bytes) && depth > 1 => Grain::Depth,
+                _ if lines.is_contiguous(array, bytes) => Grain::Across,
+                _ => Grain::None,
+            };
+        }
+        plan.block_depth = even_blocks(depth, BLOCK_DEPTH * kernels.steps, square_depth);
+        plan.block_columns =
+            (LARGE_BLOCK_BYTES / (plan.block_depth * bytes)).min(1024).next_multiple_of(kernels.tile_columns);
+        // The unit takes all that the second-level cache can give, so there is no room to fetch a whole block ahead.
+        plan.right.prefetch_strides = None;
+        let is_whole = rows.is_multiple_of(SIDE) && depth.is_multiple_of(square_depth);
+        let is_even = plan.left.grain == Grain::Depth && shape.rows.stride(LEFT).is_some();
+        if is_whole && is_even && columns <= FEW_COLUMNS {
+            plan.left.access = Access::InPlace;
+            plan.left.prefetch_strides = None;
+        }
+
+        let squares = (rows.div_ceil(SIDE) * columns.div_ceil(SIDE)) as f64;
+        let bands = rows.div_ceil(BAND_ROWS) as f64;
+        let placing = if plan.aside { 2.0 * (rows * columns) as f64 } else { 0.0 };
+        let products = squares * (24.0 * depth.div_ceil(square_depth) as f64 + 40.0) + 200.0 * bands;
+        plan.cycles = batch as f64 * (products + placing + plan.reading_cycles()) + 500.0;
+        plan
+    }
+
     /// The cost of bringing one pair of matrices to the kernel.
     fn reading_cycles(&self) -> f64 {
         let [_, rows, columns, depth] = self.sizes;
@@ -239,6 +278,7 @@ impl Plan {
             (Access::InPlace, _) => 0.03,
             (Access::Panels, Grain::Across) | (Access::Lines, Grain::Depth) => 0.08,
             (Access::Panels, Grain::Depth) if self.kernels.steps == 1 => 0.15,
+            (_, Grain::Across | Grain::Depth) if self.method == Method::Squares => 0.12,
             _ => 0.4,
         };
         let passes = columns.div_ceil(self.block_columns) as f64;
@@ -269,12 +309,12 @@ impl Plan {
         let (shares, least_depth) = match self.method {
             // A streamed part is cheap, but adding it is not, so there are at most eight.
             Method::Tiles if self.streams => (batch * 8, 8 * STREAMS),
-            Method::Tiles => (batch * rows.div_ceil(96) * columns.div_ceil(64), 2048),
+            Method::Tiles | Method::Squares => (batch * rows.div_ceil(96) * columns.div_ceil(64), 2048),
             Method::Dots => (batch * rows.div_ceil(4 * DOT_ROWS), 4 * self.block_depth),
         };
         let parts = (MANY_THREADS / shares).min(depth / least_depth).min((self.cycles / PART_CYCLES) as usize);
         if parts > 1 {
-            self.part_depth = depth.div_ceil(1 << parts.ilog2()).next_multiple_of(16);
+            self.part_depth = depth.div_ceil(1 << parts.ilog2()).next_multiple_of(SIDE * self.kernels.steps);
             self.aside = true;
         }
     }

@@ -4,6 +4,7 @@ use tenon_runtime::device::{Address, DeviceError};
 
 use super::finish::Parts;
 use super::plan::{Access, Method};
+use super::squares::BAND_ROWS;
 use super::task::{Job, Layout, PACKED_ROWS, Target, Task};
 use super::tiles::STRIP_ROWS;
 use super::{Plan, Store};
@@ -85,6 +86,7 @@ impl Plan {
         let (row_unit, column_unit) = match self.method {
             Method::Tiles if self.left.access == Access::InPlace => (STRIP_ROWS, self.kernels.tile_columns),
             Method::Tiles => (PACKED_ROWS / 2, self.kernels.tile_columns),
+            Method::Squares => (BAND_ROWS, self.kernels.tile_columns),
             Method::Dots => (MAX_SQUARE, 3),
         };
         let batch = Cut::new(batch, wanted, 1, TASK_MATRICES);
@@ -135,7 +137,10 @@ impl Plan {
             // A thread most likely goes on with the next task.
             let next = (number + 1 < count).then(|| task(number + 1));
             // SAFETY: The caller vouches for the arrays, tasks write distinct elements, and the layout fits every task.
-            unsafe { job.run(&task(number), next.as_ref(), scratch) }
+            unsafe {
+                let mut run = || job.run(&task(number), next.as_ref(), scratch);
+                if let Some(unit) = self.kernels.unit { (unit.enable)(&mut run) } else { run() }
+            }
         })
     }
 }

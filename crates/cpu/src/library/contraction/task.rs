@@ -11,6 +11,7 @@ use super::dots::{DOT_ROWS, Dots};
 use super::pack::{Block, Grain};
 use super::plan::{Access, Method, Operand};
 use super::prefetch::Prefetcher;
+use super::squares::{BAND_ROWS, Band, SIDE, Unit};
 use super::tiles::{STRIP_ROWS, Strip};
 use super::{Plan, Store};
 use crate::library::axis::{Axis, LEFT, PRODUCT, RIGHT, list_steps};
@@ -126,7 +127,7 @@ impl Job<'_> {
         let Self { plan, target, layout, .. } = self;
         let shape = &plan.shape;
         let (tiles, packs_left, packs_right) =
-            (plan.method == Method::Tiles, plan.left.access != Access::InPlace, plan.right.access != Access::InPlace);
+            (plan.method != Method::Dots, plan.left.access != Access::InPlace, plan.right.access != Access::InPlace);
         // Where a kernel steps through memory by itself, it needs only the first offset.
         let listed = |range: &Range<usize>, all: bool| range.start..if all { range.end } else { range.start + 1 };
         let part = if task.depth.start == 0 { 0 } else { task.depth.start / plan.part_depth };
@@ -161,7 +162,9 @@ impl Job<'_> {
                     let left = Block { start: start(LEFT), lines: rows, depth: left_depth, grain: plan.left.grain };
                     let right =
                         Block { start: start(RIGHT), lines: columns, depth: right_depth, grain: plan.right.grain };
-                    if tiles {
+                    if let Some(unit) = plan.kernels.unit {
+                        walk.squares(unit, &left, &right, start(PRODUCT), &depth);
+                    } else if tiles {
                         walk.tiles(&left, &right, start(PRODUCT), &depth, self.next_block(task, next, matrix, &depth));
                     } else {
                         walk.dots(&left, &right, start(PRODUCT), depth.len());
@@ -310,6 +313,43 @@ impl<'a> Walk<'a> {
                         std::array::from_fn(|row| product.add(places[row.min(last)] + self.product_columns[0]));
                     own_kernel.unwrap_or(kernels.strips[last])(&mut strip);
                 }
+            }
+        }
+    }
+
+    unsafe fn squares(&self, unit: Unit, left: &Block, right: &Block, product: *mut u8, depth: &Range<usize>) {
+        let Self { plan, task, .. } = self;
+        let (kernels, rows) = (plan.kernels, left.lines.len());
+        let in_place = plan.left.access == Access::InPlace;
+        let mut band = Band {
+            left: self.packed[LEFT].start,
+            left_stride: if in_place { plan.shape.rows.step(LEFT) } else { plan.packed_stride(1) },
+            right: self.packed[RIGHT].start,
+            panel_stride: plan.packed_stride(kernels.tile_columns),
+            steps: depth.len().div_ceil(SIDE * kernels.steps),
+            product: product.wrapping_add(self.product_columns[0]),
+            product_rows: &[],
+            columns: task.columns.len(),
+            store: self.store,
+            ahead: Prefetcher::default(),
+        };
+        let steps = band.steps * band.columns.div_ceil(kernels.tile_columns);
+        // SAFETY: A block's depth is whole squares, so the layout has room for the padding too. An operand
+        // is read in place only if it needs none, and tasks cut it between squares.
+        unsafe {
+            (kernels.pack_panels)(right, band.right.cast_mut(), kernels.tile_columns, band.panel_stride);
+            for first in (0..rows).step_by(BAND_ROWS) {
+                let end = rows.min(first + BAND_ROWS);
+                if in_place {
+                    band.left = left.start.add(left.lines[first] + left.depth[0]);
+                } else {
+                    let group = Block { lines: &left.lines[first..end], ..*left };
+                    (kernels.pack_lines)(&group, band.left.cast_mut(), band.left_stride);
+                }
+                let following = task.rows.start + end..task.rows.end.min(task.rows.start + end + BAND_ROWS);
+                band.ahead = plan.prefetcher(plan.left, left.start, following, depth.clone(), steps);
+                band.product_rows = &self.product_rows[first..end];
+                (unit.multiply)(&mut band);
             }
         }
     }

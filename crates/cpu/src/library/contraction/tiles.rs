@@ -206,9 +206,8 @@ unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const RAGGED: 
     // SAFETY: The caller vouches for the tile. All of it is read before any is written, since a row may be repeated.
     unsafe {
         let product = |row: usize, vector: usize| rows[row].cast::<V::Element>().add(column + vector * V::LANES);
-        if store != Store::Replace {
-            let (zero, one) = (V::Element::ZERO, V::Element::ONE);
-            let sign = V::splat(if store == Store::Add { one } else { zero - one });
+        if let Some(sign) = store.sign() {
+            let sign = V::splat(sign);
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
                     let from = product(row, vector);
