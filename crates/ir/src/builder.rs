@@ -25,6 +25,14 @@ impl Builder {
         Self::default()
     }
 
+    /// An empty builder for a function about as large as `model`.
+    pub fn with_room_for(model: &Function) -> Self {
+        let mut builder = Self::new();
+        builder.function.instructions.reserve_exact(model.instructions.len());
+        builder.function.values.reserve_exact(model.values.len());
+        builder
+    }
+
     /// What has been built so far.
     pub fn function(&self) -> &Function {
         &self.function

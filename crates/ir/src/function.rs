@@ -139,6 +139,12 @@ impl Function {
         Self { results: results.into(), ..self.clone() }
     }
 
+    /// Shares this function, as `earlier` if that is the same. Most passes leave most nested functions as they were, and
+    /// dropping the copy while it is in the cache costs far less than dropping the original later.
+    pub fn in_place_of(self, earlier: &Arc<Self>) -> Arc<Self> {
+        if self == **earlier { earlier.clone() } else { Arc::new(self) }
+    }
+
     /// For each value, how often it is an operand or a result.
     pub fn use_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.value_count()];

@@ -293,7 +293,7 @@ impl Operation {
             _ => Vec::new(),
         };
         for function in functions {
-            *function = Arc::new(map(function)?);
+            *function = map(function)?.in_place_of(function);
         }
         Ok(mapped)
     }

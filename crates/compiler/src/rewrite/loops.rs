@@ -12,10 +12,11 @@ use crate::error::Result;
 impl Simplifier<'_> {
     pub(super) fn simplify_loop(
         &mut self,
-        condition: &Function,
-        body: &Function,
+        condition: &Arc<Function>,
+        original: &Arc<Function>,
         operands: &[Value],
     ) -> Result<Values> {
+        let body = &**original;
         let changes =
             |position: usize| body.results().get(position).is_some_and(|&it| it != body.parameters()[position]);
         let carried: Vec<usize> = (0..operands.len()).filter(|&position| changes(position)).collect();
@@ -28,9 +29,9 @@ impl Simplifier<'_> {
         operands.extend(hoisted);
 
         // A filled array is made again inside, where it can fuse, and an unused one is not passed at all.
-        let used = [condition, &body].map(|function| liveness(function, true));
+        let used = [&**condition, &body].map(|function| liveness(function, true));
         let is_used = |position: usize| {
-            let mut uses = [condition, &body].into_iter().zip(&used);
+            let mut uses = [&**condition, &body].into_iter().zip(&used);
             uses.any(|(function, live)| function.parameters().get(position).is_some_and(|it| live[it.index()]))
         };
         let outer = self.builder.function();
@@ -40,8 +41,8 @@ impl Simplifier<'_> {
         };
         let invariant = (0..operands.len()).filter(|position| carried.binary_search(position).is_err());
         let passed: Vec<usize> = carried.iter().copied().chain(invariant.filter(|&it| is_passed(it))).collect();
-        let rewire = |function: &Function| -> Result<Arc<Function>> {
-            let mut builder = Builder::new();
+        let rewire = |function: &Function| -> Result<Function> {
+            let mut builder = Builder::with_room_for(function);
             let mut arguments = vec![None; operands.len()];
             let parameters = declare(&mut builder, passed.iter().map(|&position| outer.ty(operands[position])))?;
             passed.iter().zip(parameters).for_each(|(&position, parameter)| arguments[position] = Some(parameter));
@@ -56,9 +57,12 @@ impl Simplifier<'_> {
             let function = builder.finish(&results);
             // Only a constant that has moved in gives the rules anything new, and they are costly on nested loops.
             let has_new_constant = (0..operands.len()).any(|it| is_used(it) && !passed.contains(&it));
-            Ok(Arc::new(if has_new_constant { simplify(&function)? } else { prune(function)? }))
+            if has_new_constant { simplify(&function) } else { prune(function) }
         };
-        let operation = Operation::While { condition: rewire(condition)?, body: rewire(&body)? };
+        let operation = Operation::While {
+            condition: rewire(condition)?.in_place_of(condition),
+            body: rewire(&body)?.in_place_of(original),
+        };
         let arguments: Values = passed.iter().map(|&position| operands[position]).collect();
         for (position, result) in carried.into_iter().zip(self.builder.push(operation, &arguments)?) {
             results[position] = result;
@@ -91,7 +95,7 @@ fn split_invariants(body: &Function, carried: &[usize]) -> Result<(Function, Fun
     let is_hoisted = |instruction: &Instruction| {
         instruction.results.first().is_some_and(|result| invariant[result.index()] && !remade[result.index()])
     };
-    let mut builder = Builder::new();
+    let mut builder = Builder::with_room_for(body);
     let parameters = declare(&mut builder, body.parameter_types())?;
     let mut hoisted = Vec::new();
     let results = builder.copy(body, &parameters, |builder, instruction, operands| -> Result<Values> {

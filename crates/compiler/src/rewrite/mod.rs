@@ -9,6 +9,7 @@ mod formula;
 mod interleaving;
 mod loops;
 mod prune;
+mod seen;
 mod simplify;
 mod weights;
 
@@ -29,7 +30,7 @@ fn rebuild(
     function: &Function,
     emit: impl FnMut(&mut Builder, &Instruction, &[Value]) -> Result<Values>,
 ) -> Result<Function> {
-    let mut builder = Builder::new();
+    let mut builder = Builder::with_room_for(function);
     let parameters = declare(&mut builder, function.parameter_types())?;
     let results = builder.copy(function, &parameters, emit)?;
     Ok(builder.finish(&results))

@@ -3,7 +3,6 @@
 //! No rule changes a result. Afterwards, an empty array is always a constant, and only control flow, custom calls and
 //! indices with no entries use one.
 
-use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_ir::{
     BinaryOp, Builder, Dimensions, ElementType, Function, Indexing, Literal, Operation, SliceRange, TensorType, Value,
@@ -12,6 +11,7 @@ use tenon_ir::{
 
 use super::prune::prune;
 use super::rebuild;
+use super::seen::{Key, Seen};
 use crate::error::Result;
 use crate::view::window_shape;
 
@@ -19,7 +19,7 @@ use crate::view::window_shape;
 const FOLD_LIMIT: usize = 64;
 
 pub(crate) fn simplify(function: &Function) -> Result<Function> {
-    let mut seen = FxHashMap::default();
+    let mut seen = Seen::default();
     prune(rebuild(function, |builder, instruction, operands| {
         Simplifier { builder, seen: &mut seen }.emit(instruction.operation.map_functions(simplify)?, operands)
     })?)
@@ -28,7 +28,7 @@ pub(crate) fn simplify(function: &Function) -> Result<Function> {
 /// Adds instructions to a builder in their simplest form.
 pub(super) struct Simplifier<'a> {
     pub builder: &'a mut Builder,
-    seen: &'a mut FxHashMap<(Operation, Values), Values>,
+    seen: &'a mut Seen,
 }
 
 impl Simplifier<'_> {
@@ -39,15 +39,15 @@ impl Simplifier<'_> {
         if operation.has_side_effect() {
             return Ok(self.builder.push(operation, operands)?);
         }
-        let key = (operation, Values::from(operands));
-        if let Some(results) = self.seen.get(&key) {
-            return Ok(results.clone());
+        let key = Key::of(&operation, operands);
+        if let Some(earlier) = self.seen.find(self.function(), key, &operation, operands) {
+            return Ok(earlier.results.clone());
         }
-        let results = match self.rewrite(&key.0, operands)? {
-            Some(results) => results,
-            None => self.builder.push(key.0.clone(), operands)?,
-        };
-        self.seen.insert(key, results.clone());
+        if let Some(results) = self.rewrite(&operation, operands)? {
+            return Ok(results);
+        }
+        let results = self.builder.push(operation, operands)?;
+        self.seen.note_last(self.builder.function(), key);
         Ok(results)
     }
 

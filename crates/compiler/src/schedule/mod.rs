@@ -10,7 +10,8 @@ mod frame;
 mod tasks;
 
 use frame::Frame;
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tenon_ir::{ElementType, Literal, MemorySpace, Module, TensorType};
 
 use crate::error::Result;
@@ -34,11 +35,11 @@ struct Scheduler<'a> {
     options: &'a Options,
     slots: Vec<Slot>,
     constants: Vec<Literal>,
-    constant_slots: FxHashMap<Literal, BufferId>,
+    constant_slots: IndexMap<Literal, BufferId, FxBuildHasher>,
     /// The constant that stands for the rank, and its slot.
     rank: Option<(usize, BufferId)>,
-    /// Each distinct routine, with its position. The layers of a model mostly share theirs.
-    routines: FxHashMap<Routine, usize>,
+    /// Each distinct routine. The layers of a model mostly share theirs.
+    routines: IndexSet<Routine, FxBuildHasher>,
     steps: Vec<Step>,
     work: u64,
 }
@@ -49,9 +50,9 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         options,
         slots: Vec::new(),
         constants: Vec::new(),
-        constant_slots: FxHashMap::default(),
+        constant_slots: IndexMap::default(),
         rank: None,
-        routines: FxHashMap::default(),
+        routines: IndexSet::default(),
         steps: Vec::new(),
         work: 0,
     };
@@ -91,8 +92,6 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
     } else {
         arena::lay_out(&scheduler.slots)?
     };
-    let mut routines: Vec<_> = scheduler.routines.into_iter().collect();
-    routines.sort_unstable_by_key(|&(_, position)| position);
     Ok(Plan {
         name: module.name.clone(),
         parameters,
@@ -101,7 +100,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         rank: scheduler.rank.map(|(constant, _)| constant),
         arenas,
         buffers,
-        routines: routines.into_iter().map(|(routine, _)| routine).collect(),
+        routines: scheduler.routines.into_iter().collect(),
         steps: scheduler.steps,
         work: scheduler.work,
     })
@@ -157,8 +156,7 @@ impl Scheduler<'_> {
     }
 
     fn routine(&mut self, routine: Routine) -> usize {
-        let next = self.routines.len();
-        *self.routines.entry(routine).or_insert(next)
+        self.routines.insert_full(routine).0
     }
 
     /// Adds a step, which needs `slots` to be alive. Gives its position.
