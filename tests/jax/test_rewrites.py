@@ -99,3 +99,14 @@ def test_a_product_is_added_in_place(arrange, dtype):
     compare(lambda total, a, b: (add(total, a, b), total), total, a, b, slack=5)
     if total.ndim < 3:
         assert jax.jit(add, donate_argnums=0).lower(total, a, b).compile().memory_analysis().temp_size_in_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((600_011,), 0), ((3, 200_003), 1), ((200_003, 3), 0), ((2, 997, 3, 101), (1, 3))]
+)
+@pytest.mark.parametrize("end", [0, -1])
+def test_a_long_reduction_of_prime_length_takes_every_term(shape, axes, end):
+    # Whole numbers make the sum exact, and the greatest lies at one end.
+    x = np.round(sample("float32", *shape))
+    x.flat[end] = 100
+    compare(lambda x: (x.sum(axes), jnp.abs(x).max(axes), x.argmax(), x.argmin()), x)

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use tenon_ir::{BinaryOp, Builder, Dimensions, Function, Operation, Padding, TensorType, Value, Values};
+use tenon_ir::{BinaryOp, Builder, Dimensions, Function, Operation, Padding, SliceRange, TensorType, Value, Values};
 
 use crate::Target;
 use crate::combiner::{is_idempotent, monoids};
@@ -12,6 +12,8 @@ use crate::error::Result;
 
 /// The fewest elements that are worth a second kernel.
 const LONG: usize = 1 << 16;
+/// The same where the parts cannot be equal, so that what computes the terms has two users and may go through memory.
+const VERY_LONG: usize = 1 << 19;
 /// The fewest terms that are worth a team of their own.
 const TEAM_TERMS: usize = 1 << 13;
 /// A team takes about this many neighbouring columns at once, so that it reads whole lines of memory.
@@ -70,18 +72,31 @@ pub(super) fn split(
     let parts = match (1..=most_parts).rev().find(|parts| length.is_multiple_of(*parts)).unwrap_or(1) {
         // Padding costs a trip through memory, which is less than leaving most of a GPU idle.
         parts if target.has_teams && parts * 8 < most_parts => most_parts,
-        1 => return Ok(None),
+        1 if target.has_teams || length < 2 || ty.elements() < VERY_LONG => return Ok(None),
+        1 => most_parts,
         parts => parts,
     };
     let flat = [&ty.shape[..first], &[length], &ty.shape[first + run..]].concat();
-    let mut inputs = Values::new();
-    for (&array, &initial) in arrays.iter().zip(initial) {
-        let array = builder.reshape(array, &flat)?;
-        inputs.push(in_parts(builder, array, first, parts, initial)?);
+    let inner: Dimensions =
+        [first + 1].into_iter().chain(dimensions[run..].iter().map(|dimension| dimension + 2 - run)).collect();
+    let reduce = |builder: &mut Builder, range: SliceRange, parts: usize| -> Result<Values> {
+        let mut inputs = Values::new();
+        for (&array, &initial) in arrays.iter().zip(initial) {
+            let array = builder.reshape(array, &flat)?;
+            let piece = builder.slice_along(array, first, range)?;
+            inputs.push(in_parts(builder, piece, first, parts, initial)?);
+        }
+        inputs.extend_from_slice(initial);
+        Ok(builder.push(Operation::Reduce { dimensions: inner.clone(), combiner: combiner.clone() }, &inputs)?)
+    };
+    // Without padding, what the equal parts leave over makes one more.
+    let end = if target.has_teams { length } else { length - length % parts };
+    let mut partial = reduce(builder, SliceRange::new(0, end), parts)?;
+    if end < length {
+        for (partial, rest) in partial.iter_mut().zip(reduce(builder, SliceRange::new(end, length), 1)?) {
+            *partial = builder.concatenate(&[*partial, rest], first)?;
+        }
     }
-    inputs.extend_from_slice(initial);
-    let inner = [first + 1].into_iter().chain(dimensions[run..].iter().map(|dimension| dimension + 2 - run)).collect();
-    let mut partial = builder.push(Operation::Reduce { dimensions: inner, combiner: combiner.clone() }, &inputs)?;
     partial.extend_from_slice(initial);
     Ok(Some(builder.push(Operation::Reduce { dimensions: [first][..].into(), combiner: combiner.clone() }, &partial)?))
 }
