@@ -240,6 +240,9 @@ typedef struct PJRT_Profiler_Extension PJRT_Profiler_Extension;
 typedef struct PJRT_Shardings_PJRT_Executable_ParameterShardings_Args PJRT_Shardings_PJRT_Executable_ParameterShardings_Args;
 typedef struct PJRT_Shardings_PJRT_Executable_OutputShardings_Args PJRT_Shardings_PJRT_Executable_OutputShardings_Args;
 typedef struct PJRT_Shardings_Extension PJRT_Shardings_Extension;
+typedef struct PJRT_Get_Stream_For_External_Ready_Events_Args PJRT_Get_Stream_For_External_Ready_Events_Args;
+typedef struct PJRT_Wait_Until_Buffer_Ready_On_Stream_Args PJRT_Wait_Until_Buffer_Ready_On_Stream_Args;
+typedef struct PJRT_Stream_Extension PJRT_Stream_Extension;
 typedef struct PJRT_Tenon_Executable_Report_Args PJRT_Tenon_Executable_Report_Args;
 typedef struct PJRT_Tenon_Executable_Parameters_Args PJRT_Tenon_Executable_Parameters_Args;
 typedef struct PJRT_Tenon_Device PJRT_Tenon_Device;
@@ -257,6 +260,9 @@ typedef struct PJRT_Tenon_Extension PJRT_Tenon_Extension;
 
 // The revision of this extension.
 #define PJRT_API_SHARDINGS_EXTENSION_VERSION 1
+
+// The revision of this extension.
+#define PJRT_API_STREAM_EXTENSION_VERSION 0
 
 // Changes only when old hosts and new plugins cannot work together.
 #define PJRT_API_MAJOR 0
@@ -2600,6 +2606,28 @@ struct PJRT_Shardings_Extension {
   struct PJRT_Error *(*PJRT_Shardings_PJRT_Executable_OutputShardings)(struct PJRT_Shardings_PJRT_Executable_OutputShardings_Args *args);
 };
 
+// Gives a stream that the producer of an array can make wait for that array, before the host asks for a view of it.
+struct PJRT_Get_Stream_For_External_Ready_Events_Args {
+  size_t struct_size;
+  struct PJRT_Device *device;
+  // Out.
+  ptrdiff_t stream;
+};
+
+// Makes later work on another library's stream see the contents of a buffer.
+struct PJRT_Wait_Until_Buffer_Ready_On_Stream_Args {
+  size_t struct_size;
+  ptrdiff_t stream;
+  struct PJRT_Buffer *buffer;
+};
+
+// The table of `PJRT_Extension_Type_Stream`.
+struct PJRT_Stream_Extension {
+  struct PJRT_Extension_Base base;
+  struct PJRT_Error *(*get_stream)(struct PJRT_Get_Stream_For_External_Ready_Events_Args *args);
+  struct PJRT_Error *(*wait_stream)(struct PJRT_Wait_Until_Buffer_Ready_On_Stream_Args *args);
+};
+
 // Reads a report on how a program was compiled, as UTF-8 text for people. The host calls the deleter.
 //
 // The topic `plan` lists the steps of a run. The topic `fallbacks` has a line for each operation that runs on the
@@ -3060,6 +3088,9 @@ enum { PJRT_Profiler_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Profiler_Exte
 enum { PJRT_Shardings_PJRT_Executable_ParameterShardings_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_PJRT_Executable_ParameterShardings_Args, sharding_sizes) };
 enum { PJRT_Shardings_PJRT_Executable_OutputShardings_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_PJRT_Executable_OutputShardings_Args, sharding_sizes) };
 enum { PJRT_Shardings_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Shardings_Extension, PJRT_Shardings_PJRT_Executable_OutputShardings) };
+enum { PJRT_Get_Stream_For_External_Ready_Events_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Get_Stream_For_External_Ready_Events_Args, stream) };
+enum { PJRT_Wait_Until_Buffer_Ready_On_Stream_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Wait_Until_Buffer_Ready_On_Stream_Args, buffer) };
+enum { PJRT_Stream_Extension_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Stream_Extension, wait_stream) };
 enum { PJRT_Tenon_Executable_Report_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Tenon_Executable_Report_Args, report_deleter) };
 enum { PJRT_Tenon_Executable_Parameters_Args_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Tenon_Executable_Parameters_Args, dim_sizes) };
 enum { PJRT_Tenon_Device_STRUCT_SIZE = PJRT_STRUCT_SIZE(PJRT_Tenon_Device, colocation_id) };

@@ -47,6 +47,7 @@ fn pjrt(root: &Path) -> Result<String> {
         "PJRT_Layouts_Extension",
         "PJRT_Profiler_Extension",
         "PJRT_Shardings_Extension",
+        "PJRT_Stream_Extension",
         "PJRT_Tenon_Extension",
     ];
     let mut config = config();

@@ -22,6 +22,7 @@ mod cost;
 mod dump;
 mod error;
 mod fuse;
+mod hlo;
 pub mod library;
 mod lower;
 pub mod plan;
@@ -39,7 +40,7 @@ pub use error::Error;
 pub use library::LibraryCall;
 pub use plan::Plan;
 pub use target::{Catalog, Target, WholeOperation};
-use tenon_ir::Module;
+use tenon_ir::{Function, Module};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -51,8 +52,23 @@ pub struct Options {
 
 pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Plan, Error> {
     let dump = dump::Dump::new(options.dump.as_deref(), &module.name);
+    let function = optimize(module, target, &dump)?;
+    let plan = schedule::schedule(module, &fuse::Fusion::new(&function, target)?, target, options)?;
+    dump.write("3-plan", &plan)?;
+    Ok(plan)
+}
+
+/// What [`compile`] makes of a program, as the serialized `HloModuleProtoWithConfig` that hosts show their users.
+pub fn compile_to_hlo(module: &Module, target: &Target) -> Result<Vec<u8>, Error> {
+    let function = optimize(module, target, &dump::Dump::new(None, &module.name))?;
+    let fusion = fuse::Fusion::new(&function, target)?;
+    let plan = schedule::schedule(module, &fusion, target, &Options::default())?;
+    Ok(hlo::encode(module, &fusion, &plan))
+}
+
+fn optimize(module: &Module, target: &Target, dump: &dump::Dump) -> Result<Function, Error> {
     dump.write("0-input", module)?;
-    let mut function = rewrite::simplify(&module.main)?;
+    let mut function = rewrite::simplify(rewrite::apply_layouts(module)?.as_ref().unwrap_or(&module.main))?;
     if let Some(bytes) = target.block_bytes.filter(|&bytes| rewrite::has_large_product(&function, bytes)) {
         function = rewrite::compute_in_blocks(&function, bytes)?;
     }
@@ -67,7 +83,5 @@ pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Pl
         function = rewrite::simplify(&laid_out)?;
     }
     dump.write("2-expanded", &function)?;
-    let plan = schedule::schedule(module, &fuse::Fusion::new(&function, target)?, target, options)?;
-    dump.write("3-plan", &plan)?;
-    Ok(plan)
+    Ok(function)
 }

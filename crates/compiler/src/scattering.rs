@@ -1,6 +1,6 @@
 //! How a scatter's updates may run side by side.
 
-use tenon_ir::{Function, Operation, Value};
+use tenon_ir::{BinaryOp, Function, Operation, Value};
 
 use crate::Target;
 use crate::combiner::monoids;
@@ -32,10 +32,19 @@ impl Scattering {
             Self::InOrder
         } else if *unique_indices || windows == 1 {
             Self::Apart
-        } else if arrays > 1 || (windows <= FEW_WINDOWS && updates <= FEW_UPDATES && monoids(combiner).is_none()) {
+        } else if arrays > 1
+            || (windows <= FEW_WINDOWS && updates <= FEW_UPDATES && monoids(combiner).is_none())
+            || (target.deterministic && order_matters(combiner))
+        {
             Self::InOrder
         } else {
             Self::Atomic
         }
     }
+}
+
+/// Whether the order of updates can change a result, if only by rounding.
+fn order_matters(combiner: &Function) -> bool {
+    let rounds = combiner.result_types().any(|ty| ty.element.is_float() || ty.element.is_complex());
+    monoids(combiner).is_none_or(|ops| rounds && ops.iter().any(|op| matches!(op, BinaryOp::Add | BinaryOp::Multiply)))
 }

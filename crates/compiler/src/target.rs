@@ -37,6 +37,8 @@ pub struct Target {
     /// A grid position is run by a team of slow threads, as on a GPU. Little may then be left to run in order, so
     /// kernels describe their scans and scatter by atomic updates.
     pub has_teams: bool,
+    /// Results must have the same bits on every run, which rules out atomic updates whose order matters.
+    pub deterministic: bool,
     /// Pinned host memory is apart from the device's but within reach of its routines, so a program can keep values there.
     pub offloads: bool,
     /// Set for a backend that generates no code and runs only whole operations. The other fields then keep their

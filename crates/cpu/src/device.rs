@@ -11,6 +11,7 @@ use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSetting
 use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
 use tenon_runtime::links::{Job, Messenger, Threads};
 
+use crate::budget::Budget;
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
 use crate::library::{self, Prepared};
@@ -25,15 +26,18 @@ pub struct CpuBackend<L = ()>(PhantomData<L>);
 
 impl<L: Libraries> Backend for CpuBackend<L> {
     const PLATFORM: &'static str = "tenon_cpu";
+    const XLA_PLATFORM: Option<&'static str> = Some("cpu");
+    const OPTIONS: &'static [&'static str] = &["memory_fraction"];
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
         let threads = Arc::new(SharedThreads::new(settings.threads));
         let registry = registry::<L>();
+        let budget = settings.memory_fraction.map(|fraction| Arc::new(Budget::of_memory(fraction)));
         let device = |_| {
-            Arc::new(CpuDevice { isa, threads: threads.clone(), target: target(&registry), registry: registry.clone() })
-                as Arc<dyn Device>
+            let (threads, budget, registry) = (threads.clone(), budget.clone(), registry.clone());
+            Arc::new(CpuDevice { isa, threads, budget, target: target(&registry), registry }) as Arc<dyn Device>
         };
         Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
     }
@@ -104,6 +108,7 @@ fn target(registry: &Registry) -> Target {
         fused_product_terms: 512,
         fused_vector_product_terms: 4096,
         has_teams: false,
+        deterministic: true,
         offloads: false,
         catalog: None,
     }
@@ -113,6 +118,7 @@ fn target(registry: &Registry) -> Target {
 struct CpuDevice {
     isa: Isa,
     threads: Arc<SharedThreads>,
+    budget: Option<Arc<Budget>>,
     target: Target,
     registry: Registry,
 }
@@ -139,10 +145,13 @@ impl Device for CpuDevice {
     }
 
     fn allocate(&self, _: MemorySpace, bytes: usize) -> Result<Address, DeviceError> {
-        allocator::allocate(bytes)
+        let Some(budget) = &self.budget else { return allocator::allocate(bytes) };
+        budget.take(bytes)?;
+        allocator::allocate(bytes).inspect_err(|_| budget.give_back(bytes))
     }
 
     unsafe fn free(&self, _: MemorySpace, address: Address, bytes: usize) {
+        self.budget.iter().for_each(|budget| budget.give_back(bytes));
         // SAFETY: the caller's promise is the allocator's.
         unsafe { allocator::free(address, bytes) }
     }

@@ -10,6 +10,7 @@
 //! - The floating-point environment is left as the host set it: subnormal numbers are not flushed.
 
 pub mod allocator;
+mod budget;
 pub mod codegen;
 mod device;
 pub mod library;

@@ -29,6 +29,7 @@ pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
         // It is bound by reading the matrix, which a reduction does as fast as BLAS.
         fused_vector_product_terms: usize::MAX,
         has_teams: true,
+        deterministic: false,
         offloads: true,
         catalog: None,
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::{Devices, Literal, Operation, Sharding, TensorType, Tiling, Values};
+use crate::{Devices, Dimensions, Literal, Operation, Sharding, TensorType, Tiling, Values};
 
 /// A parameter or an instruction's result, within one [`Function`]. Values are numbered in order of definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -180,6 +180,8 @@ impl MemorySpace {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Parameter {
     pub space: MemorySpace,
+    /// The argument's axes in memory, slowest first, unless it is row-major.
+    pub layout: Option<Dimensions>,
     /// The caller may give the argument's memory away.
     pub donated: bool,
     /// The result that should take a donated argument's memory, if the program names one.
@@ -200,6 +202,8 @@ pub struct Module {
     pub parameters: Vec<Parameter>,
     /// One for each result of `main`.
     pub result_spaces: Vec<MemorySpace>,
+    /// One for each result of `main`, as [`Parameter::layout`].
+    pub result_layouts: Vec<Option<Dimensions>>,
     /// One for each result of `main`: what the program asks for, until it is partitioned.
     pub result_shardings: Vec<Option<Sharding>>,
     /// One for each result of `main`. Set by the partitioner, after which a result's type is that of one shard.
@@ -216,6 +220,17 @@ impl Module {
         let result_spaces = vec![MemorySpace::Device; main.results.len()];
         let result_tilings = vec![Tiling::Replicated; main.results.len()];
         let (result_shardings, devices, gathers) = (vec![None; main.results.len()], Devices::ONE, Vec::new());
-        Self { name: name.into(), main, parameters, result_spaces, result_shardings, result_tilings, devices, gathers }
+        let result_layouts = vec![None; main.results.len()];
+        Self {
+            name: name.into(),
+            main,
+            parameters,
+            result_spaces,
+            result_layouts,
+            result_shardings,
+            result_tilings,
+            devices,
+            gathers,
+        }
     }
 }

@@ -106,5 +106,14 @@ pub fn lower_module(module: &Module, layouts: &Layouts, grid: &Grid) -> Result<M
         parameter.preferred_result.take_if(|&mut result| main.ty(main.results()[result]).bytes() != ty.bytes());
     }
     let (result_spaces, devices) = (module.result_spaces.clone(), module.devices);
-    Ok(Module { parameters, result_spaces, result_tilings, devices, gathers, ..Module::new(&module.name, main) })
+    let result_layouts = module.result_layouts.clone();
+    Ok(Module {
+        parameters,
+        result_spaces,
+        result_layouts,
+        result_tilings,
+        devices,
+        gathers,
+        ..Module::new(&module.name, main)
+    })
 }

@@ -1,13 +1,19 @@
 //! A host's handle on an array.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Download, Error, Event, Exposed, Memory, MemoryKind, Result, Shape};
 
 use crate::contents::Contents;
 use crate::convert::memory_space;
-use crate::memory::DeviceState;
+use crate::memory::{Block, DeviceState};
+
+/// How long a request for an array's address waits for the array. Beside a longer run, one more copy costs little.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// A larger array is not worth holding twice.
+const MOST_RESERVED_BYTES: usize = 64 << 20;
 
 /// An array in one memory of one device.
 pub struct Buffer {
@@ -79,7 +85,20 @@ impl tenon_sdk::Buffer for Buffer {
 
     fn expose(&self) -> Result<Exposed> {
         // An output has no address until its run ends, since only then is it known whether it took an argument's.
-        let block = pollster::block_on(self.contents()?.resolve())?;
+        let (contents, bytes) = (self.contents()?, self.shape.byte_size());
+        // XLA's hosts take the address first, and then wait for the array in a way that Ctrl-C can end.
+        let may_reserve = self.owner.xla_conventions && self.is_on_host() && bytes <= MOST_RESERVED_BYTES;
+        let reserved = (may_reserve && !ends_within(&contents.ready(), PATIENCE))
+            .then(|| contents.reserve(|| Block::allocate(&self.owner, memory_space(self.kind), bytes)));
+        let block = reserved.flatten().map_or_else(|| pollster::block_on(contents.resolve()), Ok)?;
         Ok(Exposed::new(block.place().address.0, block))
+    }
+}
+
+fn ends_within(event: &Event, time: Duration) -> bool {
+    event.is_ready() || {
+        let (sender, receiver) = mpsc::channel();
+        event.on_ready(move |outcome| drop(sender.send(outcome)));
+        receiver.recv_timeout(time).is_ok()
     }
 }

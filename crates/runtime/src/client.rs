@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tenon_ir::MemorySpace;
-use tenon_sdk::{ClientOptions, CompileOptions, Error, ErrorCode, Memory, MemoryStats, Result, Topology, Upload};
+use tenon_sdk::{
+    ClientOptions, CompileOptions, DeviceView, Error, ErrorCode, Memory, MemoryStats, Result, Topology, Upload,
+};
 
 use crate::archive::Archive;
 use crate::buffer::Buffer;
@@ -14,6 +16,7 @@ use crate::executable::Executable;
 use crate::headroom::with_stack;
 use crate::job::{self, World};
 use crate::memory::{Block, DeviceState};
+use crate::options;
 use crate::platform::Platform;
 use crate::settings::Log;
 
@@ -29,7 +32,7 @@ impl Client {
     pub(crate) fn open<B: Backend>(options: &ClientOptions) -> Result<Self> {
         let mut platform = Platform::new::<B>(options)?;
         platform.settings.device.job = job::join(platform.name, options, platform.settings.peer_timeout)?;
-        let Platform { name, version, settings } = &platform;
+        let Platform { name, version, settings, .. } = &platform;
         let devices = B::open(&settings.device)?;
         if devices.is_empty() {
             return Err(Error::new(ErrorCode::Unavailable, format_args!("{name} found no device")));
@@ -72,17 +75,29 @@ impl tenon_sdk::Client for Client {
         Ok(Buffer::new(owner, memory.kind, shape, Contents::Present(Arc::new(block))))
     }
 
+    fn view(&self, source: DeviceView, memory: Memory) -> Result<Buffer> {
+        let (owner, shape) = (self.device(memory.device), source.shape().clone());
+        let block = Block::view(owner, memory_space(memory.kind), source)?;
+        Ok(Buffer::new(owner, memory.kind, shape, Contents::Present(Arc::new(block))))
+    }
+
+    fn stream_for_views(&self, device: usize) -> Result<usize> {
+        Ok(self.device(device).device.stream_for_views()?.0)
+    }
+
     fn copy(&self, source: &Buffer, memory: Memory) -> Result<Buffer> {
         source.copy(self.device(memory.device), memory.kind)
     }
 
     fn compile(&self, program: &[u8], options: &CompileOptions) -> Result<Executable> {
+        options::check(&self.platform, options)?;
         with_stack(|| Executable::compile(self, program, options, &[]))
     }
 
     fn deserialize(&self, bytes: &[u8], options: Option<&CompileOptions>) -> Result<Executable> {
         let archive = Archive::read(bytes, self.platform.name)?;
         let options = options.cloned().map_or_else(|| CompileOptions::decode(&archive.options), Ok)?;
+        // The options are not checked again: what an earlier release accepted must still load.
         with_stack(|| Executable::compile(self, &archive.program, &options, &archive.code))
     }
 

@@ -1,26 +1,27 @@
 //! From a host's program to a plan and the facts about it. None of this needs a device.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
 use tenon_compiler::{Cost, Plan, Target};
-use tenon_ir::{Devices, Location, MemorySpace};
-use tenon_sdk::{Attributes, CompileOptions, Error, MemoryUse, ProgramInfo, Result, Value};
+use tenon_ir::{Devices, Location, MemorySpace, Module};
+use tenon_sdk::{Attributes, CompileOptions, Error, LazyHlo, MemoryUse, ProgramInfo, Result, Value};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::archive::Archive;
 use crate::convert::{compiler_error, partitioner_error, port, reader_error};
 use crate::platform::Platform;
 use crate::settings::Log;
-use crate::{headroom, sharding};
+use crate::{headroom, options, sharding};
 
 /// The topics of [`Compilation::report`].
 pub(crate) const TOPICS: [&str; 4] = ["plan", "fallbacks", "devices", "gathers"];
 
 pub(crate) struct Compilation {
-    /// All but the program, where `info` has that.
-    source: Archive,
+    /// Without a backend's code.
+    source: Arc<Archive>,
     pub plan: Arc<Plan>,
     pub info: ProgramInfo,
     /// The parameters whose arguments a run consumes, whether or not the plan reuses their memory.
@@ -38,21 +39,16 @@ impl Compilation {
         let assignment = options.assignment(targets.len())?;
         let first_device = assignment.devices().first().copied().unwrap_or(0);
 
-        let asked = Devices { replicas: options.replicas(), partitions: options.partitions() };
-        let asked =
-            Some(asked).filter(|&asked| asked != Devices::ONE || options.get("inspect") != Some(&Value::Bool(true)));
-        headroom::check_for_reading(program)?;
-        let module = tenon_stablehlo::read_on(program, &argument_shapes(options)?, asked).map_err(reader_error)?;
-        headroom::check_for_compiling(&module.main)?;
-        let (free_parameters, free_results) = (options.free_parameters().into(), options.free_outputs().into());
-        let freedom = tenon_partition::Options { free_parameters, free_results };
-        let module = tenon_partition::partition(module, &freedom).map_err(partitioner_error)?;
-        let plan = tenon_compiler::compile(&module, targets[first_device], &platform.settings.compiler);
-        let plan = plan.map_err(compiler_error)?;
+        let mut target = Cow::Borrowed(targets[first_device]);
+        if !target.deterministic && options::asks_for_determinism(options) {
+            target.to_mut().deterministic = true;
+        }
+        let module = read(program, options)?;
+        let plan = tenon_compiler::compile(&module, &target, &platform.settings.compiler).map_err(compiler_error)?;
         crate::foreign::check_targets(&plan)?;
 
         let (program, options) = (program.into(), options.as_bytes().into());
-        let mut source = Archive { platform: platform.name.into(), program, options, code: Vec::new() };
+        let source = Arc::new(Archive { platform: platform.name.into(), program, options, code: Vec::new() });
         let parameters = plan.parameters.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let outputs = plan.results.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
         let mut info = ProgramInfo::new(&plan.name, assignment, parameters, outputs);
@@ -64,8 +60,11 @@ impl Compilation {
         }
         info.fingerprint = Some(fingerprint(&platform.version, &source));
         info.cost = Some(cost(Cost::new(&module.main, &plan)));
-        // A host takes this for what each device runs, which a program on whole arrays is not.
-        info.program = (module.devices.partitions == 1).then(|| std::mem::take(&mut source.program).into());
+        let layouts = module.parameters.iter().map(|it| &it.layout).chain(&module.result_layouts);
+        for (port, layout) in info.parameters.iter_mut().chain(&mut info.outputs).zip(layouts) {
+            port.axis_order = layout.as_deref().map(<[_]>::to_vec);
+        }
+        info.hlo = Some(lazy_hlo(Arc::clone(&source), target.into_owned()));
         info.memory_use = Some(memory_use(&plan));
         let donated = (0..module.parameters.len()).filter(|&index| module.parameters[index].donated).collect();
         Ok(Self {
@@ -92,8 +91,7 @@ impl Compilation {
     }
 
     pub fn serialize(&self, code: Vec<u8>) -> Vec<u8> {
-        let program = self.info.program.as_deref().unwrap_or(&self.source.program).to_vec();
-        Archive { code, program, ..self.source.clone() }.write()
+        Archive { code, ..Archive::clone(&self.source) }.write()
     }
 
     pub fn report(&self, topic: &str) -> Option<String> {
@@ -105,6 +103,29 @@ impl Compilation {
             _ => None,
         }
     }
+}
+
+/// The program of one device.
+fn read(program: &[u8], options: &CompileOptions) -> Result<Module> {
+    let asked = Devices { replicas: options.replicas(), partitions: options.partitions() };
+    let asked =
+        Some(asked).filter(|&asked| asked != Devices::ONE || options.get("inspect") != Some(&Value::Bool(true)));
+    headroom::check_for_reading(program)?;
+    let module = tenon_stablehlo::read_on(program, &argument_shapes(options)?, asked).map_err(reader_error)?;
+    headroom::check_for_compiling(&module.main)?;
+    let (free_parameters, free_results) = (options.free_parameters().into(), options.free_outputs().into());
+    let freedom = tenon_partition::Options { free_parameters, free_results };
+    tenon_partition::partition(module, &freedom).map_err(partitioner_error)
+}
+
+/// Compiling again gives the same plan, and spares every other executable the memory of its intermediate forms.
+fn lazy_hlo(source: Arc<Archive>, target: Target) -> LazyHlo {
+    LazyHlo(Arc::new(move || {
+        headroom::with_stack(|| {
+            let module = read(&source.program, &CompileOptions::decode(&source.options)?)?;
+            tenon_compiler::compile_to_hlo(&module, &target).map_err(compiler_error)
+        })
+    }))
 }
 
 fn places<'a>(operations: impl Iterator<Item = (&'static str, &'a Location)>) -> String {

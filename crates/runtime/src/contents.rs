@@ -40,6 +40,16 @@ impl Contents {
         }
     }
 
+    /// Gives a promised array its memory now, so that its address is known before its contents are. The delivery then
+    /// copies into that memory. `None` if the array is there already.
+    ///
+    /// The host must be able to address both that memory and the one that will be delivered.
+    pub fn reserve(&self, allocate: impl FnOnce() -> Result<Block>) -> Option<Arc<Block>> {
+        let Self::Promised(_, slot) = self else { return None };
+        let block = Arc::new(allocate().ok()?);
+        Some(Arc::clone(slot.get_or_init(|| block)))
+    }
+
     /// Waits for the block.
     pub async fn resolve(self) -> Result<Arc<Block>> {
         match self {
@@ -63,7 +73,18 @@ impl Delivery {
         // The slots are let go before anyone wakes, so that the next run finds its donated arguments unshared.
         let outcome = outcome.map(|blocks| {
             for (slot, block) in self.slots.into_iter().zip(blocks) {
-                slot.get_or_init(|| block);
+                let kept = slot.get_or_init(|| Arc::clone(&block));
+                if !Arc::ptr_eq(kept, &block) {
+                    // SAFETY: `reserve` has put a block of the same size there, which the host can address like this one,
+                    // and which nobody reads before the promise completes.
+                    unsafe {
+                        let contents = block.contents();
+                        kept.place()
+                            .address
+                            .pointer::<u8>()
+                            .copy_from_nonoverlapping(contents.as_ptr(), contents.len());
+                    }
+                }
             }
         });
         self.promise.complete(outcome);

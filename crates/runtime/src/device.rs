@@ -20,6 +20,8 @@ use crate::links::{Job, Links, Messenger, Threads};
 pub trait Backend: Send + Sync + 'static {
     /// The name that hosts know it by, such as `tenon_cpu`.
     const PLATFORM: &'static str;
+    /// The name of XLA's platform for the same hardware, such as `cpu`. A client takes it if the host asks.
+    const XLA_PLATFORM: Option<&'static str> = None;
     /// The names of client options of its own, which it finds in [`DeviceSettings::options`].
     const OPTIONS: &'static [&'static str] = &[];
     /// Whether handlers of XLA's foreign function interface can work on its memory. Those of a device with a [`Queue`]
@@ -62,6 +64,8 @@ pub struct DeviceSettings {
     pub threads: Option<usize>,
     pub cpu_instruction_set: Option<String>,
     pub gpu_memory_limit: Option<MemoryLimit>,
+    /// XLA's way to limit memory, as a share of the device's. Only a backend that has it among its options gets one.
+    pub memory_fraction: Option<f64>,
     /// Whether freed memory is kept for reuse.
     pub gpu_pool: Option<bool>,
     pub gpu_blas: Option<bool>,
@@ -150,6 +154,22 @@ pub trait Device: Send + Sync {
             (Err(error), Ok(Some(pending))) => Ok(Some(Box::pin(async { pending.await.and(Err(error)) }))),
             (Err(error), _) => Err(error),
         }
+    }
+
+    /// One of the vendor's streams, which another library may make wait for an array that it is about to lend.
+    fn stream_for_views(&self) -> Result<Address, DeviceError> {
+        Err(DeviceError::Unsupported("a stream on this device".into()))
+    }
+
+    /// Waits for the work so far on a stream, before memory that another library lends is read. A device that cannot
+    /// read such memory refuses.
+    ///
+    /// # Safety
+    ///
+    /// The stream is a live one of this device, or zero for the default one.
+    unsafe fn wait_for_producer(&self, stream: Address) -> Result<(), DeviceError> {
+        let _ = stream;
+        Err(DeviceError::Unsupported("a view of this memory".into()))
     }
 
     /// The state of the device's memory, if it has an allocator that knows more than the runtime can count.

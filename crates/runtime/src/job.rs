@@ -24,6 +24,9 @@ pub(crate) struct Described {
     pub kind: String,
     #[prost(message, repeated, tag = "4")]
     pub attributes: Vec<Attribute>,
+    /// The driver's number for it.
+    #[prost(uint32, optional, tag = "5")]
+    pub ordinal: Option<u32>,
 }
 
 #[derive(Clone, Message)]
@@ -37,7 +40,7 @@ pub(crate) struct Attribute {
 impl Described {
     pub fn new(process: usize, index: usize, kind: &str, attributes: Vec<(&str, String)>) -> Self {
         let attributes = attributes.into_iter().map(|(name, value)| Attribute { name: name.into(), value }).collect();
-        Self { process: process as u32, index: index as u32, kind: kind.into(), attributes }
+        Self { process: process as u32, index: index as u32, kind: kind.into(), attributes, ordinal: None }
     }
 }
 
@@ -93,8 +96,10 @@ impl World {
     pub fn gather<B: Backend>(platform: &Platform, local: &[Arc<dyn Device>]) -> Result<Self> {
         let job = platform.settings.device.job.as_ref();
         let process = job.map_or(0, |job| job.process);
-        let describe =
-            |(index, it): (usize, &Arc<dyn Device>)| Described::new(process, index, it.kind(), it.attributes());
+        let describe = |(index, it): (usize, &Arc<dyn Device>)| Described {
+            ordinal: it.ordinal().map(|ordinal| ordinal as u32),
+            ..Described::new(process, index, it.kind(), it.attributes())
+        };
         let own = local.iter().enumerate().map(describe).collect();
         let (devices, messenger) = match job {
             Some(job) => (greet(job, own)?, B::messenger(job, &platform.settings.device).map_err(Error::from)),

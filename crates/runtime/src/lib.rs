@@ -7,7 +7,8 @@
 //! - An array never changes once anything else can see it. A run writes over an argument only if it is the last holder
 //!   of that memory and the memory is not the host's; otherwise it works on a copy.
 //! - A run, a copy and a download are futures, so waiting for an argument or a device holds no thread. A brief run
-//!   whose arguments are ready happens on the caller's thread; the others go to the device's own, in order.
+//!   whose arguments are ready happens on the caller's thread; the others go to the device's own, in order. A run whose
+//!   length depends on its data is never brief, so its caller stays free to handle a signal.
 //! - A run that has started reports failure through its outputs and its event, and work that uses those fails alike.
 //!   Only one that calls the host, and fails on its caller's thread, fails the call instead.
 //! - Memory is freed only after the device has finished with it.
@@ -32,6 +33,7 @@ pub mod library;
 pub mod links;
 mod machine;
 mod memory;
+mod options;
 mod platform;
 mod profile;
 mod run;

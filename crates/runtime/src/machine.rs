@@ -42,6 +42,7 @@ impl tenon_sdk::Machine for Machine {
 
     /// A serialized executable serves as its program, so that it can be inspected, or renewed, with no device.
     fn compile(&self, program: &[u8], options: &CompileOptions) -> Result<Compiled> {
+        crate::options::check(&self.platform, options)?;
         let archive = Archive::is_one(program).then(|| Archive::read(program, self.platform.name)).transpose()?;
         let program = archive.as_ref().map_or(program, |archive| &archive.program);
         let targets = vec![self.model.target(); self.device_count];

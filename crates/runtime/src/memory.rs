@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tenon_compiler::plan::ALIGNMENT;
 use tenon_ir::MemorySpace;
 use tenon_sdk::fork::Mutex;
-use tenon_sdk::{Download, Event, HostBytes, MemoryStats, Result, Upload};
+use tenon_sdk::{DeviceView, Download, Event, MemoryStats, Result, Upload};
 
 use crate::device::{Address, Device, DeviceError, Place, Progress};
 use crate::platform::Platform;
@@ -26,6 +26,7 @@ pub(crate) struct DeviceState {
     pub platform: &'static str,
     /// The client's limit on threads, if it has one.
     pub threads: Option<usize>,
+    pub xla_conventions: bool,
     pub device: Arc<dyn Device>,
     pub scheduler: Scheduler,
     /// The ends of the last two runs that took a queue, the earlier first.
@@ -41,6 +42,7 @@ impl DeviceState {
             index,
             platform: platform.name,
             threads: platform.settings.device.threads,
+            xla_conventions: platform.settings.xla_conventions,
             device,
             scheduler: Scheduler::new(),
             recent_runs: Mutex::new([Event::ready(), Event::ready()]),
@@ -135,8 +137,8 @@ pub(crate) struct Block {
     owner: Arc<DeviceState>,
     place: Place,
     bytes: usize,
-    /// Set if the memory is the host's, which we neither write nor free.
-    lent: Option<HostBytes>,
+    /// Set if the memory is the host's, which we neither write nor free. Dropping this gives it back.
+    lent: Option<Box<dyn Send + Sync>>,
 }
 
 impl Block {
@@ -168,13 +170,27 @@ impl Block {
         // The host's memory is not pinned, however addressable pinned memory is.
         if let Some(lent) = (space != MemorySpace::PinnedHost).then(|| source.keep(ALIGNMENT)).flatten() {
             let place = Place { space, address: Address::from_pointer(lent.as_ptr()) };
-            return Ok(Self { owner: Arc::clone(owner), place, bytes, lent: Some(lent) });
+            return Ok(Self { owner: Arc::clone(owner), place, bytes, lent: Some(Box::new(lent)) });
         }
         let block = Self::allocate(owner, space, bytes)?;
         let start = block.place.address.pointer::<MaybeUninit<u8>>();
         // SAFETY: the block is new, of that size, and addressable by the host.
         source.copy_to(unsafe { std::slice::from_raw_parts_mut(start, bytes) });
         Ok(block)
+    }
+
+    /// Borrows an array that another library has on the device.
+    pub fn view(owner: &Arc<DeviceState>, space: MemorySpace, source: DeviceView) -> Result<Self> {
+        // SAFETY: the host vouches for the stream.
+        unsafe { owner.device.wait_for_producer(Address(source.stream())) }?;
+        let (place, bytes) = (Place { space, address: Address(source.address()) }, source.shape().byte_size());
+        let block = Self { owner: Arc::clone(owner), place, bytes, lent: Some(Box::new(source)) };
+        // Kernels rely on the alignment, which a slice of someone's tensor need not have.
+        if bytes > 0 && place.address.0.is_multiple_of(ALIGNMENT) {
+            Ok(block)
+        } else {
+            pollster::block_on(block.copy(owner, space))
+        }
     }
 
     pub async fn download(&self, destination: Download) {

@@ -1,7 +1,7 @@
 //! What a client and a machine that is only described have in common.
 
 use tenon_ir::MemorySpace;
-use tenon_sdk::{ClientOptions, DeviceInfo, Result, Topology, Value};
+use tenon_sdk::{ClientOptions, DeviceInfo, Error, Result, Topology, Value};
 
 use crate::convert::memory_kind;
 use crate::device::Backend;
@@ -9,14 +9,29 @@ use crate::job::Described;
 use crate::settings::Settings;
 
 pub(crate) struct Platform {
+    /// Tenon's name for it, which executables, logs and profiles bear.
     pub name: &'static str,
+    /// XLA's name for the same hardware, if Tenon knows it.
+    pub xla_name: Option<&'static str>,
+    /// Whichever of the two the host is told.
+    reported_name: &'static str,
     pub version: String,
     pub settings: Settings,
 }
 
 impl Platform {
     pub fn new<B: Backend>(options: &ClientOptions) -> Result<Self> {
-        Ok(Self { name: B::PLATFORM, version: version(), settings: Settings::read(options, B::OPTIONS)? })
+        let (name, xla_name) = (B::PLATFORM, B::XLA_PLATFORM);
+        let names: Vec<_> = [name].into_iter().chain(xla_name).collect();
+        let asked = options.get("platform_name").map_or(name.into(), Value::to_string);
+        let reported_name = names.iter().copied().find(|&known| known == asked).ok_or_else(|| {
+            Error::invalid(format_args!(
+                "the client option platform_name must be {}, not {asked:?}",
+                names.join(" or ")
+            ))
+        })?;
+        let settings = Settings::read(options, B::OPTIONS)?;
+        Ok(Self { name, xla_name, reported_name, version: version(name), settings })
     }
 
     /// The devices as `process` sees them.
@@ -24,6 +39,12 @@ impl Platform {
         let describe = |(id, device): (usize, &Described)| {
             let mut info = DeviceInfo::new(&device.kind);
             info.process_index = device.process;
+            info.hardware_id = device.ordinal;
+            if self.reported_name != self.name {
+                // As XLA shows its devices: `CpuDevice(id=0)`.
+                let (initial, rest) = self.reported_name.split_at(1);
+                info.label = Some(format!("{}{rest}Device(id={id})", initial.to_uppercase()));
+            }
             info.memories = MemorySpace::ALL.map(memory_kind).into();
             let attributes = device.attributes.iter().cloned();
             info.attributes = attributes.map(|it| (it.name, Value::String(it.value))).collect();
@@ -31,17 +52,19 @@ impl Platform {
             info.attributes.push(("colocation_id".into(), Value::Integer(id as i64)));
             info
         };
-        let mut topology = Topology::new(self.name, &self.version, devices.iter().enumerate().map(describe).collect());
+        let devices = devices.iter().enumerate().map(describe).collect();
+        let mut topology = Topology::new(self.reported_name, &self.version, devices);
         topology.process_index = process as u32;
         topology
     }
 }
 
-/// The release and the linker's build id, so that a host's cache tells any two builds apart.
-fn version() -> String {
-    let release = concat!("Tenon ", env!("CARGO_PKG_VERSION"));
+/// The release and the linker's build id, so that a host's cache tells any two builds apart. JAX finds a GPU's vendor
+/// by looking for `cuda` or `rocm` here.
+fn version(platform: &str) -> String {
+    let release = format!("Tenon {} ({platform})", env!("CARGO_PKG_VERSION"));
     match buildid::build_id() {
         Some(id) => id.iter().take(8).fold(format!("{release}, build "), |text, byte| format!("{text}{byte:02x}")),
-        None => release.to_owned(),
+        None => release,
     }
 }

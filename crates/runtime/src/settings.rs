@@ -30,8 +30,8 @@ const NAMES: [&str; 16] = [
 ];
 /// JAX passes these to every plugin once `jax.distributed` is initialized.
 const DISTRIBUTED_NAMES: [&str; 3] = ["node_id", "num_nodes", "partition_index"];
-/// Hosts pass these, which are XLA's, to whatever has the extension for GPU custom calls. Tenon reserves no memory ahead.
-const RESERVATION_NAMES: [&str; 2] = ["preallocate", "memory_fraction"];
+/// These say what a host expects, so no environment variable sets them. XLA's `preallocate` changes only speed.
+const HOST_NAMES: [&str; 3] = ["platform_name", "xla_conventions", "preallocate"];
 const MAX_COUNT: usize = 4096;
 /// Long enough for another process to compile a large program, or to write a checkpoint.
 const PEER_TIMEOUT: Duration = Duration::from_secs(300);
@@ -43,15 +43,15 @@ pub(crate) struct Settings {
     pub log: Log,
     /// How long a run waits for another process, or for the host to start it on its other devices.
     pub peer_timeout: Duration,
+    /// Do as XLA's own client does where PJRT leaves a choice: see `docs/settings.md`.
+    pub xla_conventions: bool,
 }
 
 impl Settings {
     /// `own_names` are those of the backend's own options.
     pub fn read(options: &ClientOptions, own_names: &[&str]) -> Result<Self> {
         let is_known = |name| {
-            [&NAMES, own_names, &DISTRIBUTED_NAMES, &RESERVATION_NAMES]
-                .iter()
-                .any(|names: &&[&str]| names.contains(&name))
+            [&NAMES, own_names, &DISTRIBUTED_NAMES, &HOST_NAMES].iter().any(|names: &&[&str]| names.contains(&name))
         };
         if let Some((name, _)) = options.iter().find(|(name, _)| !is_known(*name)) {
             let known = [own_names, &NAMES].concat().join(", ");
@@ -72,6 +72,7 @@ impl Settings {
                 threads: find("threads").map(|setting| setting.count()).transpose()?,
                 cpu_instruction_set: find("cpu_isa").map(|setting| setting.word()),
                 gpu_memory_limit: find("gpu_memory_limit").map(|setting| setting.memory_limit()).transpose()?,
+                memory_fraction: Setting::option(options, "memory_fraction").map(|it| it.fraction()).transpose()?,
                 gpu_pool: switch("gpu_pool")?,
                 gpu_blas: switch("gpu_blas")?,
                 gpu_graphs: switch("gpu_graphs")?,
@@ -87,6 +88,7 @@ impl Settings {
             compiler,
             log: find("log").map_or(Ok(Log::Off), |setting| setting.choice(&levels))?,
             peer_timeout: find("peer_timeout").map_or(Ok(PEER_TIMEOUT), |setting| setting.seconds())?,
+            xla_conventions: Setting::option(options, "xla_conventions").map_or(Ok(false), |it| it.switch())?,
         })
     }
 }
@@ -121,6 +123,11 @@ impl Setting {
         (!value.is_empty()).then_some(Self { origin, value })
     }
 
+    /// For a setting that has no environment variable.
+    fn option(options: &ClientOptions, name: &str) -> Option<Self> {
+        options.get(name).and_then(|_| Self::find(options, name))
+    }
+
     fn word(&self) -> String {
         self.value.to_string_lossy().trim().to_lowercase()
     }
@@ -149,6 +156,11 @@ impl Setting {
             word.strip_suffix(unit)?.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift)
         });
         bytes.filter(|&bytes| bytes > 0).ok_or_else(|| self.refusal("a number of bytes, such as 1048576 or 512MiB"))
+    }
+
+    fn fraction(&self) -> Result<f64> {
+        let fraction = self.word().parse().ok().filter(|&fraction| 0.0 < fraction && fraction <= 1.0);
+        fraction.ok_or_else(|| self.refusal("above 0 and at most 1"))
     }
 
     fn memory_limit(&self) -> Result<MemoryLimit> {

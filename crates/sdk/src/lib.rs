@@ -29,6 +29,7 @@ mod event;
 mod extensions;
 #[doc(hidden)]
 pub mod fork;
+mod layout;
 mod machine;
 mod options;
 mod program;
@@ -47,13 +48,13 @@ pub use event::{Event, EventFuture, Promise};
 pub use extensions::{ForeignFunctions, Profiler};
 pub use machine::{Compiled, Machine};
 pub use options::{Assignment, ClientOptions, CompileOptions};
-pub use program::{ExecuteOptions, Launch, Launched, MemoryUse, Port, ProgramInfo};
+pub use program::{ExecuteOptions, Launch, Launched, LazyHlo, MemoryUse, Port, ProgramInfo};
 pub use shape::Shape;
 pub use store::KeyValueStore;
 pub use tenon_abi::{self as abi, ElementType, ErrorCode};
 pub use topology::{DeviceInfo, Memory, MemoryKind, MemoryStats, Topology};
 pub use traits::{Buffer, Client, Executable, Exposed, Plugin};
-pub use transfer::{Download, HostBytes, Upload};
+pub use transfer::{DeviceView, Download, HostBytes, Upload};
 pub use value::{Attributes, Value};
 
 /// Exports a [`Plugin`] as `GetPjrtApi`, the one symbol that a host looks for.

@@ -59,6 +59,11 @@ impl CompileOptions {
         self.named.iter().rfind(|(candidate, _)| candidate == name).map(|(_, value)| value)
     }
 
+    /// Every named option, in the host's order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.named.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// The options as the host sent them, with the fields that this type does not read.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes

@@ -1,8 +1,9 @@
 //! A compiled program as data, and the inputs and outputs of a run.
 
+use std::fmt;
 use std::sync::Arc;
 
-use crate::{Assignment, Attributes, Channels, Event, MemoryKind, Shape};
+use crate::{Assignment, Attributes, Channels, Event, MemoryKind, Result, Shape};
 
 /// What a host may ask about a compiled program.
 #[derive(Clone, Debug)]
@@ -24,6 +25,18 @@ pub struct ProgramInfo {
     pub memory_use: Option<MemoryUse>,
     /// StableHLO, as bytecode or text, that a host may show as the compiled program.
     pub program: Option<Arc<[u8]>>,
+    /// The compiled program as HLO, which a host shows in preference to [`Self::program`].
+    pub hlo: Option<LazyHlo>,
+}
+
+/// Makes a serialized `HloModuleProtoWithConfig`. Few hosts ask for one, so it is made only when one does.
+#[derive(Clone)]
+pub struct LazyHlo(pub Arc<dyn Fn() -> Result<Vec<u8>> + Send + Sync>);
+
+impl fmt::Debug for LazyHlo {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("LazyHlo")
+    }
 }
 
 impl ProgramInfo {
@@ -38,6 +51,7 @@ impl ProgramInfo {
             cost: None,
             memory_use: None,
             program: None,
+            hlo: None,
         }
     }
 }
@@ -52,12 +66,15 @@ pub struct Port {
     pub memory_kind: MemoryKind,
     /// A serialized `OpSharding`. A program for several devices gives one for every port.
     pub sharding: Option<Vec<u8>>,
+    /// For a layout other than row-major: the host's axis that each axis of [`Self::shape`] stands for. A plugin's
+    /// buffers are always row-major, so it sees such an array transposed.
+    pub axis_order: Option<Vec<usize>>,
 }
 
 impl Port {
     /// An array in device memory that is not sharded.
     pub fn new(shape: Shape) -> Self {
-        Self { shape, memory_kind: MemoryKind::Device, sharding: None }
+        Self { shape, memory_kind: MemoryKind::Device, sharding: None, axis_order: None }
     }
 }
 

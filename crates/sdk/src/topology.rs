@@ -40,12 +40,17 @@ pub struct DeviceInfo {
     pub memories: Vec<MemoryKind>,
     /// The vendor's facts about the device.
     pub attributes: Attributes,
+    /// How a host shows the device to a programmer, as Python's `repr` does. The default is `PLATFORM:ID`.
+    pub label: Option<String>,
+    /// The driver's number for the device. The default is its position among the devices of its process.
+    pub hardware_id: Option<u32>,
 }
 
 impl DeviceInfo {
     /// A device of process 0 with only [`MemoryKind::Device`].
     pub fn new(kind: &str) -> Self {
-        Self { kind: kind.to_owned(), process_index: 0, memories: vec![MemoryKind::Device], attributes: Vec::new() }
+        let (kind, memories) = (kind.to_owned(), vec![MemoryKind::Device]);
+        Self { kind, process_index: 0, memories, attributes: Vec::new(), label: None, hardware_id: None }
     }
 }
 

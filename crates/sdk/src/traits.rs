@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Attributes, ClientOptions, CompileOptions, Download, Error, Event, ExecuteOptions, ForeignFunctions, Launch,
-    Launched, Machine, Memory, MemoryStats, Profiler, ProgramInfo, Result, Shape, Topology, Upload,
+    Attributes, ClientOptions, CompileOptions, DeviceView, Download, Error, Event, ExecuteOptions, ForeignFunctions,
+    Launch, Launched, Machine, Memory, MemoryStats, Profiler, ProgramInfo, Result, Shape, Topology, Upload,
 };
 
 /// A platform.
@@ -60,6 +60,19 @@ pub trait Client: Send + Sync + 'static {
     fn borrows_host_memory(&self, memory: Memory) -> bool {
         let _ = memory;
         false
+    }
+
+    /// Makes a buffer of an array that is already in `memory`, as DLPack needs. Hosts get this for the memories that
+    /// do not [borrow the host's](Self::borrows_host_memory).
+    fn view(&self, source: DeviceView, memory: Memory) -> Result<Self::Buffer> {
+        let _ = source;
+        Err(Error::unsupported(format_args!("views of {} memory are not supported here", memory.kind)))
+    }
+
+    /// A stream of the device that other libraries may make wait for the arrays that they give to [`Self::view`].
+    fn stream_for_views(&self, device: usize) -> Result<usize> {
+        let _ = device;
+        Err(Error::unsupported("this device has no streams"))
     }
 
     /// Makes a buffer in `memory` with the contents of `source`, which may not be ready yet.

@@ -23,6 +23,7 @@ pub struct Cuda;
 
 impl Driver for Cuda {
     const PLATFORM: &'static str = "tenon_cuda";
+    const XLA_PLATFORM: &'static str = "cuda";
 
     fn register(registry: &mut Registry) {
         tenon_gpu::register_cuda(registry);

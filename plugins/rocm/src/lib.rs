@@ -25,6 +25,7 @@ pub struct Rocm;
 
 impl Driver for Rocm {
     const PLATFORM: &'static str = "tenon_rocm";
+    const XLA_PLATFORM: &'static str = "rocm";
 
     fn register(registry: &mut Registry) {
         tenon_gpu::register_rocm(registry);

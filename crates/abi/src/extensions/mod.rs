@@ -4,10 +4,12 @@ mod foreign;
 mod layouts;
 mod profiler;
 mod shardings;
+mod stream;
 mod tenon;
 
 pub use foreign::*;
 pub use layouts::*;
 pub use profiler::*;
 pub use shardings::*;
+pub use stream::*;
 pub use tenon::*;

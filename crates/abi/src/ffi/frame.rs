@@ -28,10 +28,14 @@ pub const XLA_FFI_ExecutionStage_EXECUTE: XLA_FFI_ExecutionStage = 3;
 /// The element types that take whole bytes.
 pub type XLA_FFI_DataType = c_uint;
 pub const XLA_FFI_DataType_PRED: XLA_FFI_DataType = 1;
+pub const XLA_FFI_DataType_S2: XLA_FFI_DataType = 26;
+pub const XLA_FFI_DataType_S4: XLA_FFI_DataType = 21;
 pub const XLA_FFI_DataType_S8: XLA_FFI_DataType = 2;
 pub const XLA_FFI_DataType_S16: XLA_FFI_DataType = 3;
 pub const XLA_FFI_DataType_S32: XLA_FFI_DataType = 4;
 pub const XLA_FFI_DataType_S64: XLA_FFI_DataType = 5;
+pub const XLA_FFI_DataType_U2: XLA_FFI_DataType = 27;
+pub const XLA_FFI_DataType_U4: XLA_FFI_DataType = 22;
 pub const XLA_FFI_DataType_U8: XLA_FFI_DataType = 6;
 pub const XLA_FFI_DataType_U16: XLA_FFI_DataType = 7;
 pub const XLA_FFI_DataType_U32: XLA_FFI_DataType = 8;
@@ -50,6 +54,7 @@ pub const XLA_FFI_DataType_F8E5M2FNUZ: XLA_FFI_DataType = 24;
 pub const XLA_FFI_DataType_F8E4M3FNUZ: XLA_FFI_DataType = 25;
 pub const XLA_FFI_DataType_F8E4M3: XLA_FFI_DataType = 28;
 pub const XLA_FFI_DataType_F8E3M4: XLA_FFI_DataType = 29;
+pub const XLA_FFI_DataType_F4E2M1FN: XLA_FFI_DataType = 32;
 pub const XLA_FFI_DataType_F8E8M0FNU: XLA_FFI_DataType = 33;
 
 /// The kind of an argument.

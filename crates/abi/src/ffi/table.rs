@@ -5,9 +5,9 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 use super::*;
 use crate::Versioned;
 
-/// A handler that was built for another major version, or a later minor one, cannot be served.
+/// A handler that was built for another major version cannot be served. A later minor one only adds fields.
 pub const XLA_FFI_API_MAJOR: c_int = 0;
-pub const XLA_FFI_API_MINOR: c_int = 5;
+pub const XLA_FFI_API_MINOR: c_int = 6;
 
 /// A version of the interface.
 #[repr(C)]
@@ -264,6 +264,23 @@ pub struct XLA_FFI_CustomOptions_Get_Args {
     pub attrs: *const XLA_FFI_Attrs,
 }
 
+/// Reads the position of the run's device among those of the program.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct XLA_FFI_LogicalDeviceInfo_Get_Args {
+    pub struct_size: usize,
+    pub extension_start: *mut XLA_FFI_InternalExtension,
+    pub ctx: *mut XLA_FFI_InvokeContext,
+    /// Out.
+    pub replica_id: i32,
+    /// Out.
+    pub partition_id: i32,
+    /// Out.
+    pub replica_count: i32,
+    /// Out.
+    pub partition_count: i32,
+}
+
 /// The table. Each function is documented on its arguments.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -305,6 +322,8 @@ pub struct XLA_FFI_Api {
         Option<unsafe extern "C" fn(args: *mut XLA_FFI_InvokeContext_FindExtension_Args) -> *mut XLA_FFI_Error>,
     pub XLA_FFI_CustomOptions_Get:
         Option<unsafe extern "C" fn(args: *mut XLA_FFI_CustomOptions_Get_Args) -> *mut XLA_FFI_Error>,
+    pub XLA_FFI_LogicalDeviceInfo_Get:
+        Option<unsafe extern "C" fn(args: *mut XLA_FFI_LogicalDeviceInfo_Get_Args) -> *mut XLA_FFI_Error>,
 }
 
 struct_sizes! {
@@ -330,5 +349,6 @@ struct_sizes! {
     XLA_FFI_DeviceOrdinal_Get_Args: device_ordinal,
     XLA_FFI_InvokeContext_FindExtension_Args: extension,
     XLA_FFI_CustomOptions_Get_Args: attrs,
-    XLA_FFI_Api: XLA_FFI_CustomOptions_Get,
+    XLA_FFI_LogicalDeviceInfo_Get_Args: partition_count,
+    XLA_FFI_Api: XLA_FFI_CustomOptions_Get..=XLA_FFI_LogicalDeviceInfo_Get,
 }

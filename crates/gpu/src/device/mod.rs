@@ -36,7 +36,7 @@ use tenon_runtime::links::Links;
 
 use self::nccl::Nccl;
 use self::session::Session;
-use crate::driver::{Driver, Gpu, Result, SharedLibrary};
+use crate::driver::{Driver, Gpu, Handle, Result, SharedLibrary};
 use crate::{Architecture, Registry};
 
 /// The backend of one vendor: `Runtime<GpuBackend<MyDriver>>` is a plugin.
@@ -44,6 +44,8 @@ pub struct GpuBackend<D>(PhantomData<D>);
 
 impl<D: Driver> Backend for GpuBackend<D> {
     const PLATFORM: &'static str = D::PLATFORM;
+    const XLA_PLATFORM: Option<&'static str> = Some(D::XLA_PLATFORM);
+    const OPTIONS: &'static [&'static str] = &["memory_fraction"];
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>> {
@@ -118,11 +120,12 @@ impl Slot {
 
     fn memory_limit(&self, settings: &DeviceSettings) -> usize {
         let whole = self.gpu.description().memory_bytes;
-        match settings.gpu_memory_limit {
-            None => whole,
-            Some(MemoryLimit::Bytes(bytes)) => bytes.min(whole),
-            Some(MemoryLimit::Fraction(fraction)) => (whole as f64 * fraction) as usize,
-        }
+        let bytes = |limit| match limit {
+            MemoryLimit::Bytes(bytes) => bytes,
+            MemoryLimit::Fraction(fraction) => (whole as f64 * fraction) as usize,
+        };
+        let limits = [settings.gpu_memory_limit, settings.memory_fraction.map(MemoryLimit::Fraction)];
+        limits.into_iter().flatten().map(bytes).fold(whole, usize::min)
     }
 }
 
@@ -238,6 +241,15 @@ impl Device for GpuDevice {
                 None => transfer::within(self.session()?, from, to, bytes),
             }
         }
+    }
+
+    fn stream_for_views(&self) -> Result<Address> {
+        Ok(Address::from_pointer(self.session()?.transfer.to_device.handle().pointer::<u8>()))
+    }
+
+    unsafe fn wait_for_producer(&self, stream: Address) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.session()?.context.wait_for_stream(Handle::new(stream.pointer::<u8>())) }
     }
 
     fn memory_stats(&self) -> Option<MemoryStats> {

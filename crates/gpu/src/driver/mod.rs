@@ -22,6 +22,8 @@ pub type Result<T> = std::result::Result<T, DeviceError>;
 pub trait Driver: Send + Sync + 'static {
     /// The name that hosts know it by, such as `tenon_cuda`.
     const PLATFORM: &'static str;
+    /// The name of XLA's platform for the same GPUs, such as `cuda`.
+    const XLA_PLATFORM: &'static str;
 
     /// Registers the backend's kernels for this vendor, and those of the plugin's kernel libraries.
     fn register(registry: &mut Registry);

@@ -21,7 +21,8 @@ impl Executable {
         options: &ExecuteOptions<'_>,
     ) -> Result<Vec<Launched<Buffer>>> {
         // Nothing is consumed, and no device starts, unless all can.
-        let prepare = |launch: &Launch<'_, Buffer>| Ok((self.program(launch.device)?, self.arguments(launch)?));
+        let prepare =
+            |launch: &Launch<'_, Buffer>| Ok((self.program(launch.device)?, self.arguments(launch, options)?));
         let prepared: Vec<_> = launches.iter().map(prepare).collect::<Result<_>>()?;
         launches.iter().for_each(|launch| self.consume(launch, options));
 
@@ -40,7 +41,8 @@ impl Executable {
         for (launch, ((_, program), arguments)) in launches.iter().zip(prepared) {
             let (owner, member) = (&program.owner, members.next());
             let (contents, done, delivery) = Contents::promise(self.compilation.info.outputs.len());
-            let host = program.calls_host().then(|| Host::new(owner, &launch.channels, options));
+            let host =
+                program.calls_host().then(|| Host::new(program, self.compilation.devices, &launch.channels, options));
             if let Some(host) = &host {
                 is_brief &= host.previous.is_ready();
                 Host::go_on_after(owner, done.clone());
@@ -61,7 +63,7 @@ impl Executable {
         let thread = if in_rounds && is_brief { "on the caller's thread" } else { "in the background" };
         let (name, count) = (&self.compilation.info.name, launches.len());
         self.log.write(Log::Debug, format_args!("running {name:?} on {count} devices {thread}"));
-        match (in_rounds, is_brief) {
+        match (in_rounds, is_brief || (is_whole && self.is_synchronous)) {
             (true, true) => first.owner.scheduler.start(rounds::run(Arc::clone(&first.owner), parts)),
             (true, false) => first.owner.scheduler.spawn(rounds::run(Arc::clone(&first.owner), parts)),
             // JAX would keep a failed token, and fail every later effect with it.

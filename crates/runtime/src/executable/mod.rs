@@ -6,6 +6,7 @@ mod rounds;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
+use rustc_hash::FxHashMap;
 use tenon_compiler::plan::Step;
 use tenon_sdk::{Buffer as _, CompileOptions, Error, Event, ExecuteOptions, Launch, Launched, ProgramInfo, Result};
 
@@ -16,7 +17,7 @@ use crate::contents::Contents;
 use crate::exchange::Exchanges;
 use crate::memory::DeviceState;
 use crate::run::{Host, List, Program};
-use crate::scheduler::{catch, poll_once};
+use crate::scheduler::{catch, lend_thread, poll_once};
 use crate::settings::Log;
 
 /// A program compiled for some devices, or for whichever one each run names.
@@ -26,6 +27,10 @@ pub struct Executable {
     /// when it first runs there.
     seats: Vec<(Arc<DeviceState>, OnceLock<Arc<Program>>)>,
     exchanges: Option<Arc<Exchanges>>,
+    /// Whether a call returns only once its run has ended, as one with callbacks does on XLA's CPU backend.
+    is_synchronous: bool,
+    /// The parameters whose arguments must not be passed in any other place too.
+    exclusive: Vec<usize>,
     log: Log,
 }
 
@@ -59,7 +64,12 @@ impl Executable {
             }
         }
         compilation.announce(log);
-        Ok(Self { compilation, seats, exchanges, log })
+        let like_xla = client.devices[0].xla_conventions;
+        let first = seats.first().and_then(|(_, program)| program.get());
+        let is_synchronous =
+            like_xla && first.is_some_and(|it| it.owner.device.threads().is_some() && it.has_callbacks());
+        let exclusive = plan.results.iter().filter_map(|result| result.donor.filter(|_| like_xla)).collect();
+        Ok(Self { compilation, seats, exchanges, is_synchronous, exclusive, log })
     }
 
     /// A device's seat, and the program there.
@@ -81,7 +91,25 @@ impl Executable {
         self.seats.first().and_then(|(_, program)| program.get()).map(|program| program.code()).unwrap_or_default()
     }
 
-    fn arguments(&self, launch: &Launch<'_, Buffer>) -> Result<List<Contents>> {
+    /// Refuses an array that is donated and also passed again.
+    fn check_donations(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) -> Result<()> {
+        let address = |index: usize| std::ptr::from_ref(launch.arguments[index]);
+        let donated = self.exclusive.iter().filter(|&&index| options.may_donate(index));
+        let donated: FxHashMap<_, _> = donated.map(|&index| (address(index), index)).collect();
+        let repeat = |index| Some((*donated.get(&address(index)).filter(|&&donor| donor != index)?, index));
+        match (0..launch.arguments.len()).find_map(repeat) {
+            Some((donor, other)) => Err(Error::invalid(format_args!(
+                "argument {donor} of {} is donated, but the same array is also argument {other}; pass a copy",
+                self.compilation.info.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn arguments(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) -> Result<List<Contents>> {
+        if !self.exclusive.is_empty() {
+            self.check_donations(launch, options)?;
+        }
         let (name, mut arguments) = (&self.compilation.info.name, List::with_capacity(launch.arguments.len()));
         for (index, buffer) in launch.arguments.iter().enumerate() {
             let deleted = |error: Error| Error::invalid(format_args!("argument {index} of {name}: {error}"));
@@ -104,14 +132,16 @@ impl Executable {
 
     /// Starts a run on one device that has no dealings with any other.
     fn launch(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) -> Result<Launched<Buffer>> {
-        let ((_, program), arguments) = (self.program(launch.device)?, self.arguments(launch)?);
+        let ((_, program), arguments) = (self.program(launch.device)?, self.arguments(launch, options)?);
         let (info, owner) = (&self.compilation.info, &program.owner);
         let name = &info.name;
         self.consume(launch, options);
 
-        let host = program.calls_host().then(|| Host::new(owner, &launch.channels, options));
+        let host =
+            program.calls_host().then(|| Host::new(program, self.compilation.devices, &launch.channels, options));
         let is_next = host.as_ref().is_none_or(|host| host.previous.is_ready());
-        let on_caller = program.is_brief() && is_next && arguments.iter().all(Contents::is_ready);
+        let is_wanted_here = program.is_brief() || self.is_synchronous;
+        let on_caller = is_wanted_here && is_next && arguments.iter().all(Contents::is_ready);
         let thread = if on_caller { "on the caller's thread" } else { "in the background" };
         self.log.write(Log::Debug, format_args!("running {name:?} on device {} {thread}", owner.id));
         let mut run = Box::pin(Arc::clone(program).run(arguments, host, None));
@@ -136,6 +166,9 @@ impl Executable {
                 Host::go_on_after(owner, done.clone());
             }
             owner.scheduler.spawn(async move { delivery.deliver(catch(run.as_mut()).await) });
+            if self.is_synchronous {
+                lend_thread(|| done.wait())?;
+            }
             owner.scheduler.wait_for_room();
         }
         Ok(Launched::new(self.outputs(owner, contents), done))

@@ -56,7 +56,7 @@ impl Parts {
     }
 
     fn array(&mut self, element: ElementType, bytes: &[u8]) -> Result<(XLA_FFI_AttrType, *mut c_void)> {
-        let (dtype, data) = (data_type(element)?, self.numbers(bytes));
+        let (dtype, data) = (data_type(element, false)?, self.numbers(bytes));
         let array = XLA_FFI_Array { dtype, size: bytes.len() / element.bytes(), data };
         Ok((XLA_FFI_AttrType_ARRAY, self.keep(vec![array]).cast()))
     }
@@ -65,7 +65,7 @@ impl Parts {
         match value {
             Attribute::Bytes(text) => Ok((XLA_FFI_AttrType_STRING, self.text(text).cast())),
             Attribute::Array(scalar) if scalar.ty().rank() == 0 => {
-                let (dtype, value) = (data_type(scalar.ty().element)?, self.numbers(scalar.bytes()));
+                let (dtype, value) = (data_type(scalar.ty().element, false)?, self.numbers(scalar.bytes()));
                 Ok((XLA_FFI_AttrType_SCALAR, self.keep(vec![XLA_FFI_Scalar { dtype, value }]).cast()))
             }
             Attribute::Array(array) => self.array(array.ty().element, array.bytes()),

@@ -31,6 +31,12 @@ pub(crate) enum Stage {
     Execute = XLA_FFI_ExecutionStage_EXECUTE,
 }
 
+/// Whether a target is one of those to which JAX lowers `pure_callback`, `debug.print` and their kin.
+fn is_python_callback(target: &str) -> bool {
+    let name = target.strip_prefix("xla_ffi_").map(|rest| rest.strip_prefix("partitioned_").unwrap_or(rest));
+    matches!(name, Some("python_cpu_callback" | "python_gpu_callback"))
+}
+
 /// One custom call of a loaded program.
 pub(crate) struct Call {
     target: String,
@@ -38,7 +44,9 @@ pub(crate) struct Call {
     attributes: Attributes,
     /// The element type and dimensions of the operands, then of the results.
     arrays: Vec<(XLA_FFI_DataType, Vec<i64>)>,
-    operands: usize,
+    pub operands: usize,
+    /// Its handler takes arrays as NumPy has them: in the host's memory, with a whole byte for a narrower element.
+    pub takes_host_arrays: bool,
     /// What the handler of the first stage has left for the others.
     state: State,
 }
@@ -46,13 +54,17 @@ pub(crate) struct Call {
 impl Call {
     /// Finds the handlers, and takes the call through its first stage.
     pub fn new(call: &CustomCall, operands: &[TensorType]) -> Result<Self> {
-        let array = |ty: &TensorType| Ok((data_type(ty.element)?, ty.shape.iter().map(|&size| size as i64).collect()));
+        let takes_host_arrays = is_python_callback(&call.target);
+        let array = |ty: &TensorType| {
+            Ok((data_type(ty.element, takes_host_arrays)?, ty.shape.iter().map(|&size| size as i64).collect()))
+        };
         let call = Self {
             target: call.target.clone(),
             handlers: REGISTRY.handlers(&call.target)?,
             attributes: Attributes::new(&call.configuration)?,
             arrays: operands.iter().chain(&call.results).map(array).collect::<Result<_>>()?,
             operands: operands.len(),
+            takes_host_arrays,
             state: State::default(),
         };
         let mut invocation = Invocation::on_load(&call);
@@ -60,6 +72,11 @@ impl Call {
         unsafe { invocation.start(Stage::Instantiate, None) }.wait()?;
         drop(invocation);
         Ok(call)
+    }
+
+    /// Whether it runs a Python function, rather than a library's own code.
+    pub fn is_callback(&self) -> bool {
+        self.takes_host_arrays || self.target.starts_with("xla_buffer_python_")
     }
 
     pub fn has(&self, stage: Stage) -> bool {
@@ -80,8 +97,8 @@ pub(crate) fn check_targets(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// Handlers expect narrower elements to be packed, and Tenon gives each a byte.
-fn data_type(element: ElementType) -> Result<XLA_FFI_DataType> {
+/// Tenon gives each narrower element a byte, and most handlers expect them packed.
+fn data_type(element: ElementType, allows_unpacked: bool) -> Result<XLA_FFI_DataType> {
     use ElementType::*;
     Ok(match element {
         Bool => XLA_FFI_DataType_PRED,
@@ -108,6 +125,11 @@ fn data_type(element: ElementType) -> Result<XLA_FFI_DataType> {
         C64 => XLA_FFI_DataType_C64,
         C128 => XLA_FFI_DataType_C128,
         Token => XLA_FFI_DataType_TOKEN,
+        I2 if allows_unpacked => XLA_FFI_DataType_S2,
+        I4 if allows_unpacked => XLA_FFI_DataType_S4,
+        U2 if allows_unpacked => XLA_FFI_DataType_U2,
+        U4 if allows_unpacked => XLA_FFI_DataType_U4,
+        F4E2M1Fn if allows_unpacked => XLA_FFI_DataType_F4E2M1FN,
         _ => {
             return Err(Error::unsupported(format_args!(
                 "a foreign function cannot take or give elements of {element}"

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::ops::RangeInclusive;
 
 use tenon_sdk::abi::Versioned;
 use tenon_sdk::abi::ffi::*;
@@ -14,7 +13,8 @@ use super::Stage;
 use super::invocation::empty_frame;
 use super::table::take_error;
 
-const MINOR_VERSIONS: RangeInclusive<i32> = 1..=XLA_FFI_API_MINOR;
+/// Later minor versions only add fields, so their handlers are served too, but for the functions that are new.
+const OLDEST_MINOR_VERSION: i32 = 1;
 
 pub(super) type Deleter = Option<unsafe extern "C" fn(*mut c_void)>;
 
@@ -84,10 +84,9 @@ impl ForeignFunctions for Registry {
         let execute = stages.execute.ok_or_else(|| refusal(&"is null"))?;
         // SAFETY: by the caller.
         let (major, minor) = unsafe { version(execute) }.map_err(|error| refusal(&format_args!("failed: {error}")))?;
-        if major != XLA_FFI_API_MAJOR || !MINOR_VERSIONS.contains(&minor) {
-            let (oldest, newest) = MINOR_VERSIONS.into_inner();
+        if major != XLA_FFI_API_MAJOR || minor < OLDEST_MINOR_VERSION {
             return Err(refusal(&format_args!(
-                "is built for version {major}.{minor} of XLA's FFI, but Tenon serves 0.{oldest} to 0.{newest}"
+                "is built for version {major}.{minor} of XLA's FFI, but Tenon serves 0.{OLDEST_MINOR_VERSION} and later minor versions"
             )));
         }
         self.handlers.lock().insert(target.into(), Handlers { stages, minor_version: minor });

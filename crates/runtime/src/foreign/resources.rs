@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use tenon_compiler::plan::ALIGNMENT;
-use tenon_ir::MemorySpace;
+use tenon_ir::{Devices, MemorySpace};
 use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Error, ErrorCode, ExecuteOptions, Result};
 
@@ -55,6 +55,9 @@ pub(crate) struct States {
 /// Those of one run on one device. They go once the device has finished it.
 pub(crate) struct Resources {
     pub(super) owner: Arc<DeviceState>,
+    /// The device's position among those of the program.
+    pub(super) rank: usize,
+    pub(super) devices: Devices,
     pub(super) run_id: i64,
     user_data: Vec<(i64, usize)>,
     states: OnceLock<Vec<States>>,
@@ -63,11 +66,13 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
-    pub fn new(owner: &Arc<DeviceState>, options: &ExecuteOptions<'_>) -> Self {
+    pub fn new(owner: &Arc<DeviceState>, rank: usize, devices: Devices, options: &ExecuteOptions<'_>) -> Self {
         // Above any that a host gives.
         static RUNS: AtomicI64 = AtomicI64::new(1 << 32);
         Self {
             owner: Arc::clone(owner),
+            rank,
+            devices,
             run_id: if options.launch_id() == 0 { RUNS.fetch_add(1, Relaxed) } else { options.launch_id().into() },
             user_data: options.user_data().into(),
             states: OnceLock::new(),

@@ -1,6 +1,6 @@
 //! The functions that handlers call.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Error, ErrorCode, Event, ForeignFunctions, Promise, Result};
 
 use super::invocation::Context;
-use super::{REGISTRY, threads};
+use super::{REGISTRY, Resources, threads};
 use crate::device::Address;
 
 /// What an `XLA_FFI_Error` is.
@@ -140,6 +140,9 @@ unsafe extern "C" fn destroy_error(arguments: *mut XLA_FFI_Error_Destroy_Args) {
     drop(unsafe { arguments.as_ref().map(|args| take_error(args.error)) });
 }
 
+/// It starts with XLA's words, which programs look for.
+const NO_STREAM: &str = "XLA FFI GPU context is not available: only a run on a GPU has a stream";
+
 const NO_OPTIONS: &XLA_FFI_Attrs = &XLA_FFI_Attrs {
     struct_size: XLA_FFI_Attrs::OLDEST_SIZE,
     extension_start: null_mut(),
@@ -149,7 +152,26 @@ const NO_OPTIONS: &XLA_FFI_Attrs = &XLA_FFI_Attrs {
     attrs: null_mut(),
 };
 
-pub(super) const TABLE: &XLA_FFI_Api = &XLA_FFI_Api {
+/// A handler of a later minor version may call a function that is newer than this table, without looking at the table's
+/// size. It then finds one of these, and gets an error rather than a jump to nowhere.
+const SPARE_FUNCTIONS: usize = 64;
+
+#[repr(C)]
+struct PaddedTable {
+    table: XLA_FFI_Api,
+    spare: [extern "C" fn(*mut c_void) -> *mut XLA_FFI_Error; SPARE_FUNCTIONS],
+}
+
+extern "C" fn too_new(_: *mut c_void) -> *mut XLA_FFI_Error {
+    give_error(ErrorCode::Unimplemented, c"the handler called a function of XLA's FFI that is newer than Tenon".into())
+}
+
+pub(super) const TABLE: *const XLA_FFI_Api = {
+    const PADDED: &PaddedTable = &PaddedTable { table: FUNCTIONS, spare: [too_new; SPARE_FUNCTIONS] };
+    std::ptr::from_ref(PADDED).cast()
+};
+
+const FUNCTIONS: XLA_FFI_Api = XLA_FFI_Api {
     struct_size: XLA_FFI_Api::STRUCT_SIZE,
     extension_start: null_mut(),
     api_version: XLA_FFI_Api_Version {
@@ -167,7 +189,7 @@ pub(super) const TABLE: &XLA_FFI_Api = &XLA_FFI_Api {
         REGISTRY.register_handlers(&text(args.name)?, args.bundle)
     }),
     XLA_FFI_Stream_Get: function!(|args: XLA_FFI_Stream_Get_Args| {
-        let stream = context(args.ctx)?.stream.ok_or_else(|| Error::unsupported("only a run on a GPU has a stream"))?;
+        let stream = context(args.ctx)?.stream.ok_or_else(|| Error::unsupported(NO_STREAM))?;
         args.stream = stream.pointer();
         Ok(())
     }),
@@ -233,6 +255,12 @@ pub(super) const TABLE: &XLA_FFI_Api = &XLA_FFI_Api {
     }),
     XLA_FFI_CustomOptions_Get: function!(|args: XLA_FFI_CustomOptions_Get_Args| {
         args.attrs = NO_OPTIONS;
+        Ok(())
+    }),
+    XLA_FFI_LogicalDeviceInfo_Get: function!(|args: XLA_FFI_LogicalDeviceInfo_Get_Args| {
+        let Resources { rank, devices, .. } = context(args.ctx)?.resources()?;
+        (args.replica_id, args.partition_id) = ((rank / devices.partitions) as i32, (rank % devices.partitions) as i32);
+        (args.replica_count, args.partition_count) = (devices.replicas as i32, devices.partitions as i32);
         Ok(())
     }),
 };

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use tenon_compiler::plan::{BufferId, Plan, Step};
-use tenon_ir::Operation;
+use tenon_ir::{Devices, MemorySpace, Operation};
 use tenon_sdk::{Channels, Event, ExecuteOptions, Result};
 
 use super::queued::Batch;
-use super::{Frame, locate};
+use super::{Frame, List, Program, locate};
+use crate::device::Address;
 use crate::foreign::{Call, Invocation, Resources, Stage, States};
-use crate::memory::DeviceState;
+use crate::memory::{Block, DeviceState};
 use crate::scheduler::lend_thread;
 
 thread_local! {
@@ -29,12 +30,13 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn new(owner: &Arc<DeviceState>, channels: &Channels, options: &ExecuteOptions<'_>) -> Box<Self> {
+    pub fn new(program: &Program, devices: Devices, channels: &Channels, options: &ExecuteOptions<'_>) -> Box<Self> {
+        let owner = &program.owner;
         let previous = LATEST.with_borrow_mut(|latest| {
             latest.retain(|(_, end)| !end.is_ready());
             latest.iter().find(|(device, _)| device.as_ptr() == Arc::as_ptr(owner)).map(|(_, end)| end.clone())
         });
-        let resources = Resources::new(owner, options);
+        let resources = Resources::new(owner, program.rank, devices, options);
         Box::new(Self { previous: previous.unwrap_or(Event::ready()), channels: channels.clone(), resources })
     }
 
@@ -70,6 +72,12 @@ impl HostSteps {
         }
         Ok(calls.map(Self))
     }
+
+    /// Whether any step of the plan is a callback, as opposed to a foreign function.
+    pub fn has_callbacks(&self, plan: &Plan) -> bool {
+        let is_callback = |position| self.0.get(&position).is_none_or(Call::is_callback);
+        plan.steps.iter().enumerate().any(|(position, step)| matches!(step, Step::Host { .. }) && is_callback(position))
+    }
 }
 
 /// A run's dealings with the host.
@@ -98,7 +106,8 @@ impl<'a> Frame<'a> {
                 if let (true, Step::Host { buffers, location, .. }) =
                     (call.has(stage), &self.program.plan.steps[position])
                 {
-                    let invoked = self.invoke(&visit, position, stage, buffers, batch.as_deref_mut()).await;
+                    let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
+                    let invoked = self.invoke(&visit, position, stage, addresses, batch.as_deref_mut()).await;
                     invoked.map_err(|error| locate(&error, location))?;
                 }
             }
@@ -116,7 +125,11 @@ impl<'a> Frame<'a> {
     ) -> Result<()> {
         let (owner, channels) = (&self.program.owner, &visit.host.channels);
         let (&Operation::Send(channel) | &Operation::Receive { channel, .. }) = operation else {
-            return self.invoke(visit, position, Stage::Execute, buffers, batch).await;
+            if visit.calls[&position].0.takes_host_arrays && !owner.device.is_host_addressable(MemorySpace::Device) {
+                return self.invoke_on_copies(visit, position, buffers, batch).await;
+            }
+            let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
+            return self.invoke(visit, position, Stage::Execute, addresses, batch).await;
         };
         if let Some(batch) = batch {
             batch.drain().await?;
@@ -132,19 +145,45 @@ impl<'a> Frame<'a> {
         unsafe { owner.write(&array, self.place(buffers[1])) }.await
     }
 
+    /// Calls a handler that cannot reach the device's memory.
+    async fn invoke_on_copies(
+        &self,
+        visit: &Visit<'_>,
+        position: usize,
+        buffers: &[BufferId],
+        batch: Option<&mut Batch<'a>>,
+    ) -> Result<()> {
+        let (owner, operands) = (&self.program.owner, visit.calls[&position].0.operands);
+        if let Some(batch) = batch {
+            batch.drain().await?;
+        }
+        let allocate = |&id: &BufferId| Block::allocate(owner, MemorySpace::UnpinnedHost, self.bytes(id));
+        let copies = buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        for (&id, copy) in buffers.iter().zip(&copies).take(operands) {
+            // SAFETY: the steps so far have written the buffer, no later one has started, and the copy is new.
+            unsafe { owner.transfer(self.place(id), copy.place(), self.bytes(id), None) }.await?;
+        }
+        let addresses = copies.iter().map(|copy| copy.place().address).collect();
+        self.invoke(visit, position, Stage::Execute, addresses, None).await?;
+        for (&id, copy) in buffers.iter().zip(&copies).skip(operands) {
+            // SAFETY: the handler has filled the copy, and the buffer is in a result or an arena of this frame.
+            unsafe { owner.transfer(copy.place(), self.place(id), self.bytes(id), None) }.await?;
+        }
+        Ok(())
+    }
+
     async fn invoke(
         &self,
         visit: &Visit<'_>,
         position: usize,
         stage: Stage,
-        buffers: &[BufferId],
+        addresses: List<Address>,
         batch: Option<&mut Batch<'a>>,
     ) -> Result<()> {
         let (owner, (call, states)) = (&self.program.owner, visit.calls[&position]);
-        let addresses = buffers.iter().map(|&id| self.place(id).address);
-        let mut invocation = Invocation::in_run(call, &visit.host.resources, states, addresses);
+        let mut invocation = Invocation::in_run(call, &visit.host.resources, states, addresses.into_iter());
         let mut end = Event::ready();
-        // SAFETY: these are the step's buffers, and the frame lives until the device has finished. The steps so far are
+        // SAFETY: these are the step's buffers or copies of them, which live until the device has finished. The steps so far are
         // over or on the stream, and the next starts after `end`, which is awaited below.
         let mut start = |stream| end = call_host(|| unsafe { invocation.start(stage, stream) });
         match batch {

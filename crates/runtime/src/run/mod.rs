@@ -31,6 +31,9 @@ use crate::scheduler::catch;
 const BRIEF_TIME: Duration = Duration::from_millis(2);
 /// A plan of this little [`Plan::work`] is brief on any processor, and is not timed.
 const BRIEF_WORK: u64 = 1 << 20;
+/// A plan of more work than this never runs on its caller's thread, where Ctrl-C would go unnoticed. One brief run says
+/// nothing about the next if the plan has a loop of unknown length, a costly branch or a foreign function.
+const MOST_CALLER_WORK: u64 = 1 << 29;
 
 pub(crate) type List<T> = SmallVec<[T; 4]>;
 
@@ -38,6 +41,8 @@ pub(crate) type List<T> = SmallVec<[T; 4]>;
 pub(crate) struct Program {
     plan: Arc<Plan>,
     pub owner: Arc<DeviceState>,
+    /// The device's position among those of the program.
+    rank: usize,
     routines: Arc<dyn Loaded>,
     constants: Vec<Block>,
     host_steps: Option<HostSteps>,
@@ -58,14 +63,15 @@ impl Program {
     }
 
     fn new(plan: &Arc<Plan>, owner: &Arc<DeviceState>, rank: usize, routines: Arc<dyn Loaded>) -> Result<Self> {
-        let rank = (rank as u32).to_le_bytes();
+        let rank_bytes = (rank as u32).to_le_bytes();
         let place = |(position, constant): (usize, &Literal)| {
-            let contents = if plan.rank == Some(position) { &rank } else { constant.bytes() };
+            let contents = if plan.rank == Some(position) { &rank_bytes } else { constant.bytes() };
             Block::from_bytes(owner, MemorySpace::Device, contents)
         };
         Ok(Self {
             plan: Arc::clone(plan),
             owner: Arc::clone(owner),
+            rank,
             routines,
             constants: plan.constants.iter().enumerate().map(place).collect::<Result<_>>()?,
             host_steps: HostSteps::prepare(plan)?,
@@ -82,8 +88,11 @@ impl Program {
         self.host_steps.is_some()
     }
 
-    /// Whether a run is better done by its caller. The estimate decides at first, and then the last run's time does,
-    /// which also covers loops of unknown length.
+    pub fn has_callbacks(&self) -> bool {
+        self.host_steps.as_ref().is_some_and(|steps| steps.has_callbacks(&self.plan))
+    }
+
+    /// Whether a run is better done by its caller. The estimate decides at first, and then the last run's time does.
     pub fn is_brief(&self) -> bool {
         self.is_brief.load(Relaxed)
     }
@@ -111,7 +120,7 @@ impl Program {
             None if takes_turn => Some(Turn::take(&self.owner).await),
             None => None,
         };
-        let started = (self.plan.work > BRIEF_WORK).then(Instant::now);
+        let started = (BRIEF_WORK + 1..=MOST_CALLER_WORK).contains(&self.plan.work).then(Instant::now);
 
         let frame = Frame::bind(&self, blocks, turn.as_deref()).await?;
         let mut batch = queue.map(|queue| Batch::new(queue, &self.owner));

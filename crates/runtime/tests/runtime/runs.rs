@@ -44,8 +44,6 @@ fn loops_and_branches_read_their_conditions_from_the_device() {
 fn a_waiting_step_holds_neither_the_caller_nor_the_devices_thread() {
     let (client, machine) = Machine::open();
     let (gated, double) = (compile(&client, &through("gate")), compile(&client, DOUBLE));
-    // A quick run, so that the next ones start on the caller and move when they wait.
-    run(&gated, &[&four(&client)]).wait().unwrap();
     let (first_gate, first) = (machine.close_gate(), run(&gated, &[&four(&client)]));
     let (second_gate, second) = (machine.close_gate(), run(&gated, &[&four(&client)]));
     // More than the queue holds, all waiting on the first run.

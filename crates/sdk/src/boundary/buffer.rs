@@ -8,15 +8,19 @@ use super::client::ClientHandle;
 use super::event;
 use super::pointer::{Handle, parts};
 use crate::fork::Mutex;
-use crate::{Buffer, Client, Error, Exposed, Result};
+use crate::layout::Layout;
+use crate::{Buffer, Client, Error, Exposed, Result, Shape};
 
 pub(super) struct BufferHandle<C: Client> {
     // Fields drop in order, so the client outlives what the plugin made.
     external_references: Mutex<Vec<Exposed>>,
     pub(super) buffer: C::Buffer,
     pub(super) owner: Arc<ClientHandle<C>>,
+    pub(super) layout: Layout,
+    /// The shape that the host sees, if the layout is not row-major.
+    logical_shape: Option<Box<Shape>>,
     /// The axes, fastest first, once the host has asked for them.
-    pub(super) axis_order: OnceLock<Box<[i64]>>,
+    pub(super) minor_to_major: OnceLock<Box<[i64]>>,
 }
 
 impl<C: Client> Handle for BufferHandle<C> {
@@ -25,10 +29,17 @@ impl<C: Client> Handle for BufferHandle<C> {
 }
 
 impl<C: Client> BufferHandle<C> {
-    /// Gives a buffer to the host.
-    pub(super) fn give(owner: &Arc<ClientHandle<C>>, buffer: C::Buffer) -> *mut PJRT_Buffer {
-        let owner = Arc::clone(owner);
-        Self { external_references: Mutex::default(), buffer, owner, axis_order: OnceLock::new() }.into_raw()
+    /// Gives the host a buffer that holds an array in `layout`.
+    pub(super) fn give(owner: &Arc<ClientHandle<C>>, buffer: C::Buffer, layout: Layout) -> *mut PJRT_Buffer {
+        let logical = || layout.logical_shape(buffer.shape()).expect("reordering keeps a shape valid").into();
+        let logical_shape = (!layout.is_row_major()).then(logical);
+        let (external_references, minor_to_major) = (Mutex::default(), OnceLock::new());
+        Self { external_references, buffer, owner: Arc::clone(owner), layout, logical_shape, minor_to_major }.into_raw()
+    }
+
+    /// The shape that the host sees.
+    pub(super) fn shape(&self) -> &Shape {
+        self.logical_shape.as_deref().unwrap_or_else(|| self.buffer.shape())
     }
 
     fn address(&self) -> Result<usize> {
@@ -57,11 +68,11 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
         Ok(())
     });
     method!(api.PJRT_Buffer_Dimensions, |buffer: &BufferHandle<C>, args| {
-        (args.dims, args.num_dims) = parts(buffer.buffer.shape().dimensions());
+        (args.dims, args.num_dims) = parts(buffer.shape().dimensions());
         Ok(())
     });
     method!(api.PJRT_Buffer_UnpaddedDimensions, |buffer: &BufferHandle<C>, args| {
-        (args.unpadded_dims, args.num_dims) = parts(buffer.buffer.shape().dimensions());
+        (args.unpadded_dims, args.num_dims) = parts(buffer.shape().dimensions());
         Ok(())
     });
     super::serve(&mut api.PJRT_Buffer_DynamicDimensionIndices, |args| {

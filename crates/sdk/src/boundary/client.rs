@@ -57,7 +57,7 @@ impl<C: Client> ClientHandle<C> {
             devices.push(DeviceHandle::new(
                 Arc::clone(&client),
                 description,
-                is_local.then_some(local_count),
+                is_local.then(|| info.hardware_id.map_or(local_count, |id| id as i32)),
                 memories,
             ));
             local_count += i32::from(is_local);

@@ -13,6 +13,7 @@ pub(super) struct DescriptionHandle {
     id: usize,
     process_index: i32,
     kind: String,
+    name: String,
     label: String,
     attributes: RawAttributes,
 }
@@ -24,18 +25,20 @@ impl Handle for DescriptionHandle {
 
 impl DescriptionHandle {
     pub(super) fn new(platform_name: &str, id: usize, info: &DeviceInfo) -> Self {
+        let name = format!("{platform_name}:{id}");
         Self {
             id,
             process_index: info.process_index as i32,
             kind: info.kind.clone(),
-            label: format!("{platform_name}:{id}"),
+            label: info.label.clone().unwrap_or_else(|| name.clone()),
+            name,
             attributes: RawAttributes::new(info.attributes.clone()),
         }
     }
 }
 
 pub(super) struct DeviceHandle<C> {
-    client: Arc<C>,
+    pub(super) client: Arc<C>,
     pub(super) description: Arc<DescriptionHandle>,
     /// `None` for a device of another process.
     pub(super) hardware_id: Option<i32>,
@@ -91,7 +94,7 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
         Ok(())
     });
     method!(api.PJRT_DeviceDescription_DebugString, |device_description: &DescriptionHandle, args| {
-        (args.debug_string, args.debug_string_size) = text(&device_description.label);
+        (args.debug_string, args.debug_string_size) = text(&device_description.name);
         Ok(())
     });
     method!(api.PJRT_DeviceDescription_ToString, |device_description: &DescriptionHandle, args| {

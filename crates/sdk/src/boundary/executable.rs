@@ -1,7 +1,7 @@
 //! `PJRT_Executable`: the facts about a compiled program, with the shardings extension and Tenon's.
 
 use std::ffi::c_char;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tenon_abi::*;
 
@@ -10,7 +10,8 @@ use super::extend;
 use super::layout::Layouts;
 use super::pointer::{Handle, Strings, bytes, give_bytes, parts, string, text};
 use super::value::RawAttributes;
-use crate::{CompileOptions, Compiled, Error, Executable, MemoryKind, Port, ProgramInfo, Result};
+use crate::layout::Layout;
+use crate::{CompileOptions, Compiled, Error, Executable, MemoryKind, Port, ProgramInfo, Result, Shape};
 
 pub(super) struct ExecutableHandle {
     pub(super) program: Box<dyn Program>,
@@ -67,12 +68,23 @@ pub(super) struct Facts {
     pub(super) parameters: PortLists,
     pub(super) outputs: PortLists,
     cost: Option<RawAttributes>,
+    hlo: OnceLock<Result<Vec<u8>>>,
 }
 
 impl Facts {
     pub(super) fn new(mut info: ProgramInfo) -> Self {
         let cost = info.cost.take().map(RawAttributes::new);
-        Self { parameters: PortLists::new(&info.parameters), outputs: PortLists::new(&info.outputs), cost, info }
+        let (parameters, outputs) = (PortLists::new(&info.parameters), PortLists::new(&info.outputs));
+        Self { parameters, outputs, cost, info, hlo: OnceLock::new() }
+    }
+
+    /// The compiled program, and the name of its format.
+    fn optimized_program(&self) -> Result<(&[u8], &'static str)> {
+        match (&self.info.hlo, &self.info.program) {
+            (Some(make), _) => Ok((self.hlo.get_or_init(&*make.0).as_ref().map_err(Error::clone)?, "hlo_with_config")),
+            (None, Some(program)) => Ok((program, "mlir")),
+            (None, None) => Err(not_implemented("PJRT_Executable_OptimizedProgram")),
+        }
     }
 
     pub(super) fn fingerprint(&self) -> Result<(*const c_char, usize)> {
@@ -87,18 +99,26 @@ pub(super) struct PortLists {
     memory_kinds: Strings,
     shardings: Option<Strings>,
     pub(super) layouts: Layouts,
+    /// The shape that the host sees of each, and its layout.
+    pub(super) arrays: Vec<(Shape, Layout)>,
 }
 
 impl PortLists {
     fn new(ports: &[Port]) -> Self {
         let shardings: Option<Vec<_>> = ports.iter().map(|port| port.sharding.clone()).collect();
+        let array = |port: &Port| {
+            let layout = Layout::of(port);
+            (layout.logical_shape(&port.shape).expect("reordering keeps a shape valid"), layout)
+        };
+        let arrays: Vec<_> = ports.iter().map(array).collect();
         Self {
             types: ports.iter().map(|port| port.shape.element_type().to_raw()).collect(),
-            dimensions: ports.iter().flat_map(|port| port.shape.dimensions()).copied().collect(),
+            dimensions: arrays.iter().flat_map(|(shape, _)| shape.dimensions()).copied().collect(),
             ranks: ports.iter().map(|port| port.shape.dimensions().len()).collect(),
             memory_kinds: Strings::new(ports.iter().map(|port| port.memory_kind.name().into()).collect()),
             shardings: shardings.filter(|list| !list.is_empty()).map(Strings::new),
             layouts: Layouts::new(ports),
+            arrays,
         }
     }
 
@@ -144,7 +164,7 @@ pub(super) unsafe fn read_program<'a>(
 /// # Safety
 ///
 /// The program's code is null, or has the room that its size says.
-unsafe fn write_program(program: &mut PJRT_Program, code: &[u8]) -> Result<()> {
+unsafe fn write_program(program: &mut PJRT_Program, code: &[u8], format: &'static str) -> Result<()> {
     if !program.code.is_null() {
         let (needed, room) = (code.len(), program.code_size);
         if room < needed {
@@ -153,7 +173,7 @@ unsafe fn write_program(program: &mut PJRT_Program, code: &[u8]) -> Result<()> {
         // SAFETY: by the caller, and the check above.
         unsafe { program.code.copy_from_nonoverlapping(code.as_ptr().cast(), needed) };
     }
-    (program.format, program.format_size) = text("mlir");
+    (program.format, program.format_size) = text(format);
     program.code_size = code.len();
     Ok(())
 }
@@ -231,10 +251,9 @@ pub(super) fn install(api: &mut PJRT_Api) {
         Ok(())
     });
     method!(api.PJRT_Executable_OptimizedProgram, |executable: &ExecutableHandle, args| {
-        let code = executable.facts.info.program.as_ref();
-        let code = code.ok_or_else(|| not_implemented("PJRT_Executable_OptimizedProgram"))?;
+        let (code, format) = executable.facts.optimized_program()?;
         // SAFETY: the host's contract.
-        unsafe { entry::enter(args.program, |program| write_program(program, code)) }
+        unsafe { entry::enter(args.program, |program| write_program(program, code, format)) }
     });
     method!(api.PJRT_Executable_Serialize, |executable: &ExecutableHandle, args| {
         let bytes = executable.program.serialize()?;

@@ -1,5 +1,6 @@
 //! `PJRT_LoadedExecutable`: compiling, loading and running.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -9,7 +10,7 @@ use super::buffer::BufferHandle;
 use super::client::ClientHandle;
 use super::executable::{ExecutableHandle, Facts, read_program};
 use super::pointer::{Handle, Pointers, bytes, give_bytes, list, null, parts};
-use super::{callback, entry, event, foreign};
+use super::{callback, entry, event, foreign, transfer};
 use crate::fork::Mutex;
 use crate::{
     Buffer, Client, CompileOptions, Error, Executable, ExecuteOptions, Launch, Launched, Memory, Port, Result, Shape,
@@ -94,6 +95,8 @@ impl<C: Client> LoadedHandle<C> {
         if output_lists.iter().any(|outputs| outputs.is_null()) {
             return Err(null("output list"));
         }
+        // A place for each argument that has to be copied into its parameter's layout. Hosts rarely need any.
+        let copies = OnceCell::<Vec<OnceCell<C::Buffer>>>::new();
         let mut launches = SmallVec::<[_; 1]>::new();
         for (row, &device) in devices.iter().enumerate() {
             let handles = argument_lists.get(row).copied().unwrap_or_default();
@@ -101,7 +104,16 @@ impl<C: Client> LoadedHandle<C> {
             // SAFETY: by the caller.
             for (index, &handle) in unsafe { list(handles, args.num_args, "argument list") }?.iter().enumerate() {
                 // SAFETY: by the caller.
-                arguments.push(self.check_argument(index, unsafe { BufferHandle::borrow(handle) }?, device)?);
+                let handle = unsafe { BufferHandle::borrow(handle) }?;
+                self.check_argument(index, handle, device)?;
+                let layout = &self.facts.parameters.arrays[index].1;
+                arguments.push(if handle.layout == *layout {
+                    &handle.buffer
+                } else {
+                    let places = || (0..devices.len() * args.num_args).map(|_| OnceCell::new()).collect();
+                    let copy = transfer::relayout(handle, layout)?;
+                    copies.get_or_init(places)[row * args.num_args + index].get_or_init(|| copy)
+                });
             }
             // SAFETY: by the caller, and every way out below closes them in time.
             launches.push(Launch { device, arguments, channels: unsafe { callback::channels(&options, row) }? });
@@ -121,8 +133,9 @@ impl<C: Client> LoadedHandle<C> {
         for (row, (Launched { outputs, done }, launch)) in started.into_iter().zip(launches).enumerate() {
             let done = launch.channels.close_after(done);
             for (index, output) in outputs.into_iter().enumerate() {
+                let output = BufferHandle::give(&self.owner, output, self.facts.outputs.arrays[index].1.clone());
                 // SAFETY: by the caller, each list has room for the program's outputs, which is how many these are.
-                unsafe { output_lists[row].add(index).write(BufferHandle::give(&self.owner, output)) };
+                unsafe { output_lists[row].add(index).write(output) };
             }
             if !args.device_complete_events.is_null() {
                 // SAFETY: by the caller, the list has room for each device.
@@ -146,8 +159,8 @@ impl<C: Client> LoadedHandle<C> {
         Ok(SmallVec::from_slice(&[id]))
     }
 
-    fn check_argument<'a>(&self, index: usize, handle: &'a BufferHandle<C>, device: usize) -> Result<&'a C::Buffer> {
-        let (expected, given) = (&self.facts.info.parameters[index].shape, handle.buffer.shape());
+    fn check_argument(&self, index: usize, handle: &BufferHandle<C>, device: usize) -> Result<()> {
+        let (expected, given) = (&self.facts.parameters.arrays[index].0, handle.shape());
         let found = handle.buffer.memory().device;
         let fault = if !Arc::ptr_eq(&handle.owner, &self.owner) {
             "belongs to another client".to_owned()
@@ -156,7 +169,7 @@ impl<C: Client> LoadedHandle<C> {
         } else if found != device {
             format!("must be on device {device}, but is on device {found}")
         } else {
-            return Ok(&handle.buffer);
+            return Ok(());
         };
         Err(Error::invalid(format_args!("argument {index} of {} {fault}", self.facts.info.name)))
     }

@@ -1,4 +1,4 @@
-//! Shapes and layouts from the host, and the layouts extension. Every array of a plugin is row-major.
+//! Shapes and layouts from the host, and the layouts extension.
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use super::executable::ExecutableHandle;
 use super::pointer::{Handle, Pointers, give_bytes, list, parts};
 use super::topology::TopologyHandle;
 use super::{extend, serve};
+use crate::layout::Layout;
 use crate::shape::Axes;
-use crate::{Buffer, Client, Error, Port, Result, Shape};
+use crate::{Client, Error, Port, Result, Shape};
 
 /// # Safety
 ///
@@ -35,7 +36,24 @@ pub(super) unsafe fn read_strides(shape: &Shape, strides: *const i64, count: usi
     Ok(unsafe { list(strides, count, "strides") }?.iter().map(|&stride| stride as isize).collect())
 }
 
-/// The strides of a layout, or `None` if it is absent or row-major, as every layout of an empty array is.
+/// The strides of an array in the host's memory, which is row-major if `layout` is absent.
+///
+/// # Safety
+///
+/// The host's contract holds for `layout`.
+pub(super) unsafe fn read_host_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout) -> Result<Axes<isize>> {
+    // SAFETY: by the caller, and `type` says which member of the union is set.
+    unsafe {
+        match layout.as_ref() {
+            Some(layout) if layout.r#type == PJRT_Buffer_MemoryLayout_Type_Strides => {
+                read_strides(shape, layout.value.strides.byte_strides, layout.value.strides.num_byte_strides)
+            }
+            _ => Ok(shape.strides(read_device_layout(shape, layout)?.minor_to_major(shape.dimensions().len()))),
+        }
+    }
+}
+
+/// The layout of a buffer, which must be dense. It is row-major if `layout` is absent.
 ///
 /// The sizes inside a layout are not looked at: hosts leave them unset.
 ///
@@ -43,39 +61,45 @@ pub(super) unsafe fn read_strides(shape: &Shape, strides: *const i64, count: usi
 ///
 /// The host's contract holds for `layout`.
 #[allow(non_upper_case_globals, reason = "C names keep C spelling")]
-pub(super) unsafe fn read_layout(
-    shape: &Shape,
-    layout: *const PJRT_Buffer_MemoryLayout,
-) -> Result<Option<Axes<isize>>> {
+pub(super) unsafe fn read_device_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout) -> Result<Layout> {
     // SAFETY: by the caller.
-    let Some(layout) = (unsafe { layout.as_ref() }) else { return Ok(None) };
-    let strides = match layout.r#type {
-        // SAFETY: by the caller, and `type` says which member of the union is set.
-        PJRT_Buffer_MemoryLayout_Type_Strides => unsafe {
-            read_strides(shape, layout.value.strides.byte_strides, layout.value.strides.num_byte_strides)?
-        },
+    let Some(given) = (unsafe { layout.as_ref() }) else { return Ok(Layout::default()) };
+    let rank = shape.dimensions().len();
+    match given.r#type {
+        PJRT_Buffer_MemoryLayout_Type_Strides => {
+            // SAFETY: by the caller.
+            let strides = unsafe { read_host_layout(shape, layout) }?;
+            if shape.is_row_major(&strides) {
+                return Ok(Layout::default());
+            }
+            let mut order: Axes<usize> = (0..rank).collect();
+            order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
+            let layout = Layout::new(&order);
+            let is_dense = layout.stored_shape(shape)?.is_row_major(&layout.to_stored(&strides));
+            let gaps = || Error::unsupported(format_args!("a buffer of {shape} cannot have the strides {strides:?}"));
+            is_dense.then_some(layout).ok_or_else(gaps)
+        }
         PJRT_Buffer_MemoryLayout_Type_Tiled => {
-            // SAFETY: as above.
+            // SAFETY: by the caller, and `type` says which member of the union is set.
             let (order, tiles) = unsafe {
-                let tiled = &layout.value.tiled;
+                let tiled = &given.value.tiled;
                 (list(tiled.minor_to_major, tiled.minor_to_major_size, "axis order")?, tiled.num_tiles)
             };
             if tiles > 0 {
                 return Err(Error::unsupported("layouts with tiles are not supported"));
             }
-            let rank = shape.dimensions().len();
             if order.len() != rank || !(0..rank as i64).all(|axis| order.contains(&axis)) {
                 return Err(Error::invalid(format_args!("{order:?} is not an order of the axes of {shape}")));
             }
-            shape.strides(order.iter().map(|&axis| axis as usize))
+            Ok(Layout::new(&order.iter().rev().map(|&axis| axis as usize).collect::<Axes<_>>()))
         }
-        other => return Err(Error::invalid(format_args!("the layout type {other} is unknown"))),
-    };
-    Ok((!shape.is_row_major(&strides)).then_some(strides))
+        other => Err(Error::invalid(format_args!("the layout type {other} is unknown"))),
+    }
 }
 
 struct LayoutHandle {
     rank: usize,
+    layout: Layout,
 }
 
 impl Handle for LayoutHandle {
@@ -91,7 +115,8 @@ pub(super) struct Layouts {
 
 impl Layouts {
     pub(super) fn new(ports: &[Port]) -> Self {
-        let layouts: Vec<_> = ports.iter().map(|port| LayoutHandle { rank: port.shape.dimensions().len() }).collect();
+        let handle = |port: &Port| LayoutHandle { rank: port.shape.dimensions().len(), layout: Layout::of(port) };
+        let layouts: Vec<_> = ports.iter().map(handle).collect();
         Self { raw: layouts.iter().map(Handle::as_raw).collect(), _layouts: layouts }
     }
 
@@ -103,8 +128,8 @@ impl Layouts {
 
 pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
     method!(api.PJRT_Buffer_GetMemoryLayout, |buffer: &BufferHandle<C>, args| {
-        let rank = buffer.buffer.shape().dimensions().len() as i64;
-        let (minor_to_major, minor_to_major_size) = parts(buffer.axis_order.get_or_init(|| (0..rank).rev().collect()));
+        let axes = || buffer.layout.minor_to_major(buffer.shape().dimensions().len()).map(|axis| axis as i64).collect();
+        let (minor_to_major, minor_to_major_size) = parts(buffer.minor_to_major.get_or_init(axes));
         let tiled = PJRT_Buffer_MemoryLayout_Tiled {
             struct_size: PJRT_Buffer_MemoryLayout_Tiled::STRUCT_SIZE,
             extension_start: std::ptr::null_mut(),
@@ -129,25 +154,25 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
 fn fill<C: Client>(table: &mut PJRT_Layouts_Extension) {
     destructor!(table.PJRT_Layouts_MemoryLayout_Destroy, layout as LayoutHandle);
     method!(table.PJRT_Layouts_MemoryLayout_Serialize, |layout: &LayoutHandle, args| {
-        let axes: Vec<_> = (0..layout.rank).rev().map(|axis| axis.to_string()).collect();
         (args.serialized_bytes, args.serialized_bytes_size, args.serialized_layout, args.serialized_layout_deleter) =
-            give_bytes(format!("{{{}}}", axes.join(",")).into_bytes());
+            give_bytes(layout.layout.display(layout.rank).to_string().into_bytes());
         Ok(())
     });
     method!(table.PJRT_Layouts_PJRT_Buffer_MemoryLayout, |buffer: &BufferHandle<C>, args| {
-        args.layout = LayoutHandle { rank: buffer.buffer.shape().dimensions().len() }.into_raw();
+        args.layout =
+            LayoutHandle { rank: buffer.shape().dimensions().len(), layout: buffer.layout.clone() }.into_raw();
         Ok(())
     });
     serve(&mut table.PJRT_Layouts_PJRT_Client_GetDefaultLayout, |args| {
         // SAFETY: the host's contract.
         unsafe { Arc::<ClientHandle<C>>::borrow(args.client).and(list(args.dims, args.num_dims, "dimensions")) }?;
-        args.layout = LayoutHandle { rank: args.num_dims }.into_raw();
+        args.layout = LayoutHandle { rank: args.num_dims, layout: Layout::default() }.into_raw();
         Ok(())
     });
     serve(&mut table.PJRT_Layouts_PJRT_Topology_GetDefaultLayout, |args| {
         // SAFETY: the host's contract.
         unsafe { TopologyHandle::borrow(args.topology_description).and(list(args.dims, args.num_dims, "dimensions")) }?;
-        args.layout = LayoutHandle { rank: args.num_dims }.into_raw();
+        args.layout = LayoutHandle { rank: args.num_dims, layout: Layout::default() }.into_raw();
         Ok(())
     });
     method!(table.PJRT_Layouts_PJRT_Executable_GetParameterLayouts, |executable: &ExecutableHandle, args| {

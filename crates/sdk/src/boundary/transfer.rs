@@ -6,10 +6,12 @@ use tenon_abi::*;
 
 use super::buffer::BufferHandle;
 use super::client::ClientHandle;
+use super::device::DeviceHandle;
 use super::pointer::null;
-use super::{event, layout};
-use crate::transfer::Placement;
-use crate::{Buffer, Client, Download, Error, Event, Memory, Result, Shape, Upload};
+use super::{event, extend, layout};
+use crate::layout::Layout;
+use crate::transfer::{Loan, Placement};
+use crate::{Buffer, Client, DeviceView, Download, Error, Event, Memory, Result, Upload};
 
 pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
     method!(api.PJRT_Client_BufferFromHostBuffer, |client: &Arc<ClientHandle<C>>, args| {
@@ -22,13 +24,13 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
     });
     method!(api.PJRT_Buffer_ToHostBuffer, |src: &BufferHandle<C>, args| {
         // SAFETY: the host's contract.
-        let (placement, needed) = unsafe { placement(src.buffer.shape(), args.host_layout) }?;
+        let (placement, needed) = unsafe { placement(src, args.host_layout) }?;
         if args.dst.is_null() {
             // This asks for the size, unless it is the empty destination of an empty array, which expects an event.
             args.event = if needed == 0 { event::give(src.buffer.ready()) } else { std::ptr::null_mut() };
             args.dst_size = needed;
         } else if args.dst_size < needed {
-            let (shape, room) = (src.buffer.shape(), args.dst_size);
+            let (shape, room) = (src.shape(), args.dst_size);
             return Err(Error::invalid(format_args!("{shape} needs {needed} bytes, but the destination has {room}")));
         } else {
             // SAFETY: the host's contract, and the destination is large enough.
@@ -57,6 +59,20 @@ pub(super) fn install<C: Client>(api: &mut PJRT_Api) {
         args.dst_buffer = copy(buffer, buffer.owner.find_device(args.dst_device)?.memories[0].memory)?;
         Ok(())
     });
+    // SAFETY: the table is that of this extension.
+    unsafe { extend(api, PJRT_Extension_Type_Stream, fill_stream::<C>) };
+}
+
+fn fill_stream<C: Client>(table: &mut PJRT_Stream_Extension) {
+    method!(table.get_stream, |device: &DeviceHandle<C>, args| {
+        if !device.is_local() {
+            return Err(Error::invalid(format_args!("device {} belongs to another process", device.id())));
+        }
+        args.stream = device.client.stream_for_views(device.id())? as isize;
+        Ok(())
+    });
+    // Once the host has seen the buffer ready, so has every stream.
+    method!(table.wait_stream, |buffer: &BufferHandle<C>, args| buffer.buffer.ready().wait());
 }
 
 /// The memory that the host named, or else the default one of the device that it named.
@@ -69,7 +85,23 @@ fn destination<C: Client>(
 }
 
 fn copy<C: Client>(source: &BufferHandle<C>, memory: Memory) -> Result<*mut PJRT_Buffer> {
-    Ok(BufferHandle::give(&source.owner, source.owner.client.copy(&source.buffer, memory)?))
+    Ok(BufferHandle::give(&source.owner, source.owner.client.copy(&source.buffer, memory)?, source.layout.clone()))
+}
+
+/// A copy of `source` in another layout. It goes through the host, and waits for the array.
+pub(super) fn relayout<C: Client>(source: &BufferHandle<C>, layout: &Layout) -> Result<C::Buffer> {
+    let stored = source.buffer.shape();
+    let (mut bytes, size) = (Vec::<u8>::new(), stored.byte_size());
+    bytes.try_reserve_exact(size).map_err(|_| {
+        Error::new(ErrorCode::ResourceExhausted, format_args!("no memory for the {size} bytes of {}", source.shape()))
+    })?;
+    // SAFETY: the vector has room, and outlives the wait below, which lasts until the plugin has let go of it.
+    let (destination, done) = unsafe { Download::new(stored.clone(), bytes.as_mut_ptr(), Placement::Bytes(0..size)) };
+    Error::catch(|| source.buffer.download(destination)).and(done.wait())?;
+    let strides = layout.to_stored(&source.layout.to_logical(&stored.row_major_strides()));
+    // SAFETY: the download has filled the vector, and the strides are those of its contents.
+    let upload = unsafe { Upload::new(layout.stored_shape(source.shape())?, bytes.as_ptr(), Some(strides), None) };
+    source.owner.client.upload(upload, source.buffer.memory())
 }
 
 /// # Safety
@@ -84,14 +116,13 @@ unsafe fn upload<C: Client>(
     // SAFETY: by the caller.
     let shape = unsafe { layout::read_shape(args.r#type, args.dims, args.num_dims) }?;
     let strides = match args.num_byte_strides {
-        0 => None,
+        0 => shape.row_major_strides(),
         // SAFETY: by the caller.
-        count => Some(unsafe { layout::read_strides(&shape, args.byte_strides, count) }?),
+        count => unsafe { layout::read_strides(&shape, args.byte_strides, count) }?,
     };
     // SAFETY: by the caller.
-    if unsafe { layout::read_layout(&shape, args.device_layout) }?.is_some() {
-        return Err(Error::unsupported("buffers are row-major; no other device layout is supported"));
-    }
+    let layout = unsafe { layout::read_device_layout(&shape, args.device_layout) }?;
+    let (shape, strides) = (layout.stored_shape(&shape)?, Some(layout.to_stored(&strides)));
     if args.data.is_null() && shape.byte_size() > 0 {
         return Err(null("array's data"));
     }
@@ -102,11 +133,11 @@ unsafe fn upload<C: Client>(
         other => return Err(Error::invalid(format_args!("the host buffer semantics {other} are unknown"))),
     };
 
-    let mut released = Event::ready();
+    let mut loan = Loan::default();
     // SAFETY: by the caller, the array is there for this call, and with zero-copy semantics until it is released.
-    let source = unsafe { Upload::new(shape, args.data.cast(), strides, may_keep.then_some(&mut released)) };
-    args.buffer = BufferHandle::give(client, client.client.upload(source, memory)?);
-    args.done_with_host_buffer = event::give(released);
+    let source = unsafe { Upload::new(shape, args.data.cast(), strides, may_keep.then_some(&mut loan)) };
+    args.buffer = BufferHandle::give(client, client.client.upload(source, memory)?, layout);
+    args.done_with_host_buffer = event::give(loan.released);
     Ok(())
 }
 
@@ -118,46 +149,57 @@ unsafe fn view<C: Client>(
     args: &mut PJRT_Client_CreateViewOfDeviceBuffer_Args,
 ) -> Result<()> {
     let memory = destination(client, args.memory, args.device)?;
-    if !client.client.borrows_host_memory(memory) {
-        return Err(Error::unsupported(format_args!("views of {} memory are not supported here", memory.kind)));
-    }
     // SAFETY: by the caller.
     let shape = unsafe { layout::read_shape(args.element_type, args.dims, args.num_dims) }?;
     // SAFETY: by the caller.
-    if unsafe { layout::read_layout(&shape, args.layout) }?.is_some() {
-        return Err(Error::unsupported("buffers are row-major; a view of any other layout is not supported"));
-    }
+    let layout = unsafe { layout::read_device_layout(&shape, args.layout) }?;
+    let shape = layout.stored_shape(&shape)?;
     let (data, is_empty) = (args.device_buffer_ptr, shape.byte_size() == 0);
     if data.is_null() && !is_empty {
         return Err(null("array's data"));
     }
 
-    let mut released = Event::ready();
-    // SAFETY: by the caller, the array is there until the host is called back, which waits for `released`.
-    let buffer = client.client.upload(unsafe { Upload::new(shape, data.cast(), None, Some(&mut released)) }, memory)?;
-    if released.is_ready() && !is_empty {
-        return Err(Error::invalid(format_args!("cannot make a view of unaligned data, at {data:p}")));
-    }
+    let (buffer, released) = if client.client.borrows_host_memory(memory) {
+        let mut loan = Loan::default();
+        // SAFETY: by the caller, the array is there until the host is called back, which waits for the loan to end.
+        let source = unsafe { Upload::new(shape, data.cast(), None, Some(&mut loan)) };
+        let buffer = client.client.upload(source, memory)?;
+        let Loan { released, alignment } = loan;
+        if released.is_ready() && !is_empty {
+            // JAX looks for these words, to tell its user that a copy is needed.
+            return Err(Error::invalid(format_args!("the array at {data:p} is not aligned to {alignment} bytes.")));
+        }
+        (buffer, released)
+    } else {
+        let ((released, promise), stream) = (Event::pending(), args.stream as usize);
+        let source = DeviceView { shape, address: data.expose_provenance(), stream, released: Some(promise) };
+        (client.client.view(source, memory)?, released)
+    };
     if let Some(callback) = args.on_delete_callback {
         let [data, argument] = [data, args.on_delete_callback_arg].map(|pointer| pointer.expose_provenance());
         let pointer = std::ptr::with_exposed_provenance_mut;
         // SAFETY: by the caller, the function takes these two values, once, on any thread.
         released.on_ready(move |_| unsafe { callback(pointer(data), pointer(argument)) });
     }
-    args.buffer = BufferHandle::give(client, buffer);
+    args.buffer = BufferHandle::give(client, buffer, layout);
     Ok(())
 }
 
-/// How the host wants `shape` written, and how many bytes that spans.
+/// How the host wants a buffer written, and how many bytes that spans.
 ///
 /// # Safety
 ///
 /// The host's contract holds for `host_layout`.
-unsafe fn placement(shape: &Shape, host_layout: *const PJRT_Buffer_MemoryLayout) -> Result<(Placement, usize)> {
+unsafe fn placement<C: Client>(
+    source: &BufferHandle<C>,
+    host_layout: *const PJRT_Buffer_MemoryLayout,
+) -> Result<(Placement, usize)> {
     // SAFETY: by the caller.
-    let Some(strides) = (unsafe { layout::read_layout(shape, host_layout) })? else {
+    let strides = source.layout.to_stored(&unsafe { layout::read_host_layout(source.shape(), host_layout) }?);
+    let shape = source.buffer.shape();
+    if shape.is_row_major(&strides) {
         return Ok((Placement::Bytes(0..shape.byte_size()), shape.byte_size()));
-    };
+    }
     let mut axes = shape.dimensions().iter().zip(&strides);
     let span = axes.try_fold(shape.element_type().byte_size(), |span, (&size, &stride)| {
         span.checked_add((size as usize - 1).checked_mul(usize::try_from(stride).ok()?)?)

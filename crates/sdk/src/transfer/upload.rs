@@ -8,6 +8,21 @@ use super::strided;
 use crate::shape::Axes;
 use crate::{Error, ErrorCode, Event, Promise, Result, Shape};
 
+/// What comes of a host's offer to lend its array.
+#[derive(Debug)]
+pub(crate) struct Loan {
+    /// Completes when the host has the memory back.
+    pub released: Event,
+    /// What the plugin asked of the array's address.
+    pub alignment: usize,
+}
+
+impl Default for Loan {
+    fn default() -> Self {
+        Self { released: Event::ready(), alignment: 1 }
+    }
+}
+
 /// A host array that is readable during one call to [`Client::upload`](crate::Client::upload).
 #[derive(Debug)]
 pub struct Upload<'a> {
@@ -15,24 +30,24 @@ pub struct Upload<'a> {
     data: *const u8,
     /// `None` for a dense, row-major array.
     strides: Option<Axes<isize>>,
-    /// Where to put the event that returns the memory to the host, if the host lets us keep it.
-    released: Option<&'a mut Event>,
+    /// Set if the host lets us keep the memory.
+    loan: Option<&'a mut Loan>,
 }
 
 impl<'a> Upload<'a> {
     /// # Safety
     ///
-    /// The elements that `strides` reach from `data` are readable and unchanging for `'a`; and, with `released`,
-    /// until the event left there completes. There is a stride for each axis.
+    /// The elements that `strides` reach from `data` are readable and unchanging for `'a`; and, with a `loan`,
+    /// until it is released. There is a stride for each axis.
     pub(crate) unsafe fn new(
         shape: Shape,
         data: *const u8,
         strides: Option<Axes<isize>>,
-        released: Option<&'a mut Event>,
+        loan: Option<&'a mut Loan>,
     ) -> Self {
         let strides = strides.filter(|strides| !shape.is_row_major(strides));
         let data = if shape.byte_size() == 0 { std::ptr::dangling() } else { data };
-        Self { shape, data, strides, released }
+        Self { shape, data, strides, loan }
     }
 
     /// The array's type.
@@ -77,13 +92,14 @@ impl<'a> Upload<'a> {
     /// is dense, not empty, and at a multiple of `alignment`.
     pub fn keep(&mut self, alignment: usize) -> Option<HostBytes> {
         let length = self.shape.byte_size();
+        self.loan.as_mut()?.alignment = alignment;
         if self.strides.is_some() || length == 0 || !self.data.addr().is_multiple_of(alignment) {
             return None;
         }
-        let slot = self.released.take()?;
+        let loan = self.loan.take()?;
         let (released, promise) = Event::pending();
         // The host gets the event only when the call returns, so `self` stays readable even if the bytes go first.
-        *slot = released;
+        loan.released = released;
         Some(HostBytes { data: self.data, length, promise: Some(promise) })
     }
 }

@@ -42,7 +42,15 @@ fn no_slot_of_an_extension_is_null() {
         types.push(base.r#type);
         next = base.next;
     }
-    assert_eq!(types, [PJRT_Extension_Type_Layouts, PJRT_Extension_Type_Shardings, PJRT_Extension_Type_Tenon]);
+    assert_eq!(
+        types,
+        [
+            PJRT_Extension_Type_Layouts,
+            PJRT_Extension_Type_Shardings,
+            PJRT_Extension_Type_Tenon,
+            PJRT_Extension_Type_Stream
+        ]
+    );
 }
 
 #[test]

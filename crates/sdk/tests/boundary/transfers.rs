@@ -99,6 +99,6 @@ fn bad_uploads_are_refused() {
     assert_fails(adjusted(&|it| it.data = null()), InvalidArgument, "data is null");
     assert_fails(adjusted(&|it| it.num_byte_strides = 1), InvalidArgument, "a stride for each axis");
     assert_fails(adjusted(&|it| it.device = device(new_client(), 0)), InvalidArgument, "another client");
-    let column_major = layout(PJRT_Buffer_MemoryLayout_Type_Tiled, &[0, 1]);
-    assert_fails(adjusted(&|it| it.device_layout = (&raw const column_major).cast_mut()), Unimplemented, "row-major");
+    let with_gaps = layout(PJRT_Buffer_MemoryLayout_Type_Strides, &[64, 16]);
+    assert_fails(adjusted(&|it| it.device_layout = (&raw const with_gaps).cast_mut()), Unimplemented, "strides");
 }

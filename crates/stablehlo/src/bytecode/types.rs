@@ -71,7 +71,7 @@ impl<'a> Tables<'a> {
             33 => Type::None,
             34 => Type::unsupported("tf32"),
             41 => Type::unsupported("a buffer"),
-            42 => Type::unsupported("a future"),
+            42 => return Type::future(data.list(|data| self.ty(data))?),
             code => element(VHLO_ELEMENTS, "VHLO", code),
         })
     }

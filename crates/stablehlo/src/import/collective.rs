@@ -1,8 +1,11 @@
 //! Operations between devices.
 
+use std::sync::Arc;
+
 use smallvec::smallvec;
 use tenon_ir::{
-    Axis, Builder, Combiner, Direction, ElementType, Exchange, Groups, Reduction, SliceRange, TensorType, Value, Values,
+    Axis, Builder, Combiner, Direction, ElementType, Exchange, Function, Groups, Reduction, SliceRange, TensorType,
+    Value, Values,
 };
 
 use super::groups::{self, own_entry, row};
@@ -24,6 +27,11 @@ pub fn involves_peers(name: &str) -> bool {
             | "reduce_scatter"
             | "replica_id"
     )
+}
+
+/// Whether the collective has a combiner.
+pub fn reduces(name: &str) -> bool {
+    matches!(name, "all_reduce" | "reduce_scatter" | "collective_reduce")
 }
 
 /// For each device, the one whose array it gets, if any.
@@ -164,13 +172,24 @@ impl<'p> Importer<'p> {
     }
 
     pub(super) fn collective(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+        let combiner = || self.scalar_function(&operation.regions::<1>()?[0]);
+        let combiner = reduces(operation.name.operation).then(combiner).transpose()?;
+        self.collective_with(operation, combiner, operands)
+    }
+
+    pub(super) fn collective_with(
+        &mut self,
+        operation: &Operation<'p>,
+        combiner: Option<Arc<Function>>,
+        operands: &[Value],
+    ) -> Result<Values> {
         self.require_declared_devices()?;
         let (name, devices) = (operation.name.operation, self.devices);
         let identifier = match name {
             "partition_id" => groups::partition_id,
             "replica_id" => groups::replica_id,
             "collective_permute" => return self.collective_permute(operation, operands),
-            _ => return self.within_groups(operation, operands),
+            _ => return self.within_groups(operation, combiner, operands),
         };
         exactly::<0>(operands)?;
         Ok(smallvec![match devices.count() {
@@ -192,18 +211,17 @@ impl<'p> Importer<'p> {
         }])
     }
 
-    fn within_groups(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
+    fn within_groups(
+        &mut self,
+        operation: &Operation<'p>,
+        function: Option<Arc<Function>>,
+        operands: &[Value],
+    ) -> Result<Values> {
         let (name, count) = (operation.name.operation, self.devices.count());
         let teams = Teams::new(self.rank_lists(operation, "replica_groups", true)?, count)?;
         if !teams.is_regular {
             self.charge(operands.len().saturating_mul(teams.largest() * (8 + count / 16)))?;
         }
-        let function = match name {
-            "all_reduce" | "reduce_scatter" | "collective_reduce" => {
-                Some(self.scalar_function(&operation.regions::<1>()?[0])?)
-            }
-            _ => None,
-        };
         let combiner = function.as_deref().map_or(Combiner::Known(Reduction::Sum), Combiner::new);
         let (data, roots) =
             operands.split_at(operands.len().saturating_sub(operation.flag("has_dynamic_root")?.into()));

@@ -8,8 +8,8 @@ use tenon_ir::{
     Value, Values,
 };
 
-use super::Importer;
 use super::control::tuple_part;
+use super::{Importer, asynchronous};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Elements, Operation, Type};
 
@@ -87,7 +87,12 @@ impl<'p> Importer<'p> {
             | b"xla.sdy.GlobalToLocalShape"
             | b"xla.sdy.LocalToGlobalShape" => return self.require_declared_devices().map(|()| operands.into()),
             b"ApproxTopK" | b"stablehlo.dynamic_approx_top_k" => return self.approximate_top_k(operation, operands),
-            b"dce_sink" => return Ok(Values::new()),
+            _ if let Some(name) = asynchronous::collective(target, "-start") => {
+                return self.start_collective(operation, name, operands);
+            }
+            _ if asynchronous::collective(target, "-done").is_some() => return Ok(operands.into()),
+            // A control dependency changes no value, and a plan's steps never overlap.
+            b"dce_sink" | b"control_dep" => return Ok(Values::new()),
             // Its contents are unspecified, but must not be those of an earlier array.
             b"AllocateBuffer" => return Ok([self.builder().fill(operation.declared_static(0)?, 0.0)?][..].into()),
             // How these were serialized before there were composites.

@@ -5,7 +5,7 @@ use tenon_ir::{Devices, ElementType, MemorySpace, Module, Parameter};
 
 use super::polymorphism::refine;
 use super::size::Census;
-use super::{Importer, Scope};
+use super::{Importer, Scope, layout};
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Operation, Program, Type};
 
@@ -89,6 +89,11 @@ fn annotation<'s, 'p>(all: &'s [Attribute<'p>], position: usize, name: &str) -> 
     all.get(position)?.dictionary()?.get(name)
 }
 
+/// Only an array has one layout: a tuple's parts stay row-major.
+fn layout_mode<'s, 'p>(all: &'s [Attribute<'p>], position: usize, ty: &Type) -> Option<&'s Attribute<'p>> {
+    annotation(all, position, "mhlo.layout_mode").filter(|_| matches!(ty, Type::Tensor(_)))
+}
+
 fn memory_space(all: &[Attribute], position: usize) -> Result<MemorySpace> {
     match annotation(all, position, "mhlo.memory_kind").and_then(Attribute::text) {
         None | Some(b"") => Ok(MemorySpace::Device),
@@ -134,8 +139,9 @@ impl<'p> Importer<'p> {
                 let shape = if leaf.element == ElementType::Token { None } else { shapes.next() };
                 let refined = refine(arguments.len(), leaf, shape)?;
                 self.is_polymorphic |= refined != *leaf;
+                let layout = layout::read(layout_mode(annotations, position, ty), refined.rank(), Default::default)?;
                 arguments.push(self.builder().parameter(refined)?);
-                parameters.push(parameter.clone());
+                parameters.push(Parameter { layout, ..parameter.clone() });
                 Ok(())
             })?;
         }
@@ -148,7 +154,14 @@ impl<'p> Importer<'p> {
             result_shardings = self.port_shardings(function.list("res_attrs")?, outputs, &results)?;
         }
         let main = std::mem::take(self.builder()).finish(&results);
+        let mut result_layouts = vec![None; results.len()];
+        for (position, (ty, &first)) in outputs.iter().zip(&result_positions).enumerate() {
+            if let mode @ Some(_) = layout_mode(function.list("res_attrs")?, position, ty) {
+                let cheapest = || layout::cheapest(&main, &parameters, results[first]);
+                result_layouts[first] = layout::read(mode, main.ty(results[first]).rank(), cheapest)?;
+            }
+        }
         let plain = Module::new(String::from_utf8_lossy(module_name), main);
-        Ok(Module { parameters, result_spaces, result_shardings, devices: self.devices, ..plain })
+        Ok(Module { parameters, result_spaces, result_layouts, result_shardings, devices: self.devices, ..plain })
     }
 }

@@ -4,6 +4,7 @@
 //! Operations that only need a builder are plain functions, found through [`simple`]. Those with regions or callees
 //! are methods of [`Importer`].
 
+mod asynchronous;
 mod collective;
 mod constant;
 mod control;
@@ -13,6 +14,7 @@ mod groups;
 mod host;
 mod indexing;
 mod interface;
+mod layout;
 mod library;
 mod linear;
 mod mesh;
@@ -207,7 +209,8 @@ impl<'p> Importer<'p> {
             ("stablehlo", "custom_call" | "send" | "recv") => self.call_out(operation, &operands)?,
             ("stablehlo", "get_tuple_element") => self.tuple_element(operation, &operands)?,
             ("stablehlo", "optimization_barrier") => self.builder().push(tenon_ir::Operation::Barrier, &operands)?,
-            ("stablehlo", "tuple") | ("builtin", "unrealized_conversion_cast") => operands,
+            ("stablehlo", "async_start") => self.inline(&operation.regions::<1>()?[0], &operands)?,
+            ("stablehlo", "tuple" | "async_done") | ("builtin", "unrealized_conversion_cast") => operands,
             ("sdy", _) => self.shardy(operation, &operands)?,
             _ if has_tuple => return Err(error!(Invalid, "an operand is a tuple")),
             _ => self.tensor_operation(operation, &operands)?,

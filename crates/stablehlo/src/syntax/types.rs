@@ -80,6 +80,14 @@ impl Type {
         Ok(Self::Tuple { leaves: parts.iter().map(|part| part.leaves()).sum(), size, parts })
     }
 
+    /// An asynchronous operation runs where it starts, so its future is the values themselves.
+    pub fn future(parts: Vec<Rc<Type>>) -> Result<Self> {
+        match &parts[..] {
+            [only] if let Self::Tensor(ty) = &**only => Ok(Self::Tensor(ty.clone())),
+            _ => Self::tuple(parts),
+        }
+    }
+
     /// The number of tensors that stand for a value of this type.
     pub fn leaves(&self) -> usize {
         if let Self::Tuple { leaves, .. } = self { *leaves } else { 1 }

@@ -55,7 +55,9 @@ impl Parser<'_> {
 
     fn dialect_type(&mut self) -> Result<Rc<Type>> {
         let name = self.input.prefixed("!")?;
-        if self.input.rest().starts_with(b"<") {
+        if name == "stablehlo.future" {
+            return Ok(Rc::new(Type::future(self.within("<>", Self::ty)?)?));
+        } else if self.input.rest().starts_with(b"<") {
             self.input.skip_brackets()?;
         } else if !name.contains('.') {
             return self.alias(name, self.type_aliases.get(name).cloned());

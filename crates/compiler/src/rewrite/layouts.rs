@@ -1,0 +1,34 @@
+//! Arguments and results that are not row-major.
+//!
+//! An array in another layout has the bytes of its row-major transpose. So the function takes and gives those
+//! transposes, and the transpositions fuse like any others.
+
+use tenon_ir::{Builder, Dimensions, Function, Module, TensorType, Value};
+
+use crate::error::Result;
+
+/// `None` if everything is row-major.
+pub(crate) fn apply_layouts(module: &Module) -> Result<Option<Function>> {
+    if module.parameters.iter().map(|it| &it.layout).chain(&module.result_layouts).all(Option::is_none) {
+        return Ok(None);
+    }
+    let mut builder = Builder::with_room_for(&module.main);
+    let mut arguments = Vec::new();
+    for (ty, parameter) in module.main.parameter_types().zip(&module.parameters) {
+        let stored = parameter.layout.as_ref().map(|order| order.iter().map(|&axis| ty.shape[axis]).collect());
+        arguments.push(builder.parameter(TensorType { shape: stored.unwrap_or(ty.shape.clone()), ..*ty })?);
+    }
+    for (argument, parameter) in arguments.iter_mut().zip(&module.parameters) {
+        if let Some(order) = &parameter.layout {
+            let mut inverse: Dimensions = (0..order.len()).collect();
+            inverse.sort_by_key(|&position| order[position]);
+            *argument = builder.transpose(*argument, &inverse)?;
+        }
+    }
+    let results = builder.inline(&module.main, &arguments)?;
+    let store = |(result, layout): (Value, &Option<Dimensions>)| {
+        layout.as_ref().map_or(Ok(result), |order| builder.transpose(result, order))
+    };
+    let results = results.into_iter().zip(&module.result_layouts).map(store).collect::<Result<Vec<_>, _>>()?;
+    Ok(Some(builder.finish(&results)))
+}
