@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=200)
     steps = parser.parse_args().steps
 
-    print(f"training on {jax.default_backend()}")
+    print(f"training on {jax.default_backend()} ({jax.devices()[0].client.platform_version.splitlines()[-1]})")
     model, random = make_model(jax.random.key(0)), np.random.default_rng(0)
     for index in range(steps):
         model, value, status = step(model, *make_batch(random))

@@ -94,7 +94,8 @@ def main() -> None:
         seconds.append(time.perf_counter() - began)
     print(arguments.prompt + tokenizer.decode(generated))
     print(f"tokens: {generated}")
-    print(f"median time for a token on {jax.default_backend()}: {np.median(seconds) * 1e3:.1f} ms")
+    platform = f"{jax.default_backend()} ({jax.devices()[0].client.platform_version.splitlines()[-1]})"
+    print(f"median time for a token on {platform}: {np.median(seconds) * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":

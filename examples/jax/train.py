@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=300)
     steps = parser.parse_args().steps
 
-    print(f"training on {jax.default_backend()}")
+    print(f"training on {jax.default_backend()} ({jax.devices()[0].client.platform_version.splitlines()[-1]})")
     for_layers, for_data, for_test = jax.random.split(jax.random.key(0), 3)
     layers = initial_layers(for_layers)
     state = OPTIMIZER.init(layers)

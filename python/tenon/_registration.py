@@ -1,14 +1,13 @@
 """Offers each plugin to JAX as a platform.
 
 A plugin is loaded only once the user names its platform, so installing Tenon changes no default and prints nothing.
+Unless XLA's platform for the same hardware is named too, Tenon takes that platform's place, name and all.
 """
 
 import contextlib
 import importlib.util
 import os
 import re
-import warnings
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,17 @@ from typing import Any
 import jax
 
 import tenon
+from tenon import _foreign
 from tenon._extensions import Extensions
-from tenon._jax_private import backends, callbacks, compilation, dlpack, foreign, linear_algebra, lowering
+from tenon._jax_private import backends, callbacks, rules
+from tenon._jax_private.patching import optional
 
 _CPU = "tenon_cpu"
 _GPUS = ("tenon_cuda", "tenon_rocm")
 _ANY_GPU = "tenon_gpu"
 _TPU = "tenon_tpu"
 _OWN = (_CPU, *_GPUS, _TPU)
-# The built-in platform whose programs each of ours takes.
+# XLA's platform for the same hardware as each of ours.
 _BUILT_IN = {_CPU: "cpu", "tenon_cuda": "cuda", "tenon_rocm": "rocm"}
 
 # The library and client options of each plugin that a program has registered.
@@ -37,16 +38,33 @@ def _library(platform: str) -> Path:
     return _added[platform][0] if platform in _added else tenon.plugin_path(platform)
 
 
+def _named() -> list[str]:
+    return (getattr(jax.config, "jax_platforms", None) or "").split(",")
+
+
+def _name_in_jax(platform: str) -> str:
+    """The built-in platform's name, if XLA's backend leaves it free. With no list of platforms, JAX starts them all."""
+    built_in, named = _BUILT_IN.get(platform, platform), set(_named())
+    is_taken = named == {""} or built_in in named or (platform in _GPUS and "gpu" in named)
+    return platform if is_taken else built_in
+
+
 def _options(platform: str) -> dict[str, Any]:
-    if platform in _added:
-        return _added[platform][1]
-    # JAX's own ways to choose devices hold, unless Tenon's variable is set.
-    if platform == _CPU and not os.environ.get("TENON_CPU_DEVICES") and (count := _asked_cpu_devices()):
-        return {"cpu_devices": count}
-    if platform in _GPUS and not os.environ.get("TENON_GPU_DEVICES"):
-        visible = jax.config.values.get(f"jax_{_BUILT_IN[platform]}_visible_devices", "all")
-        return {} if visible == "all" else {"gpu_devices": visible}
-    return {}
+    if platform not in _BUILT_IN:
+        return _added[platform][1] if platform in _added else {}
+    options: dict[str, Any] = {"platform_name": _name_in_jax(platform), "xla_conventions": True}
+    # JAX's own ways to choose devices and limit memory hold, unless Tenon's variable is set.
+    if platform == _CPU:
+        if not os.environ.get("TENON_CPU_DEVICES") and (count := _asked_cpu_devices()):
+            options["cpu_devices"] = count
+        return options
+    visible = jax.config.values.get(f"jax_{_BUILT_IN[platform]}_visible_devices", "all")
+    if not os.environ.get("TENON_GPU_DEVICES") and visible != "all":
+        options["gpu_devices"] = visible
+    fraction = os.environ.get("XLA_CLIENT_MEM_FRACTION") or os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION")
+    if not os.environ.get("TENON_GPU_MEMORY_LIMIT") and fraction:
+        options["memory_fraction"] = fraction
+    return options
 
 
 def _asked_cpu_devices() -> int | None:
@@ -56,93 +74,58 @@ def _asked_cpu_devices() -> int | None:
     return int(flags[-1]) if flags else None
 
 
-def _is_named(platform: str) -> bool:
-    return platform in (getattr(jax.config, "jax_platforms", None) or "").split(",")
-
-
 def _require_named(platform: str) -> None:
     # With no platform list, JAX tries every platform that it knows, and quietly notes those that refuse.
-    if not _is_named(platform):
+    if platform not in _named():
         raise RuntimeError(f"{platform} starts only when it is named, as in JAX_PLATFORMS={platform}")
 
 
-def _warn(loss: str, error: Exception) -> None:
-    message = f"{loss}: JAX {jax.__version__} has moved what that relies on ({error!r})"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+def _prepare_jax(platform: str, name: str, library: Path) -> None:
+    """Does what JAX needs before it lowers for a platform that it knows as `name`, with or without a device."""
+    with optional("FFI targets"):
+        _foreign.forward(platform, library)
+    with optional("the costs of lowered programs"):
+        backends.estimate_lowered_programs()
+    if platform == _CPU and jax.__version_info__ < (0, 11):
+        from tenon._jax_private import old_dlpack
+
+        with optional("copies through DLPack"):
+            old_dlpack.allow_copying_import()
+    if name != _BUILT_IN.get(platform):
+        from tenon._jax_private import side_by_side
+
+        side_by_side.introduce(name, _BUILT_IN.get(name))
+        return
+    with optional("its own choice of lowering rules"):
+        rules.replace(name, platform)
+    with optional("host callbacks"):
+        for target, handler in callbacks.handlers(name).items():
+            _foreign.add(platform, target, handler)
 
 
-def _grant(platform: str, feature: str, enable: Callable[[str], None]) -> None:
-    try:
-        enable(platform)
-    except Exception as error:
-        _warn(f"{platform} runs without {feature}", error)
+def _attach_profiler(platform: str, library: Path) -> None:
+    with optional("the profiler"):
+        backends.attach_profiler(platform, library)
 
 
-@cache
-def _grant_lowering(platform: str) -> None:
-    """JAX decides these by the platform's name when it lowers a program, with or without a device."""
-    if built_in := _BUILT_IN.get(platform):
-        for feature, enable in [
-            ("lowering rules", lowering.take_rules),
-            ("linear algebra", linear_algebra.adapt_rules),
-            ("branches of platform_dependent", lowering.take_branches),
-            ("exports", lowering.take_exports),
-        ]:
-            _grant(platform, f"the {feature} of {built_in}", partial(enable, built_in=built_in))
-    _grant(platform, "buffer donation", lowering.allow_donation)
-    _grant(platform, "moving arrays between memory kinds inside jit", lowering.lower_memory_transfers)
-    _grant(platform, "the persistent compilation cache", compilation.use_persistent_cache)
-    # libtpu's devices say that they are of the platform `tpu`, which has the rest.
-    if platform != "tpu":
-        _grant(platform, "host callbacks", callbacks.allow)
-        _grant(platform, "the costs of lowered programs", compilation.estimate_lowered_programs)
-    if platform == _CPU:
-        _grant(platform, "DLPack", dlpack.allow_export)
-        _grant(platform, "copies through DLPack", dlpack.allow_copying_import)
-
-
-def _open_plugin(platform: str, library: Path, options: dict[str, Any]) -> Any:
+def _open_plugin(platform: str, library: Path, options: dict[str, Any]) -> tuple[Any, str]:
+    """A new client, and the name by which JAX lowers for it."""
     client = backends.make_client(platform, library, options)
-    _grant(client.platform, "FFI targets", partial(foreign.forward, library=library))
+    name = options["platform_name"] if platform in _BUILT_IN else client.platform
+    _prepare_jax(platform if platform in _BUILT_IN else name, name, library)
     if Extensions(library).has_profiler():
-        _grant(platform, "the profiler", partial(backends.attach_profiler, library=library))
-    return client
+        _attach_profiler(platform, library)
+    return client, name
 
 
-def _grant_partners(client: Any, platform: str) -> None:
-    if not _accelerators:
-        backends.extend_all_devices(partners)
-    _accelerators[client.platform] = _library(platform)
+def _open_tpu() -> tuple[Any, str]:
+    """libtpu's devices say that they are of the platform `tpu`, for which JAX has all that it needs."""
+    from tenon._jax_private import direct
 
-
-def _needs_partners(client: Any) -> bool:
-    devices = client.local_devices()
-    return all(device.device_kind != "cpu" and hasattr(device, "colocation_id") for device in devices)
-
-
-def partners(client: Any) -> list[Any]:
-    """A CPU device for each of a client's accelerators, in their order; none for another project's client."""
-    if client.platform not in _accelerators:
-        return []
-    return list(_companion(client.platform, client.local_device_count()).local_devices())
-
-
-@cache
-def _companion(platform: str, count: int) -> Any:
-    beside = _accelerators[platform].with_name(f"libpjrt_{_CPU}.so")
-    library = tenon.plugins().get(_CPU) or (beside if beside.is_file() else tenon.plugin_path(_CPU))
-    _grant_lowering(_CPU)
-    # It opens when first needed, so it cannot wait for the other processes of a job.
-    return _open_plugin(_CPU, library, {"cpu_devices": count, "node_id": 0, "num_nodes": 1})
-
-
-def _host_client() -> Any:
-    """Where callbacks get their arguments, and what `jax.devices("cpu")` gives, if XLA's CPU backend is not named."""
-    if client := backends.running_client(_CPU):
-        return client
-    if partnered := next(iter(_accelerators), None):
-        return _companion(partnered, backends.running_client(partnered).local_device_count())
-    raise RuntimeError("there is no CPU device: add tenon_cpu or cpu to JAX_PLATFORMS")
+    _point_to_libtpu()
+    client = direct.make_tpu_client(_TPU, _library(_TPU))
+    _attach_profiler(_TPU, _library(_TPU))
+    return client, client.platform
 
 
 def _point_to_libtpu() -> None:
@@ -152,25 +135,38 @@ def _point_to_libtpu() -> None:
         os.environ["TPU_LIBRARY_PATH"] = str(library)
 
 
-def _make_client(platform: str) -> Any:
-    if platform != _TPU:
-        return _open_plugin(platform, _library(platform), _options(platform))
-    _point_to_libtpu()
-    client = backends.make_tpu_client(platform, _library(platform))
-    _grant(platform, "the profiler", partial(backends.attach_profiler, library=_library(platform)))
-    return client
+def partners(client: Any) -> list[Any]:
+    """A CPU device for each of a client's accelerators, in their order; none for another project's client."""
+    for platform, library in _accelerators.items():
+        if backends.running_client(platform) is client:
+            return list(_companion(library, client.local_device_count(), _name_in_jax(_CPU)).local_devices())
+    return []
+
+
+@cache
+def _companion(accelerator: Path, count: int, name: str) -> Any:
+    beside = accelerator.with_name(f"libpjrt_{_CPU}.so")
+    library = tenon.plugins().get(_CPU) or (beside if beside.is_file() else tenon.plugin_path(_CPU))
+    # It may open in one process alone, so it cannot wait for the others of a job.
+    alone = {"platform_name": name, "cpu_devices": count, "node_id": 0, "num_nodes": 1}
+    return _open_plugin(_CPU, library, _options(_CPU) | alone)[0]
 
 
 def _open(platform: str) -> Any:
-    client = backends.running_client(platform) or _make_client(platform)
-    _grant_lowering(client.platform)
-    if _needs_partners(client):
-        _grant(platform, "colocated CPU devices", partial(_grant_partners, client))
-    if client.platform != platform:
-        backends.publish_client(client)
-    _grant(platform, 'the name "cpu"', lambda _: backends.answer_to_cpu(_host_client))
-    if platform in _GPUS:
-        _grant(platform, 'the name "gpu"', backends.answer_to_gpu)
+    if client := backends.running_client(platform):
+        return client
+    library = _library(platform)
+    client, name = _open_tpu() if platform == _TPU else _open_plugin(platform, library, _options(platform))
+    for alias in platform, name:
+        backends.publish(client, alias)
+    if all(device.device_kind != "cpu" and hasattr(device, "colocation_id") for device in client.local_devices()):
+        _accelerators[platform] = library
+        with optional("colocated CPU devices"):
+            backends.extend_all_devices(partners)
+    if not {"cpu", _CPU} & set(_named()):
+        # Callbacks get their arguments on this platform. An accelerator's plugin may be installed without the CPU's.
+        with contextlib.suppress(FileNotFoundError):
+            backends.publish(_companion(library, client.local_device_count(), "cpu"), "cpu")
     return client
 
 
@@ -184,45 +180,40 @@ def _start_any_gpu() -> Any:
     reasons = []
     for platform in _GPUS:
         try:
-            client = _open(platform)
+            return _open(platform)
         except (FileNotFoundError, RuntimeError) as error:
             # A wrong setting must be mended, not answered with another vendor.
             if str(error).startswith("INVALID_ARGUMENT"):
                 raise
             reasons.append(f"{platform}: {error}")
-        else:
-            backends.publish_client(client)
-            return client
     raise RuntimeError("no GPU platform has a device: " + "; ".join(reasons))
 
 
-def _describe(platform: str, name: str = "", **options: Any) -> Any:
+def _describe(platform: str, topology: str = "", **options: Any) -> Any:
+    from tenon._jax_private import direct
+
     if platform == _TPU:
-        # Its devices say that they are of the platform `tpu`, for which JAX has every rule.
         _point_to_libtpu()
     else:
-        _grant_lowering(platform)
-        _grant(platform, "FFI targets", partial(foreign.forward, library=_library(platform)))
-    return backends.make_topology(platform, _library(platform), name, options)
-
-
-def _register(platform: str, start: Callable[[], Any], describe: Callable[..., Any] | None = None) -> None:
-    try:
-        backends.register_platform(platform, start, describe)
-    except Exception as error:
-        if _is_named(platform):
-            _warn(f"{platform} cannot be registered", error)
+        name = _name_in_jax(platform)
+        _prepare_jax(platform, name, _library(platform))
+        options |= {} if name == platform else {"platform_name": name}
+    return direct.make_topology(platform, _library(platform), topology, options)
 
 
 def initialize() -> None:
     """Registers the platforms. Calling it again is harmless."""
-    # If this fails, it will again when a platform starts, and say so then.
-    with contextlib.suppress(Exception):
-        foreign.record()
     # These are offered even if their library is missing, so that asking for one says where it was sought.
-    for platform in dict.fromkeys([*_OWN, *tenon.plugins()]):
-        _register(platform, partial(_start, platform), partial(_describe, platform))
-    _register(_ANY_GPU, _start_any_gpu)
+    platforms = dict.fromkeys([*_OWN, *tenon.plugins()])
+    is_wanted = not {*platforms, *_added, _ANY_GPU}.isdisjoint(_named())
+    # A program that does not name Tenon hears nothing from it, and none of JAX's functions is replaced.
+    with optional("its platforms") if is_wanted else contextlib.suppress(Exception):
+        for platform in platforms:
+            backends.register_platform(platform, partial(_start, platform), partial(_describe, platform))
+        backends.register_platform(_ANY_GPU, _start_any_gpu)
+    if is_wanted:
+        with optional("FFI targets"):
+            _foreign.start_recording()
 
 
 def add(platform: str, library: Path, options: dict[str, Any]) -> None:

@@ -8,9 +8,19 @@ from typing import Any
 
 import jax
 
-from tenon import _registration
+from tenon import _foreign, _registration
+from tenon._jax_private import backends, patching
 
-__all__ = ["all_devices", "register"]
+__all__ = ["all_devices", "is_tenon", "register"]
+
+# XLA's GPU plugin may start before Tenon, and would take away the FFI targets that have been registered by then.
+with patching.optional("FFI targets"):
+    _foreign.start_recording()
+
+
+def is_tenon(device: Any = None) -> bool:
+    """Whether a device, or the default platform, is Tenon's. Its name does not tell: `tenon_cpu` calls itself `cpu`."""
+    return backends.is_tenon((device or jax.devices()[0]).client)
 
 
 def all_devices(platform: str | None = None) -> list[Any]:

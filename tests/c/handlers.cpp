@@ -157,8 +157,40 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
         .Arg<Floats>()
         .Ret<Floats>());
 
-// Answers the question about its version as a handler from a later release would.
-extern "C" XLA_FFI_Error *FromTheFuture(XLA_FFI_CallFrame *frame) {
-  reinterpret_cast<XLA_FFI_Metadata_Extension *>(frame->extension_start)->metadata->api_version.minor_version = 1000;
+// If the frame asks for a handler's version, this answers.
+static bool AnswerVersion(XLA_FFI_CallFrame *frame, int major, int minor) {
+  if (!frame->extension_start) return false;
+  auto &version = reinterpret_cast<XLA_FFI_Metadata_Extension *>(frame->extension_start)->metadata->api_version;
+  version.major_version = major;
+  version.minor_version = minor;
+  return true;
+}
+
+// Calls a function by its position in the table, since the installed header may be too old to name it.
+static XLA_FFI_Error *CallByPosition(const XLA_FFI_Api *api, int position, void *arguments) {
+  return reinterpret_cast<XLA_FFI_Error *(*const *)(void *)>(&api->XLA_FFI_Error_Create)[position](arguments);
+}
+
+extern "C" XLA_FFI_Error *OfTheNextMajorVersion(XLA_FFI_CallFrame *frame) {
+  AnswerVersion(frame, 1, 0);
   return nullptr;
+}
+
+// Does nothing with one argument. With more, it calls a function that no table has yet.
+extern "C" XLA_FFI_Error *OfALaterMinorVersion(XLA_FFI_CallFrame *frame) {
+  if (AnswerVersion(frame, 0, 1000) || frame->args.size == 1) return nullptr;
+  return CallByPosition(frame->api, 50, nullptr);
+}
+
+// Gives its replica, its partition and the counts of both, which version 0.6 added.
+extern "C" XLA_FFI_Error *Position(XLA_FFI_CallFrame *frame) {
+  if (AnswerVersion(frame, 0, 6)) return nullptr;
+  struct {
+    size_t struct_size;
+    void *extension_start, *ctx;
+    int32_t answers[4];
+  } arguments{sizeof(arguments), nullptr, frame->ctx, {}};
+  XLA_FFI_Error *error = CallByPosition(frame->api, 20, &arguments);
+  std::memcpy(static_cast<XLA_FFI_Buffer *>(frame->rets.rets[0])->data, arguments.answers, sizeof(arguments.answers));
+  return error;
 }

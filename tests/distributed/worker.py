@@ -53,7 +53,7 @@ def work():
     losses = training(jax.devices())
     report["losses"] = list(itertools.islice(losses, STEPS))
     if ending == "finish":
-        check_collectives(jax.devices(), 20_003 if jax.default_backend() == "tenon_cpu" else 37)
+        check_collectives(jax.devices(), 20_003 if jax.default_backend() == "cpu" else 37)
         report["gathered"] = multihost_utils.process_allgather(np.int32(process + 5)).tolist()
     elif ending == "raise":
         fail_in_a_callback()

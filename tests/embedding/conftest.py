@@ -3,6 +3,7 @@
 import jax
 import pytest
 
+import tenon.jax
 from cases import PLATFORM
 
 jax.config.update("jax_platforms", f"{PLATFORM},cpu")
@@ -10,7 +11,7 @@ jax.config.update("jax_platforms", f"{PLATFORM},cpu")
 
 @pytest.fixture(scope="session", autouse=True)
 def on_tenon():
-    assert jax.default_backend() == PLATFORM
+    assert tenon.jax.is_tenon() and jax.devices() == jax.devices(PLATFORM)
 
 
 def pytest_configure(config):

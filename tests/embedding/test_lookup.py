@@ -137,7 +137,8 @@ def test_within_vmap_and_an_export():
 
 @cpu_only
 def test_another_platform_is_refused_by_name():
-    with jax.default_device(jax.devices("cpu")[0]), pytest.raises(NotImplementedError, match=r"tenon_cpu.* not on cpu"):
+    refusal = pytest.raises(NotImplementedError, match=r"tenon_cpu.* not on XLA's cpu")
+    with jax.default_device(jax.devices("cpu")[0]), refusal:
         jax.jit(embedding.lookup)(*batch(MIXED))
 
 

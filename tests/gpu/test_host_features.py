@@ -43,7 +43,7 @@ def alone(stand_in):
     seen = []
     jax.jit(lambda x: jax.debug.callback(lambda x: seen.append((x.device.platform, int(x + 1))), x))(2)
     jax.effects_barrier()
-    assert seen == [("tenon_cpu", 3)]
+    assert seen == [("cpu", 3)]
 
 
 def test_the_gpu_platform_alone_is_enough_for_callbacks(isolated):

@@ -128,13 +128,14 @@ def test_jax_takes_gpu_for_whichever_vendor_is_present_and_needs_no_other_platfo
     script = """if True:
         import jax, numpy as np
         from jax.experimental.colocated_python import colocated_cpu_devices
-        assert 'libpjrt_tenon_cpu' not in open('/proc/self/maps').read()
         assert jax.devices() == jax.devices("gpu") == jax.devices(jax.default_backend())
         partner = colocated_cpu_devices(jax.devices())[1]
-        print(jax.default_backend(), partner, jax.device_put(np.arange(2), partner) + 1)
+        print(jax.default_backend(), repr(jax.devices()[1]), jax.devices()[1], end=" ")
+        print(partner, jax.device_put(np.arange(2), partner) + 1)
     """
+    vendor = platform.removeprefix("tenon_")
     process = run(sys.executable, "-c", script, JAX_PLATFORMS="tenon_gpu", **ONLY[platform])
-    assert (process.stdout, process.stderr) == (f"{platform} tenon_cpu:1 [1 2]\n", "")
+    assert (process.stdout, process.stderr) == (f"gpu {vendor.title()}Device(id=1) {vendor}:1 cpu:1 [1 2]\n", "")
 
 
 def test_jax_leaves_a_gpu_alone_unless_it_is_named():

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 import pytest
 
-import tenon
+import tenon.jax
 from peer import PLATFORM
 
-# JAX's own CPU backend is the peer that results are compared with.
-jax.config.update("jax_platforms", f"{PLATFORM},cpu")
+# JAX's own CPU backend is the peer that results are compared with. Without it, Tenon takes its place.
+jax.config.update("jax_platforms", PLATFORM if os.environ.get("TENON_TEST_ALONE") else f"{PLATFORM},cpu")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def on_tenon():
-    assert jax.default_backend() == PLATFORM
+    assert tenon.jax.is_tenon() and jax.devices() == jax.devices(PLATFORM)
 
 
 @pytest.fixture

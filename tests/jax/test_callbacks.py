@@ -19,10 +19,10 @@ def doubled(x):
     return jax.pure_callback(lambda v: np.asarray(v) * 2, x, x)
 
 
-@pytest.fixture(params=["on the caller's thread", "in the background"])
+@pytest.fixture(params=["brief", "long"])
 def ballast(request):
-    """Passes an array on, perhaps with enough work that its program's first run is left to the device's thread."""
-    if request.param == "in the background":
+    """Passes an array on, perhaps with enough work that its program is not a brief one."""
+    if request.param == "long":
         return lambda x: x + (jnp.sin(x[0] + jnp.arange(1 << 20)).max() > 2)
     return lambda x: x
 
@@ -109,8 +109,26 @@ def test_an_exception_reaches_the_caller_and_the_next_run_is_sound(ballast):
 
     checked = jax.jit(lambda x: jax.pure_callback(check, x, ballast(x)) + 1)
     with pytest.raises(Exception, match="ValueError: it is negative"):
-        checked(X - 1).block_until_ready()
+        checked(X - 1)
     assert_array_equal(checked(X), X + 1)
+
+
+@pytest.mark.parametrize("waits", [False, True], ids=["ready argument", "pending argument"])
+def test_callbacks_are_over_when_the_call_returns(ballast, waits):
+    seen = []
+
+    def step(i, x):
+        jax.debug.callback(lambda i: seen.append(int(i)), i)
+        return ballast(x)
+
+    x = jax.jit(lambda x: lax.while_loop(lambda x: x[0] < 3e6, lambda x: x + 1, x))(X) if waits else X
+    jax.jit(lambda x, n: lax.fori_loop(0, n, step, x))(x, 5)
+    assert seen == list(range(5))
+
+
+def test_a_result_need_not_be_contiguous():
+    x = X.reshape(2, 3)
+    assert_array_equal(jax.jit(lambda x: jax.pure_callback(lambda v: np.asarray(v).T, x.T, x))(x), x.T)
 
 
 def test_checkify_reports_from_a_loop():

@@ -14,9 +14,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples/jax"
 
 def outputs(python, example):
     for platform in "tenon_cpu", "cpu":
-        output = python(EXAMPLES / example, JAX_PLATFORMS=platform, TENON_FALLBACK="deny").stdout
-        assert f" on {platform}" in output
-        yield output
+        process = python(EXAMPLES / example, JAX_PLATFORMS=platform, TENON_FALLBACK="deny")
+        assert (" on cpu (Tenon" in process.stdout) == (platform == "tenon_cpu")
+        assert "RuntimeWarning" not in process.stderr
+        yield process.stdout
 
 
 def test_training_follows_the_cpu_backend(python):

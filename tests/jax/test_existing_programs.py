@@ -70,9 +70,3 @@ def test_workarounds_for_xla_stay_with_xla():
 
     assert "stablehlo.while" in text("cpu")
     assert "stablehlo.while" not in text(PLATFORM)
-
-
-def test_the_name_cpu_means_tenon_unless_xla_is_named(python):
-    assert jax.devices("cpu")[0].platform == "cpu"
-    program = "import jax; d = jax.devices('cpu')[0]; print(d.platform, jax.device_put(2, d) + 1)"
-    assert python("-c", program, JAX_PLATFORMS=PLATFORM).stdout == "tenon_cpu 3\n"

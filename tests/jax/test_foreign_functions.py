@@ -119,8 +119,28 @@ def test_what_cannot_be_served_is_refused(library):
     with pytest.raises(Exception, match="only a run on a GPU has a stream"):
         ffi.register_ffi_target("halves", ffi.pycapsule(library.ExchangeHalves))
         ffi.ffi_call("halves", X)(X, driver="", function="").block_until_ready()
-    with pytest.raises(ValueError, match=r"built for version 0\.1000"):
-        ffi.register_ffi_target("later", ffi.pycapsule(library.FromTheFuture), platform=PLATFORM)
+    with pytest.raises(ValueError, match=r"built for version 1\.0"):
+        ffi.register_ffi_target("major", ffi.pycapsule(library.OfTheNextMajorVersion), platform=PLATFORM)
+
+
+def test_a_later_minor_version_is_served_but_for_its_new_functions(library):
+    ffi.register_ffi_target("later", ffi.pycapsule(library.OfALaterMinorVersion), platform=PLATFORM)
+    assert_array_equal(ffi.ffi_call("later", X, input_output_aliases={0: 0})(X), X)
+    with pytest.raises(Exception, match=r"UNIMPLEMENTED.*newer than Tenon"):
+        ffi.ffi_call("later", X)(X, X).block_until_ready()
+
+
+def test_a_handler_learns_its_devices_position(library, python):
+    program = f"""
+import ctypes, jax, numpy as np
+jax.ffi.register_ffi_target("position", jax.ffi.pycapsule(ctypes.CDLL({library._name!r}).Position))
+call = jax.ffi.ffi_call("position", jax.ShapeDtypeStruct((1, 4), "int32"))
+mesh = jax.sharding.Mesh(jax.devices()[::-1], "x")
+on_each = jax.shard_map(call, mesh=mesh, in_specs=(), out_specs=jax.P("x"), check_vma=False)
+print(np.asarray(jax.jit(on_each)()).tolist())
+"""
+    printed = python("-c", program, JAX_PLATFORMS=PLATFORM, TENON_CPU_DEVICES="2").stdout
+    assert printed == "[[0, 0, 1, 2], [0, 1, 1, 2]]\n"
 
 
 @pytest.mark.parametrize("platforms", [PLATFORM, f"cpu,{PLATFORM}"])
@@ -174,7 +194,7 @@ def test_tenons_definitions_of_the_interface_agree_with_jaxlibs_header(tmp_path)
         if name in known and not re.search("Register_Args|GetDetails_Args|_Api$", name):
             checks.append(f"XLA_FFI_STRUCT_SIZE(Our{name}, {field}) == {name}_STRUCT_SIZE")
     constants = re.findall(r"pub const (\w+): \w+ = (\d+);", source)
-    checks += [f"{name} {'<=' if name.endswith('MINOR') else '=='} {value}" for name, value in constants]
+    checks += [f"{name} == {value}" for name, value in constants if not name.endswith("MINOR")]
     assert len(set(checks)) > 300
     lines = [header, *definitions.values(), *(f"static_assert({check});" for check in checks)]
     (tmp_path / "check.cpp").write_text("\n".join(lines))

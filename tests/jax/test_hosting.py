@@ -43,4 +43,4 @@ def test_each_cpu_device_is_its_own_partner(python):
     script = "import jax; from jax.experimental.colocated_python import colocated_cpu_devices as partners\n"
     script += "print(partners(jax.devices()[:0:-1]))"
     process = python("-c", script, JAX_PLATFORMS="tenon_cpu", TENON_CPU_DEVICES="3")
-    assert process.stdout == "[tenon_cpu:2, tenon_cpu:1]\n"
+    assert process.stdout == "[CpuDevice(id=2), CpuDevice(id=1)]\n"

@@ -43,19 +43,6 @@ def test_dlpack_carries_each_type_to_xla(dtype):
         assert_array_equal(np.asarray(received), array, strict=True)
 
 
-def test_dlpack_comes_to_tenon_when_it_is_alone(python):
-    program = """
-import jax, numpy
-memory = numpy.zeros(40, "int32")
-aligned = memory[-memory.ctypes.data % 64 // 4 :]
-aligned[:4] = 3, 4, 5, 6
-for array, copy in (aligned[:3], None), (aligned[:3], True), (aligned[1:4], None):
-    x = jax.numpy.from_dlpack(array, copy=copy)
-    print(x.device.platform, x)"""
-    printed = python("-c", program, JAX_PLATFORMS=PLATFORM).stdout
-    assert printed == "tenon_cpu [3 4 5]\ntenon_cpu [3 4 5]\ntenon_cpu [4 5 6]\n"
-
-
 def test_pallas_kernels_are_interpreted_as_on_the_cpu():
     def kernel(x, y):
         y[...] = x[...] * pallas.program_id(0)

@@ -10,6 +10,7 @@ import jax, jax.numpy as jnp
 x = jnp.arange(4.0) + 1
 print(jax.default_backend(), jax.jit(lambda x: x * 2, donate_argnums=0)(x).sum(), x.is_deleted())
 """
+VERSION = "print('Tenon' in jax.devices()[0].client.platform_version)"
 
 
 def test_installing_changes_no_default_prints_nothing_and_loads_nothing(python):
@@ -17,15 +18,19 @@ def test_installing_changes_no_default_prints_nothing_and_loads_nothing(python):
     assert (process.stdout, process.stderr) == ("cpu 20.0 True\n", "")
 
 
-@pytest.mark.parametrize("platforms", ["tenon_cpu", "tenon_cpu,cpu", "cpu,tenon_cpu"])
-def test_the_first_named_platform_is_the_default(python, platforms):
-    process = python("-c", DOUBLE + "jax.devices('tenon_cpu')", JAX_PLATFORMS=platforms)
-    assert (process.stdout, process.stderr) == (f"{platforms.split(',')[0]} 20.0 True\n", "")
+@pytest.mark.parametrize(
+    ("platforms", "default", "is_tenon"),
+    [("tenon_cpu", "cpu", True), ("tenon_cpu,cpu", "tenon_cpu", True), ("cpu,tenon_cpu", "cpu", False)],
+)
+def test_the_first_named_platform_is_the_default(python, platforms, default, is_tenon):
+    ask = "import tenon.jax as t; print(t.is_tenon(), t.is_tenon(jax.devices('tenon_cpu')[0]))"
+    process = python("-c", DOUBLE + ask, JAX_PLATFORMS=platforms)
+    assert (process.stdout, process.stderr) == (f"{default} 20.0 True\n{is_tenon} True\n", "")
 
 
 def test_the_platform_can_be_named_in_code(python):
-    process = python("-c", "import jax; jax.config.update('jax_platforms', 'tenon_cpu')" + DOUBLE)
-    assert process.stdout == "tenon_cpu 20.0 True\n"
+    process = python("-c", "import jax; jax.config.update('jax_platforms', 'tenon_cpu')" + DOUBLE + VERSION)
+    assert process.stdout == "cpu 20.0 True\nTrue\n"
 
 
 def test_asking_for_a_platform_that_is_not_named_says_how_to_name_it(python):
@@ -47,9 +52,9 @@ def test_a_gpu_platform_without_a_device_says_what_is_missing(python, platform):
 def test_a_private_name_that_has_moved_costs_one_feature(python):
     # JAX keeps working with a list that cannot be added to, and Tenon's use of it fails.
     freeze = "from jax._src.interpreters import mlir; mlir._platforms_with_donation = ('cpu',)"
-    process = python("-c", freeze + DOUBLE, JAX_PLATFORMS="tenon_cpu")
+    process = python("-c", freeze + DOUBLE, JAX_PLATFORMS="tenon_cpu,cpu")
     assert process.stdout == "tenon_cpu 20.0 False\n"
-    assert "tenon_cpu runs without buffer donation" in process.stderr
+    assert "Tenon runs without buffer donation on tenon_cpu" in process.stderr
 
 
 def test_any_plugin_can_be_registered_and_starts_only_when_named(python):

@@ -68,6 +68,31 @@ def test_the_text_and_the_memory_of_a_compiled_program():
     assert X.nbytes <= memory.temp_size_in_bytes <= 2 * X.nbytes
 
 
+def test_the_text_shows_fusions_loops_and_branches():
+    def step(x, _):
+        return jax.lax.cond(x[0, 0] > 0, lambda: jax.nn.softmax(x @ x.T), lambda: jnp.sort(x)[::-1]), None
+
+    text = jax.jit(lambda x: jax.lax.scan(step, x, length=3)[0]).lower(X).compile().as_text()
+    assert " while(" in text and " conditional(" in text and " sort(" in text
+    # The whole softmax is one kernel, and the transposition has become the product's strides.
+    [softmax] = [it for it in text.split("\n\n") if " exponential(" in it]
+    assert softmax.startswith("%fused_computation") and softmax.count(" reduce(") == 2 and " divide(" in softmax
+    [product] = [it for it in text.split("\n\n") if " dot(" in it]
+    assert " transpose(" in product and f"kind=kCustom, calls={product.split()[0]}" in text
+
+
+def test_the_text_of_a_sharded_program_has_shards_and_collectives(python):
+    program = """
+import jax
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "x"), jax.P("x"))
+argument = jax.ShapeDtypeStruct((8, 5), "float32", sharding=sharding)
+print(jax.jit(lambda x: (x * x).sum(0)).lower(argument).compile().as_text())
+"""
+    text = python("-c", program, JAX_PLATFORMS=PLATFORM, TENON_CPU_DEVICES="4").stdout
+    assert "num_partitions=4" in text and "f32[2,5]{1,0} parameter(0)" in text and "f32[8,5]" not in text
+    assert "f32[5]{0} all-reduce(%fusion" in text and "replica_groups={{0,1,2,3}}" in text
+
+
 def test_memory_statistics_follow_the_arrays():
     device = jax.devices(PLATFORM)[0]
     x = jnp.zeros(1 << 22).block_until_ready()

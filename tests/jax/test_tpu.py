@@ -17,7 +17,7 @@ x = jnp.arange(4.0) + 1
 f = jax.jit(lambda x: jax.lax.platform_dependent(x, tpu=lambda x: x * 2, default=lambda x: x * 3), donate_argnums=0)
 print(jax.default_backend(), f(x).sum(), x.is_deleted())
 
-assert jax.devices("tpu") == jax.devices("tenon_tpu") == jax.devices()
+assert tenon.jax.is_tenon() and jax.devices("tpu") == jax.devices("tenon_tpu") == jax.devices()
 partners = colocated_cpu_devices(jax.devices())
 assert tenon.jax.all_devices() == [*jax.devices(), *partners]
 print([(it.platform, it.colocation_id) for it in partners], f(jax.device_put(jnp.ones(2), partners[1])))
@@ -38,5 +38,5 @@ def installed(tmp_path):
 def test_it_lowers_as_tpu_and_has_colocated_cpu_devices(python, installed):
     settings = {"JAX_PLATFORMS": "tenon_tpu", "TENON_CPU_DEVICES": "2", "TPU_LIBRARY_PATH": ""}
     process = python("-W", "ignore:TPU_LIBRARY_PATH", "-c", installed + PROGRAM, **settings)
-    assert process.stdout == "tpu 20.0 True\n[('tenon_cpu', 0), ('tenon_cpu', 1)] [3. 3.]\n"
+    assert process.stdout == "tpu 20.0 True\n[('cpu', 0), ('cpu', 1)] [3. 3.]\n"
     assert "Warning" not in process.stderr

@@ -8,7 +8,7 @@ use crate::python::Interpreter;
 use crate::workspace::{self, Run};
 
 fn python(interpreter: &Interpreter) -> Result<Command> {
-    let jax = format!("jax=={}", interpreter.jax_version());
+    let jax = interpreter.jax("jax");
     let packages = ["--no-compile", &jax, "torch==2.14.0", "fbgemm-gpu-cpu==1.9.0", "pytest"];
     Ok(interpreter.cached("fbgemm", &packages, "")?.python_on(&workspace::build()?))
 }

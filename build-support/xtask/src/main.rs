@@ -77,6 +77,10 @@ enum Suite {
     Rust,
     /// JAX on the release build
     Jax,
+    /// The part of that in which Tenon takes the place of JAX's CPU backend
+    InPlace,
+    /// Libraries that go by the platform's name, beside XLA, and JAX with XLA's GPU plugin (large downloads)
+    Libraries,
     /// The GPU plugins on the stand-in drivers
     Gpu,
     /// The NEON code generator, under qemu-user
@@ -125,6 +129,8 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         }
         Task::Test { suite: Some(Suite::Rust), arguments } => suites::rust(&arguments),
         Task::Test { suite: Some(Suite::Jax), arguments } => suites::jax(&interpreter()?, &arguments),
+        Task::Test { suite: Some(Suite::InPlace), arguments } => suites::in_place(&interpreter()?, &arguments),
+        Task::Test { suite: Some(Suite::Libraries), arguments } => suites::libraries(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Gpu), arguments } => suites::gpu(&interpreter()?, &arguments),
         Task::Test { suite: Some(Suite::Neon), arguments } => neon::test(&arguments),
         Task::Test { suite: Some(Suite::Distributed), arguments } => {

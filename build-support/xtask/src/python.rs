@@ -8,9 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{self, Run, command};
 
-/// The two ends of the supported range: a minor version of Python 3, and the newest JAX from there on.
+/// The oldest minor version of Python 3 that is supported, and the last JAX for it. Later ones get the index's newest.
 const OLDEST: (u32, &str) = (11, "0.10.2");
-const NEWEST: (u32, &str) = (12, "0.12.1");
 const REQUIREMENTS: [&str; 2] = ["tests/jax/requirements.txt", "examples/jax/requirements.txt"];
 
 pub struct Interpreter {
@@ -26,7 +25,7 @@ impl Interpreter {
         }
         let mut fallback = None;
         for found in candidates().iter().filter_map(|path| Self::at(path).ok()) {
-            if found.minor >= NEWEST.0 {
+            if !found.is_oldest() {
                 return Ok(found);
             }
             fallback.get_or_insert(found);
@@ -44,8 +43,13 @@ impl Interpreter {
         Ok(Self { path: path.into(), minor })
     }
 
-    pub fn jax_version(&self) -> &'static str {
-        if self.minor >= NEWEST.0 { NEWEST.1 } else { OLDEST.1 }
+    fn is_oldest(&self) -> bool {
+        self.minor == OLDEST.0
+    }
+
+    /// The requirement for `jax`, or for one of its extras such as `jax[cuda13]`.
+    pub fn jax(&self, package: &str) -> String {
+        if self.is_oldest() { format!("{package}=={}", OLDEST.1) } else { package.into() }
     }
 
     /// An environment with nothing in it but pip.
@@ -67,10 +71,10 @@ impl Interpreter {
 
     /// The environment of the tests, examples and benchmarks.
     pub fn development(&self) -> Result<Environment> {
-        let (version, [tests, examples]) = (self.jax_version(), REQUIREMENTS);
+        let (name, [tests, examples]) = (if self.is_oldest() { "jax-oldest" } else { "jax-newest" }, REQUIREMENTS);
         let contents = REQUIREMENTS.iter().map(|file| fs::read_to_string(workspace::root().join(file)));
-        let packages = [&format!("jax=={version}"), "-r", tests, "-r", examples];
-        self.cached(&format!("jax-{version}"), &packages, &contents.collect::<Result<String, _>>()?)
+        let packages = [&self.jax("jax"), "-r", tests, "-r", examples];
+        self.cached(name, &packages, &contents.collect::<Result<String, _>>()?)
     }
 }
 

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tenon._jax_private.patching import patch
+
 # Below JAX's own CPU backend, whose priority is 0.
 _PRIORITY = -100
 
@@ -32,7 +34,7 @@ def register_platform(platform: str, start: Callable[[], Any], describe: Callabl
 
 
 @cache
-def _load(platform: str, library: Path) -> Any:
+def load(platform: str, library: Path) -> Any:
     """The plugin's function table, or None if something else has given JAX a plugin of this name."""
     from jaxlib import xla_client
 
@@ -41,45 +43,20 @@ def _load(platform: str, library: Path) -> Any:
     return xla_client.load_pjrt_plugin_dynamically(platform, str(library))
 
 
-def _initialize(platform: str, library: Path) -> Any:
-    from jaxlib import xla_client
-
-    table = _load(platform, library)
-    if not xla_client.pjrt_plugin_initialized(platform):
-        xla_client.initialize_pjrt_plugin(platform)
-    return table
-
-
 def make_client(platform: str, library: Path, options: dict[str, Any] | None = None) -> Any:
     from jax._src import xla_bridge
 
-    _load(platform, library)
+    load(platform, library)
     return xla_bridge.make_pjrt_c_api_client(platform, options)
-
-
-def make_tpu_client(platform: str, library: Path) -> Any:
-    """libtpu takes the options that JAX gives `tpu`, and learns of other hosts by itself."""
-    from jax._src import distributed, xla_bridge
-    from jaxlib import xla_client
-
-    _initialize(platform, library)
-    options = xla_bridge._options_from_jax_configs("tpu")
-    return xla_client.make_c_api_client(platform, options, distributed.global_state.client)
 
 
 def attach_profiler(platform: str, library: Path) -> None:
     from jax._src.lib import _profiler
 
     # One library may serve under several names.
-    if library not in _profiled and (table := _load(platform, library)):
+    if library not in _profiled and (table := load(platform, library)):
         _profiled.add(library)
         _profiler.register_plugin_profiler(table)
-
-
-def make_topology(platform: str, library: Path, name: str, options: dict[str, Any]) -> Any:
-    from jaxlib import xla_client
-
-    return xla_client.make_c_api_device_topology(_initialize(platform, library), name, **options)
 
 
 def running_client(platform: str) -> Any:
@@ -89,20 +66,18 @@ def running_client(platform: str) -> Any:
     return xla_bridge._backends.get(platform)
 
 
-def publish_client(client: Any) -> None:
-    """Files a client that was started by another name under its own too, which is how JAX looks it up."""
+def publish(client: Any, name: str) -> None:
+    """Has `jax.devices(name)` find a client that was started under another name."""
     from jax._src import xla_bridge
 
-    xla_bridge._backends.setdefault(client.platform, client)
+    xla_bridge._backends.setdefault(name, client)
 
 
-def answer_to_gpu(platform: str) -> None:
-    from jax._src import xla_bridge
-
-    if platform not in (platforms := xla_bridge._alias_to_platforms["gpu"]):
-        platforms.append(platform)
+def is_tenon(client: Any) -> bool:
+    return client is not None and ("Tenon " in client.platform_version or client is running_client("tenon_tpu"))
 
 
+@cache
 def extend_all_devices(partners: Callable[[Any], list[Any]]) -> None:
     """Adds `partners(client)` to the list in which JAX looks for colocated CPU devices.
 
@@ -110,18 +85,15 @@ def extend_all_devices(partners: Callable[[Any], list[Any]]) -> None:
     """
     from jaxlib import xla_client
 
-    client_class: Any = xla_client.Client
-    own_devices = client_class._get_all_devices
-    client_class._get_all_devices = lambda client: [*own_devices(client), *partners(client)]
+    patch(xla_client.Client, "_get_all_devices", "colocated CPU devices", lambda own, it: [*own(it), *partners(it)])
 
 
-def answer_to_cpu(client: Callable[[], Any]) -> None:
-    """Has the name `cpu` mean `client()` while JAX's own CPU backend is not running."""
-    from jax._src import xla_bridge
+@cache
+def estimate_lowered_programs() -> None:
+    """JAX has no costs for a plugin's program that is only lowered, so it is compiled."""
+    from jax._src.interpreters import pxla
 
-    class Backends(dict[str, Any]):
-        def get(self, platform: str, default: Any = None) -> Any:
-            return client() if platform == "cpu" and platform not in self else super().get(platform, default)
+    def estimate(_: Any, lowered: Any) -> Any:
+        return lowered.compile().cost_analysis() if is_tenon(lowered.compile_args["backend"]) else NotImplemented
 
-    # JAX may be in the middle of looking for that very name, and reads this variable next.
-    xla_bridge._backends = Backends(xla_bridge._backends)
+    patch(pxla.MeshComputation, "cost_analysis", "the costs of lowered programs", estimate)

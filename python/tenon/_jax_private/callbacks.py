@@ -1,52 +1,58 @@
-"""Host callbacks, as the `send` and `recv` operations that JAX gives a TPU.
+"""Python callbacks, which JAX lowers to foreign calls on its built-in platforms.
 
-jaxlib keeps its other form of callbacks, a foreign function, for the platforms that it knows by name.
+jaxlib does not hand out its handler for them whole, but it does the one for `buffer_callback`, which calls the same
+Python function with raw buffers. So that one serves both, and each function is wrapped to take either.
 """
 
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-_platforms: set[str] = set()
+from tenon._jax_private.patching import patch
+
+
+def handlers(built_in: str) -> dict[str, Any]:
+    """The handlers that a plugin needs for callbacks, by target."""
+    from jaxlib import plugin_support, xla_client
+
+    _wrap_functions()
+    own, kind = "xla_buffer_python_cpu_callback", "cpu" if built_in == "cpu" else "gpu"
+    handler = xla_client.custom_call_targets("cpu")[own]
+    found = dict.fromkeys([f"xla_ffi_python_{kind}_callback", f"xla_ffi_partitioned_python_{kind}_callback"], handler)
+    if kind == "cpu":
+        return found | {own: handler}
+    # Only XLA's GPU plugin has a handler that describes buffers in a GPU's memory.
+    extension = plugin_support.import_from_plugin(built_in, f"{built_in}_plugin_extension")
+    return found | {
+        name: it for name, it in (extension.ffi_handlers() if extension else {}).items() if "buffer" in name
+    }
+
+
+def _array(buffer: Any) -> Any:
+    try:
+        return np.asarray(buffer)
+    except RuntimeError:  # It is a token.
+        return None
 
 
 @cache
-def _hook() -> None:
-    import jax.interpreters.mlir
-    from jax._src import callback, xla_bridge
-
-    emit = callback.emit_python_callback
-
-    def emit_python_callback(ctx: Any, function: Any, *arguments: Any, **options: Any) -> Any:
-        module = ctx.module_context
-        platform, *others = module.platforms
-        if others or platform not in _platforms:
-            return emit(ctx, function, *arguments, **options)
-        backend = module.backend or xla_bridge.get_backend(platform)
-        make = backend.make_python_callback_from_host_send_and_recv
-        as_tpu = SimpleNamespace(platform="tpu", make_python_callback_from_host_send_and_recv=make)
-        ctx = ctx.replace(module_context=module.replace(platforms=("tpu",), backend=as_tpu))
-
-        def call(*arrays: Any) -> Any:
-            # jaxlib frees these when the call returns, though the function may have kept them.
-            return function(*map(np.array, arrays))
-
-        # Each device has callbacks of its own, so nothing more is needed for one that takes a device's part.
-        options["partitioned"] = False
-        return emit(ctx, call, *arguments, **options)
-
-    callback.emit_python_callback = emit_python_callback  # type: ignore[assignment]
-    jax.interpreters.mlir.emit_python_callback = emit_python_callback  # type: ignore[assignment]
-
-
-def allow(platform: str) -> None:
-    from jax._src import checkify, debugging
+def _wrap_functions() -> None:
+    from jax._src import buffer_callback
     from jax._src.interpreters import mlir
 
-    _hook()
-    _platforms.add(platform)
-    rules = mlir._platform_specific_lowerings
-    for primitive in debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p:
-        rules[platform][primitive] = rules["cpu"][primitive]
+    def add(add_host_callback: Any, module: Any, function: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            if not arguments or not isinstance(arguments[0], buffer_callback.ExecutionContext):
+                return function(*arguments)
+            # The buffers are reused after the call, and the function may keep its arguments.
+            inputs = [_array(it) for it in arguments[1:] if not it.writeable]
+            results = function(*(None if it is None else it.copy() for it in inputs))
+            for buffer, result in zip(arguments[1 + len(inputs) :], results, strict=True):
+                if result is not None:
+                    np.asarray(buffer)[...] = result
+
+        takes_arrays = callable(function) and function.__module__ != buffer_callback.__name__
+        return add_host_callback(module, call) if takes_arrays else NotImplemented
+
+    patch(mlir.ModuleContext, "add_host_callback", "host callbacks", add)

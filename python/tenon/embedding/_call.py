@@ -11,15 +11,18 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from jax.typing import ArrayLike
 
-_WITHOUT_THE_CALLS = {"cpu", "cuda", "rocm", "tpu", "tenon_tpu"}
+from tenon._jax_private.backends import is_tenon
+
+_XLA_PLATFORMS = {"cpu", "cuda", "rocm"}
 
 
 def _lower_guard(context: Any, operand: Any) -> list[Any]:
     module = context.module_context
+    lacking = {"tpu"} if is_tenon(module.backend) else {"tpu", *_XLA_PLATFORMS}
     # An export names the built-in platform, and may well be run on Tenon's.
-    if not module.lowering_parameters.for_export and (others := _WITHOUT_THE_CALLS.intersection(module.platforms)):
+    if not module.lowering_parameters.for_export and (others := lacking.intersection(module.platforms)):
         raise NotImplementedError(
-            f"tenon.embedding runs on tenon_cpu, tenon_cuda and tenon_rocm, not on {min(others)}; "
+            f"tenon.embedding runs on tenon_cpu, tenon_cuda and tenon_rocm, not on XLA's {min(others)}; "
             "choose one of those with JAX_PLATFORMS"
         )
     return [operand]

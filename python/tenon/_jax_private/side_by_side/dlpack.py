@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tenon._extensions import capsule_address
+from tenon._jax_private.patching import patch
 
 # DLPack's codes for the types that NumPy lacks.
 _CODES = {
@@ -45,37 +46,14 @@ def allow_export(platform: str) -> None:
     """The platform's memory is the host's."""
     from jax._src import array, typing
 
-    arrays: Any = array.ArrayImpl
-    export, locate = arrays.__dlpack__, arrays.__dlpack_device__
     host = (typing.DLDeviceType.kDLCPU, 0)
 
     def is_ours(array: Any) -> bool:
         return [device.platform for device in array.sharding.device_set] == [platform]
 
-    def __dlpack__(self: Any, *, stream: Any = None, dl_device: Any = None, **options: Any) -> Any:
-        if is_ours(self) and tuple(dl_device or host) == host:
-            return _capsule(self, stream, **options)
-        return export(self, stream=stream, dl_device=dl_device, **options)
+    def export(_: Any, array: Any, *, stream: Any = None, dl_device: Any = None, **options: Any) -> Any:
+        stays = is_ours(array) and tuple(dl_device or host) == host
+        return _capsule(array, stream, **options) if stays else NotImplemented
 
-    arrays.__dlpack__ = __dlpack__
-    arrays.__dlpack_device__ = lambda self: host if is_ours(self) else locate(self)
-
-
-def allow_copying_import(platform: str) -> None:
-    """jaxlib 0.10 copies a tensor that it cannot view in a way that its own client for plugins refuses."""
-    import jax
-    from jaxlib import _jax
-
-    module: Any = _jax
-    receive = module.dlpack_managed_tensor_to_buffer
-
-    def receive_or_copy(capsule: Any, device: Any, *options: Any, **named: Any) -> Any:
-        try:
-            return receive(capsule, device, *options, **named)
-        except jax.errors.JaxRuntimeError as error:
-            if device.platform != platform or "HostBufferSemantics" not in str(error):
-                raise
-        holder: Any = SimpleNamespace(__dlpack__=lambda **_: capsule)
-        return jax.device_put(np.from_dlpack(holder).copy(), device)
-
-    module.dlpack_managed_tensor_to_buffer = receive_or_copy
+    patch(array.ArrayImpl, "__dlpack__", "DLPack", export)
+    patch(array.ArrayImpl, "__dlpack_device__", "DLPack", lambda _, it: host if is_ours(it) else NotImplemented)
