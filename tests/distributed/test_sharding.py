@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax._src.lax import parallel
 from jax.experimental import io_callback
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -198,6 +199,37 @@ def test_a_callback_runs_once_on_whole_arrays_or_on_each_device_of_a_region(mesh
         assert_array_equal(jax.jit(function)(x), 2 * counting(4, 2) + 3)
         jax.effects_barrier()
         assert seen == shapes
+
+
+def test_a_partitioned_callback_gets_each_devices_shards(mesh):
+    seen = []
+
+    def note(rows, columns):
+        seen.append((rows.tolist(), columns.tolist()))
+
+    call = jax.jit(lambda *arrays: jax.debug.callback(note, *arrays, partitioned=True))
+    call(spread(counting(2), mesh, "x"), spread(counting(1, 2), mesh, None, "x"))
+    jax.effects_barrier()
+    assert sorted(seen) == [([0], [[0]])] * 2 + [([1], [[1]])] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("psum", {}),
+        ("all_gather", {"tiled": True}),
+        ("psum_scatter", {"scatter_dimension": 1, "tiled": True}),
+        ("all_to_all", {"split_axis": 1, "concat_axis": 0, "tiled": True}),
+        ("ppermute", {"perm": [(0, 1), (1, 0)]}),
+    ],
+)
+def test_an_asynchronous_collective_gives_what_the_plain_one_does(mesh, name, options):
+    def run(collective):
+        on_each = jax.shard_map(collective, mesh=mesh, in_specs=P("x", "y"), out_specs=P("x", "y"), check_vma=False)
+        return jax.jit(on_each)(spread(counting(4, 8), mesh, "x", "y"))
+
+    start, plain = getattr(parallel, f"{name}_start"), getattr(lax, name)
+    assert_array_equal(run(lambda x: start(x, "x", **options).done()), run(lambda x: plain(x, "x", **options)))
 
 
 @on_every_platform

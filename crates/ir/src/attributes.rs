@@ -168,3 +168,10 @@ pub struct CustomCall {
     pub aliases: Vec<(usize, usize)>,
     pub has_side_effect: bool,
 }
+
+impl CustomCall {
+    /// Whether each partition calls this target with its own shards, as `jax.debug.print(partitioned=True)` asks.
+    pub fn takes_shards(target: &[u8]) -> bool {
+        target.starts_with(b"xla_ffi_partitioned_python_")
+    }
+}

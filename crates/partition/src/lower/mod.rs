@@ -9,7 +9,7 @@ mod local;
 mod reductions;
 mod windows;
 
-use tenon_ir::{BinaryOp, Function, Instruction, Location, Operation, Reduction, UnaryOp, Value, Values};
+use tenon_ir::{BinaryOp, CustomCall, Function, Instruction, Location, Operation, Reduction, UnaryOp, Value, Values};
 
 use crate::assign::{Array, Assignment, assign};
 use crate::device::Device;
@@ -63,6 +63,9 @@ impl<'a> Lowering<'a> {
                     self.control(position, instruction)?
                 }
                 Operation::Annotate(annotation) => self.annotation(position, annotation, instruction)?,
+                Operation::CustomCall(call) if CustomCall::takes_shards(call.target.as_bytes()) => {
+                    self.call_on_shards(instruction)?
+                }
                 _ => self.operation(instruction)?,
             }
         }
@@ -128,6 +131,20 @@ impl<'a> Lowering<'a> {
             .iter()
             .zip(shards)
             .for_each(|(&result, (layout, shard))| self.define(result, shard, layout));
+        Ok(())
+    }
+
+    /// Passes each operand as it lies. The only result that JAX gives such a call is a token.
+    fn call_on_shards(&mut self, instruction: &Instruction) -> Result<()> {
+        let function = self.function;
+        let whole = |value: Value| Layout::whole(function.ty(value).rank());
+        let mut shards = Values::new();
+        for &operand in &instruction.operands {
+            let layout = self.planned(operand).map_or_else(|| whole(operand), Layout::reduced);
+            shards.push(self.fetch(operand, &layout)?);
+        }
+        let results = self.device.builder.push(instruction.operation.clone(), &shards)?;
+        instruction.results.iter().zip(results).for_each(|(&result, own)| self.define(result, own, whole(result)));
         Ok(())
     }
 

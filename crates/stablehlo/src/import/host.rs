@@ -18,7 +18,10 @@ impl<'p> Importer<'p> {
             true => importer.polymorphic_call(operation, operands),
             false => exchange(importer.builder(), operation, operands),
         };
-        if self.devices.partitions == 1 || self.is_manual || (is_call && !operation.flag("has_side_effect")?) {
+        let runs_on_all = is_call
+            && (!operation.flag("has_side_effect")?
+                || ir::CustomCall::takes_shards(operation.text("call_target_name")?));
+        if self.devices.partitions == 1 || self.is_manual || runs_on_all {
             return import(self, operands);
         }
         let is_annotated = ["sdy.sharding", "mhlo.sharding"].iter().any(|name| operation.attribute(name).is_some());
