@@ -79,11 +79,59 @@ def test_archives_with_the_types_of_ml_dtypes(identity, monkeypatch, save, zip64
 
 def test_archives_and_files_mix_and_an_input_can_be_replaced(identity):
     arrays = [np.array(index, np.int32) for index in range(15)]
-    np.savez("named.npz", weights=arrays[0], bias=arrays[1])
+    np.savez("named.npz", bias=arrays[0], weights=arrays[1])
     np.save("one.npy", arrays[2])
     np.savez("numbered.npz", **dict(sorted((f"arr_{index}", array) for index, array in enumerate(arrays[3:]))))
     identity(arrays, "--input=named.npz", "--input=one.npy", "--input=numbered.npz", "--output=named.npz")
     assert_saved("named.npz", arrays)
+
+
+W = {"query": np.float32(5), "key": np.float32(1), "layers": [{"b": np.float32([10, 20])}]}
+SAVED = {"query": W["query"], "key": W["key"], "layers/0/b": W["layers"][0]["b"]}
+
+
+class TestNamedArrays:
+    @staticmethod
+    @jax.jit
+    def function(w, x):
+        return (w["query"] - w["key"] + w["layers"][0]["b"]) * x
+
+    @pytest.fixture
+    def run(self, tmp_path):
+        def run(program, arrays):
+            (tmp_path / "program").write_bytes(program.encode() if isinstance(program, str) else program)
+            np.savez(tmp_path / "w.npz", **arrays)
+            np.save(tmp_path / "x.npy", np.float32(2))
+            command = [tenon.plugin_path().with_name("tenon"), "run", "program", "--input=w.npz", "--input=x.npy"]
+            process = subprocess.run([*command, "--plugin", tenon.plugin_path()], cwd=tmp_path, capture_output=True)
+            return (process.stdout + process.stderr).decode()
+
+        return run
+
+    def test_they_go_by_name(self, run):
+        exported = jax.export.export(self.function)(W, 2.0)
+        text = self.function.lower(W, 2.0).as_text(debug_info=True)
+        module = self.function.lower(W, 2.0).compiler_ir().operation
+        generic = module.get_asm(enable_debug_info=True, print_generic_op_form=True)
+        for program in text, generic, exported.mlir_module_serialized:
+            assert "[28.0, 48.0]" in run(program, SAVED)
+        in_full = {"w['query']": W["query"], "w.layers.0.b": W["layers"][0]["b"], "w/key": W["key"]}
+        assert "[28.0, 48.0]" in run(text, in_full)
+
+    def test_open_sizes_follow_the_names(self, run):
+        open_size = {"layers": [{"b": jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32")}]}
+        exported = jax.export.export(self.function)(W | open_size, 2.0)
+        assert "[28.0, 48.0]" in run(exported.mlir_module_serialized, SAVED)
+
+    def test_a_name_that_matches_nothing_is_listed(self, run):
+        arrays = {name.replace("key", "keys"): array for name, array in SAVED.items()}
+        error = run(self.function.lower(W, 2.0).as_text(debug_info=True), arrays)
+        assert 'no parameter is named "keys"' in error and "w['key']" in error
+
+    def test_without_names_an_order_in_doubt_is_refused(self, run):
+        text, (query, key, bias) = self.function.lower(W, 2.0).as_text(), SAVED.items()
+        assert "does not name its parameters" in run(text, dict([query, bias, key]))
+        assert "[28.0, 48.0]" in run(text, dict([key, bias, query]))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

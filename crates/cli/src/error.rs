@@ -34,6 +34,14 @@ pub enum Error {
     Input { place: Place, source: ReadError },
     #[error("{} takes {expected}, but was given {given}", path.display())]
     Count { path: PathBuf, expected: String, given: String },
+    #[error("{}: no parameter is named {arrays}; those that have no array yet: {free}", path.display())]
+    Unmatched { path: PathBuf, arrays: String, free: String },
+    #[error(
+        "{}: the program does not name its parameters, and {arrays} fit them both as saved and as JAX sorts them; \
+         write the program with as_text(debug_info=True), or save the arrays with np.savez(file, *jax.tree.leaves(tree))",
+        path.display()
+    )]
+    Ambiguous { path: PathBuf, arrays: String },
     #[error("{place}: parameter {index} of {} is {expected}, but this array is {found}", program.display())]
     Mismatch { place: Box<Place>, index: usize, program: PathBuf, expected: Shape, found: String },
     #[error("{place}: {found} does not say which type it is, and the plugin does not tell a program's parameters")]

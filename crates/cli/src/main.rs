@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod binding;
 mod commands;
 mod destination;
 mod error;

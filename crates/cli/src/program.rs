@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tenon_loader::{Buffer, Client, ElementType, ErrorCode, Executable, Execution, RunOptions, Shape};
 
 use crate::array::Array;
+use crate::binding::bind;
 use crate::error::{Error, Result};
 use crate::numpy::{Header, Input, Place};
 use crate::source::{Source, SourceOptions};
@@ -13,6 +14,7 @@ use crate::table::{count, list};
 
 pub struct Program {
     path: PathBuf,
+    source: Source,
     pub client: Client,
     pub executable: Executable,
     /// Only Tenon's plugins tell. With another, arrays go as they are, and the plugin checks them.
@@ -26,20 +28,19 @@ impl Program {
         let executable = source.load(&client)?;
         let compile_time = start.elapsed();
         let parameters = if_supported(executable.parameters())?;
-        Ok(Self { path: options.file.clone(), client, executable, parameters, compile_time })
+        Ok(Self { path: options.file.clone(), source, client, executable, parameters, compile_time })
     }
 
     /// Uploads the arrays in these files, one for each parameter that is not a token.
     pub fn read_arguments(&self, paths: &[PathBuf]) -> Result<Vec<Buffer>> {
         let mut inputs = paths.iter().map(|path| Input::open(path)).collect::<Result<Vec<_>>>()?;
+        let bindings = bind(&mut inputs, || self.source.parameter_names())?;
         self.check_count(&inputs)?;
         let mut arguments = Vec::new();
-        for input in &mut inputs {
-            for position in 0..input.array_count() {
-                self.add_tokens(&mut arguments)?;
-                let array = input.read(position, |place, header| self.accept(arguments.len(), place, header))?;
-                arguments.push(self.client.upload_bytes(&array.bytes, &array.shape)?);
-            }
+        for (input, position) in bindings {
+            self.add_tokens(&mut arguments)?;
+            let array = inputs[input].read(position, |place, header| self.accept(arguments.len(), place, header))?;
+            arguments.push(self.client.upload_bytes(&array.bytes, &array.shape)?);
         }
         self.add_tokens(&mut arguments)?;
         Ok(arguments)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use tenon_loader::{Client, CompileOptions, Compiled, Executable, Extension, Plugin, Topology};
 
+use crate::binding::bind;
 use crate::error::{Error, Result};
 use crate::numpy::{self, Input};
 
@@ -24,15 +25,18 @@ pub struct Source {
     is_inspected: bool,
 }
 
+/// Empty for an executable, or for a program with a fault, which compiling it reports.
+fn parameter_names(program: &[u8]) -> Vec<Option<String>> {
+    tenon_stablehlo::parameter_names(program).unwrap_or_default()
+}
+
 /// The shapes of the arrays in these files, unless one is a pipe, or has a fault that reading it will report.
-fn shapes_of(inputs: &[PathBuf]) -> Option<String> {
-    let mut shapes = Vec::new();
-    for path in inputs {
-        let mut input = path.is_file().then(|| Input::open(path).ok())??;
-        for position in 0..input.array_count() {
-            let sizes: Vec<_> = input.header(position).ok()?.dimensions.iter().map(usize::to_string).collect();
-            shapes.push(sizes.join("x"));
-        }
+fn shapes_of(paths: &[PathBuf], program: &[u8]) -> Option<String> {
+    let open = |path: &PathBuf| path.is_file().then(|| Input::open(path).ok())?;
+    let (mut inputs, mut shapes) = (paths.iter().map(open).collect::<Option<Vec<_>>>()?, Vec::new());
+    for (input, position) in bind(&mut inputs, || parameter_names(program)).ok()? {
+        let sizes: Vec<_> = inputs[input].header(position).ok()?.dimensions.iter().map(usize::to_string).collect();
+        shapes.push(sizes.join("x"));
     }
     (!shapes.is_empty()).then(|| shapes.join(","))
 }
@@ -46,11 +50,15 @@ impl Source {
         }
         Ok(Self {
             path,
+            shapes: options.shapes.clone().or_else(|| shapes_of(inputs, &bytes)),
             bytes,
-            shapes: options.shapes.clone().or_else(|| shapes_of(inputs)),
             devices: CompileOptions::new(),
             is_inspected: false,
         })
+    }
+
+    pub fn parameter_names(&self) -> Vec<Option<String>> {
+        parameter_names(&self.bytes)
     }
 
     pub fn on_devices(self, replicas: u32, partitions: u32) -> Self {

@@ -45,6 +45,14 @@ pub fn read_for(bytes: &[u8], shapes: &[Vec<usize>]) -> Result<tenon_ir::Module,
 
 /// Like [`read_for`], but for `devices`, or else for as many as the program declares.
 pub fn read_on(bytes: &[u8], shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<tenon_ir::Module, Error> {
-    let program = if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes)? } else { text::parse(bytes)? };
-    import::module(&program, shapes, devices)
+    import::module(&parse(bytes)?, shapes, devices)
+}
+
+/// For each parameter that is no token, the name in its location, such as `w['query']`.
+pub fn parameter_names(bytes: &[u8]) -> Result<Vec<Option<String>>, Error> {
+    import::parameter_names(&parse(bytes)?)
+}
+
+fn parse(bytes: &[u8]) -> Result<syntax::Program<'_>, Error> {
+    if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes) } else { text::parse(bytes) }
 }

@@ -74,7 +74,7 @@ enum Contents {
     File,
     /// A `.npy` file that can be read only once, such as a pipe.
     Stream(Box<dyn Read>),
-    /// An archive, with the name and index of each array in the order of the parameters.
+    /// An archive, with the name and index of each array by number, or else in the order saved.
     Archive(ZipArchive<Box<dyn Seekable>>, Vec<(String, usize)>),
 }
 
@@ -97,6 +97,12 @@ impl Input {
             Contents::Archive(_, members) => members.len(),
             _ => 1,
         }
+    }
+
+    /// The names that the user gave to the arrays of an archive, if they are not just numbered.
+    pub fn names(&self) -> Option<Vec<&str>> {
+        let Contents::Archive(_, members) = &self.contents else { return None };
+        (!are_numbered(members)).then(|| members.iter().map(|(name, _)| name.as_str()).collect())
     }
 
     /// Reads an array, once. `accept` sees its header before any element is read, and gives its shape or refuses it.
@@ -160,11 +166,18 @@ fn arrays_in(archive: &ZipArchive<impl Seekable>) -> Result<Vec<(String, usize)>
             members.push((name.to_owned(), index));
         }
     }
-    let number = |(name, _): &(String, usize)| base_name(name).strip_prefix("arr_")?.parse::<u64>().ok();
-    if members.iter().all(|member| number(member).is_some()) {
+    if are_numbered(&members) {
         members.sort_by_key(number);
     }
     Ok(members)
+}
+
+fn number((name, _): &(String, usize)) -> Option<u64> {
+    base_name(name).strip_prefix("arr_")?.parse().ok()
+}
+
+fn are_numbered(members: &[(String, usize)]) -> bool {
+    members.iter().all(|member| number(member).is_some())
 }
 
 fn base_name(name: &str) -> &str {

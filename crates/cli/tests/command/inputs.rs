@@ -47,7 +47,7 @@ fn numbered_arrays_go_by_number_and_others_as_stored() {
     let folder = Folder::with_identity(&["ui8"; 4]);
     folder.write("last.npy", npy("|u1", "()", &[9]));
     for (names, expected) in
-        [(["arr_10.npy", "arr_2.npy", "arr_0.npy"], "2109"), (["w.npy", "b.npy", "arr_0.npy"], "0129")]
+        [(["arr_10.npy", "arr_2.npy", "arr_0.npy"], "2109"), (["a.npy", "arr_0.npy", "w.npy"], "0129")]
     {
         let members: Vec<_> = names.into_iter().zip(0..).map(|(name, it)| (name, npy("|u1", "()", &[it]))).collect();
         folder.write("x.npz", npz(CompressionMethod::Stored, &members));

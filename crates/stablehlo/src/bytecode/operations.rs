@@ -83,13 +83,14 @@ impl<'a> Reader<'a> {
 
     fn block(&mut self, data: &mut Cursor<'a>) -> Result<Region<'a>> {
         let (count, has_arguments) = data.flagged()?;
-        let mut arguments = Definitions::default();
+        let (mut arguments, mut argument_locations, mut number) = (Definitions::default(), Vec::new(), 0);
         if has_arguments {
             let types = data.list(|data| {
                 let (ty, has_location) = data.flagged()?;
                 if has_location {
-                    data.number()?;
+                    argument_locations.push((number, self.location(data.index()?)?));
                 }
+                number += 1;
                 self.tables.type_at(ty)
             })?;
             arguments = self.define(types)?;
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
             let operation = self.operation(data, name, schema, parts, location);
             operations.push(operation.map_err(|error| error.within(schema.name).at(&self.locations[location]))?);
         }
-        Ok(Region { arguments, operations })
+        Ok(Region { arguments, argument_locations, operations })
     }
 
     fn operation(

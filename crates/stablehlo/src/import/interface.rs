@@ -1,5 +1,7 @@
 //! The module: its entry point, and what that says about its parameters and results.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 use tenon_ir::{Devices, ElementType, MemorySpace, Module, Parameter};
 
@@ -7,9 +9,10 @@ use super::polymorphism::refine;
 use super::size::Census;
 use super::{Importer, Scope, layout};
 use crate::error::{Result, ensure, error};
-use crate::syntax::{Attribute, Operation, Program, Type};
+use crate::syntax::{Attribute, Operation, Program, Region, Type};
 
-pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<Module> {
+/// The innermost `module` operation, if there is one, and what it declares.
+fn declarations<'p>(program: &'p Program<'p>) -> Result<(Option<&'p Operation<'p>>, Functions<'p>, Meshes<'p>)> {
     let (mut wrapper, mut contents) = (None, &program.operations[..]);
     while let [only] = contents
         && only.name.pair() == ("builtin", "module")
@@ -21,6 +24,36 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Opti
         declare(operation, &mut functions, &mut meshes)
             .map_err(|error| error.within(operation.name).at(&program.locations[operation.location]))?;
     }
+    Ok((wrapper, functions, meshes))
+}
+
+pub fn parameter_names<'p>(program: &'p Program<'p>) -> Result<Vec<Option<String>>> {
+    let (_, functions, _) = declarations(program)?;
+    let [body] = entry_point(&functions)?.1.regions::<1>()?;
+    let named_arguments = |region: &'p Region<'p>| {
+        let locations = region.argument_locations.iter();
+        locations.filter_map(|&(number, location)| Some((number, program.locations[location].name.as_deref()?)))
+    };
+    let mut names: FxHashMap<usize, &str> = named_arguments(body).collect();
+    // An export for symbolic shapes only checks them in its entry point, and calls the function that has the names.
+    if let Some(call) = body.operations.iter().rfind(|it| it.name.pair() == ("func", "call"))
+        && let Some(callee) = functions.get(call.text("callee")?).filter(|_| names.is_empty())
+    {
+        let passed = |(number, name): (usize, _)| {
+            Some((call.operands.get(number)?.checked_sub(body.arguments.first)? as usize, name))
+        };
+        names.extend(named_arguments(&callee.regions::<1>()?[0]).filter_map(passed));
+    }
+    let name = |(number, ty): (usize, &Rc<Type>)| match &**ty {
+        Type::Tensor(ty) if ty.element == ElementType::Token => None,
+        Type::Tensor(_) => Some(Ok(names.get(&number).map(|&name| name.into()))),
+        _ => Some(Err(error!(Unsupported, "only a parameter that is one array has a name"))),
+    };
+    body.arguments.types.iter().enumerate().filter_map(name).collect()
+}
+
+pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<Module> {
+    let (wrapper, functions, meshes) = declarations(program)?;
     let (entry_name, entry) = entry_point(&functions)?;
     Census::check(&functions, entry)?;
     let count = |name| wrapper.map_or(Ok(1), |module| module.size_or(name, 1));
@@ -52,12 +85,9 @@ pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Opti
 }
 
 pub type Functions<'p> = FxHashMap<&'p [u8], &'p Operation<'p>>;
+type Meshes<'p> = FxHashMap<&'p [u8], &'p Attribute<'p>>;
 
-fn declare<'p>(
-    operation: &'p Operation<'p>,
-    functions: &mut Functions<'p>,
-    meshes: &mut FxHashMap<&'p [u8], &'p Attribute<'p>>,
-) -> Result<()> {
+fn declare<'p>(operation: &'p Operation<'p>, functions: &mut Functions<'p>, meshes: &mut Meshes<'p>) -> Result<()> {
     match operation.name.pair() {
         ("func", "func") => {
             let name = operation.text("sym_name")?;

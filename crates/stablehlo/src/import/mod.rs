@@ -38,7 +38,7 @@ use tenon_ir::{Builder, Devices, Location, TensorType, Value, Values};
 
 pub use constant::elements;
 pub use elementwise::{binary_op, compare};
-pub use interface::module;
+pub use interface::{module, parameter_names};
 pub use linear::dot_general;
 
 use crate::error::{Result, ensure, error};

@@ -76,6 +76,8 @@ pub struct Definitions {
 #[derive(Default)]
 pub struct Region<'a> {
     pub arguments: Definitions,
+    /// For each argument that has a location, its number and a position in [`Program::locations`].
+    pub argument_locations: Vec<(usize, usize)>,
     pub operations: Vec<Operation<'a>>,
 }
 

@@ -54,6 +54,12 @@ impl<'a> Locations<'a> {
 }
 
 impl Parser<'_> {
+    /// Gives the position that an argument's location will have, if it has one.
+    pub(super) fn argument_location(&mut self) -> Result<Option<usize>> {
+        let declared = self.optional_location()?;
+        Ok(declared.map(|_| self.locations.operation(declared, self.input.line_and_column())))
+    }
+
     pub(super) fn optional_location(&mut self) -> Result<Option<usize>> {
         if self.input.eat("loc") { self.place_in_parentheses().map(Some) } else { Ok(None) }
     }

@@ -24,7 +24,8 @@ const STRUCTURES: [&str; 5] = [
 /// More than any of those structures has.
 const MOST_FIELDS: usize = 16;
 
-pub type Arguments<'a> = Vec<(&'a str, Rc<Type>)>;
+pub type Arguments<'a> = Vec<Argument<'a>>;
+pub type Argument<'a> = (&'a str, Rc<Type>);
 
 /// An operation while it is parsed.
 pub struct Draft<'a> {
@@ -172,28 +173,33 @@ impl<'a> Parser<'a> {
     }
 
     /// `%name: type loc(...)`
-    pub(super) fn argument(&mut self) -> Result<(&'a str, Rc<Type>)> {
+    pub(super) fn argument(&mut self) -> Result<Argument<'a>> {
+        Ok(self.located_argument()?.0)
+    }
+
+    fn located_argument(&mut self) -> Result<(Argument<'a>, Option<usize>)> {
         let name = self.input.prefixed("%")?;
         self.input.expect(":")?;
         let ty = self.ty()?;
-        self.optional_location()?;
-        Ok((name, ty))
+        Ok(((name, ty), self.argument_location()?))
     }
 
     /// `{ ^label(arguments): operations }`. A pretty form may have declared the arguments already.
     pub(super) fn region(&mut self, mut arguments: Arguments<'a>) -> Result<Region<'a>> {
         self.nested(|parser| {
             parser.input.expect("{")?;
+            let mut locations = Vec::new();
             if arguments.is_empty() && parser.input.sees("^") {
                 parser.input.prefixed("^")?;
                 if parser.input.sees("(") {
-                    arguments = parser.within("()", Self::argument)?;
+                    (arguments, locations) = parser.within("()", Self::located_argument)?.into_iter().unzip();
                 }
                 parser.input.expect(":")?;
             }
             let outer = parser.defined.len();
             let (names, types): (Vec<_>, _) = arguments.into_iter().unzip();
-            let mut region = Region { arguments: parser.define(types)?, operations: Vec::new() };
+            let argument_locations = (0..).zip(locations).filter_map(|(number, it)| Some((number, it?))).collect();
+            let mut region = Region { arguments: parser.define(types)?, argument_locations, operations: Vec::new() };
             for (name, value) in names.into_iter().zip(region.arguments.first..) {
                 parser.give_name(name, value, 1)?;
             }

@@ -37,14 +37,14 @@ impl<'a> Parser<'a> {
             let ty = parser.ty()?;
             Ok((ty, if parser.input.sees("{") { parser.attribute()? } else { Attribute::Unit }))
         };
-        let mut arguments = Arguments::new();
+        let (mut arguments, mut locations) = (Arguments::new(), Vec::new());
         let inputs = self.within("()", |parser| {
             let name = parser.input.sees("%").then(|| parser.input.prefixed("%")).transpose()?;
             if name.is_some() {
                 parser.input.expect(":")?;
             }
             let (ty, annotations) = annotated(parser)?;
-            parser.optional_location()?;
+            locations.extend(parser.argument_location()?.map(|location| (arguments.len(), location)));
             arguments.extend(name.map(|name| (name, ty.clone())));
             Ok((ty, annotations))
         })?;
@@ -59,7 +59,9 @@ impl<'a> Parser<'a> {
         draft.set("arg_attrs", Attribute::List(input_annotations.into()));
         draft.set("res_attrs", Attribute::List(output_annotations.into()));
         self.keyword_attributes(draft)?;
-        draft.regions.push(if self.input.sees("{") { self.region(arguments)? } else { Region::default() });
+        let mut body = if self.input.sees("{") { self.region(arguments)? } else { Region::default() };
+        body.argument_locations.extend(locations);
+        draft.regions.push(body);
         Ok(())
     }
 
@@ -126,7 +128,7 @@ impl<'a> Parser<'a> {
                 plain(operations::name(applied), &[arguments.first, arguments.first + 1], combined),
                 plain(operations::name("stablehlo.return"), &[result], Definitions::default()),
             ];
-            draft.regions.push(Region { arguments, operations });
+            draft.regions.push(Region { arguments, operations, ..Region::default() });
             return Ok(());
         }
         self.input.expect("reducer")?;
