@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use tenon_locate::{children, file_name, package_folders};
+use tenon_locate::{children, file_name, is_trusted, package_folders};
 use tenon_tpu_init::Place;
 
 use crate::{Plugin, Result};
@@ -86,7 +86,7 @@ pub fn discover() -> Vec<Candidate> {
     // Cargo puts examples and tests one level below the libraries that it builds.
     let cargo = prefix.filter(|_| program.as_ref().is_some_and(|it| it.ends_with("examples") || it.ends_with("deps")));
     for folder in [cargo, program.as_deref(), library.as_deref(), prefix.map(|it| it.join("lib")).as_deref()] {
-        folder.inspect(|folder| found.add_folder(folder, Origin::BesideProgram));
+        folder.filter(|folder| is_trusted(folder)).inspect(|folder| found.add_folder(folder, Origin::BesideProgram));
     }
 
     for packages in package_folders() {

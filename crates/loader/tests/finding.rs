@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -121,6 +122,27 @@ fn the_working_directory_is_never_searched() {
     assert!(host.ask("best", &variables).contains("TENON_PLUGIN_PATH"));
     assert!(host.ask("libpjrt_tenon_cpu.so", &variables).ends_with("write ./libpjrt_tenon_cpu.so"));
     assert_eq!(host.ask("./libpjrt_tenon_cpu.so", &variables), "stub");
+}
+
+#[test]
+fn a_folder_that_others_can_write_is_searched_only_when_named() {
+    let host = Host::new();
+    let allow = |folder, mode| fs::set_permissions(host.path(folder), fs::Permissions::from_mode(mode)).unwrap();
+    touch(host.path("environment/tenon/lib/libpjrt_tenon_cpu.so"));
+    touch(host.path("environment/lib/libpjrt_planted.so"));
+    assert_eq!(host.ask("list", &[]).lines().count(), 2);
+
+    // As for a program that was built in a subfolder of the temporary folder.
+    allow("environment", 0o1777);
+    allow("environment/lib", 0o777);
+    assert_eq!(host.ask("list", &[]), "");
+    assert!(host.ask("list", &[("TENON_PLUGIN_PATH", "@environment/lib")]).starts_with("planted"));
+
+    // Without the sticky bit, others can replace even a folder that they cannot write.
+    allow("environment/lib", 0o755);
+    assert!(host.ask("list", &[]).starts_with("planted"));
+    allow("environment", 0o777);
+    assert_eq!(host.ask("list", &[]), "");
 }
 
 #[test]

@@ -7,9 +7,11 @@
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The folders of Python packages: those of the environment that this code is installed in, then the active one's.
+/// Only [trusted](is_trusted) ones are listed.
 pub fn package_folders() -> Vec<PathBuf> {
     let installed = |prefix: &Path| {
         let libraries = ["lib", "lib64", "local/lib"].into_iter().flat_map(|folder| children(&prefix.join(folder)));
@@ -36,7 +38,28 @@ pub fn package_folders() -> Vec<PathBuf> {
         .chain(absolute_paths("HOME").map(|home| home.join(".local")))
         .chain(python.and_then(|folder| Some(folder.parent()?.to_owned())));
     folders.extend(prefixes.flat_map(|prefix| installed(&prefix)));
+    folders.retain(|folder| is_trusted(folder));
     folders
+}
+
+/// Whether a folder exists, and nobody can put a library there but those whose code this process runs already: root, the
+/// user, and the owners of the program and of this library. A folder in which to search by default must be so.
+pub fn is_trusted(folder: &Path) -> bool {
+    let Ok(resolved) = folder.canonicalize() else { return false };
+    let running = [Some("/proc/self".into()), env::current_exe().ok(), own_file()];
+    let owners: Vec<_> = running.into_iter().flatten().filter_map(|file: PathBuf| file.metadata().ok()).collect();
+    let is_safe = |(depth, path): (usize, &Path)| {
+        path.symlink_metadata().is_ok_and(|it| {
+            let (is_roots, mode) = (it.uid() == 0, it.mode());
+            let is_known_group = is_roots || owners.iter().any(|owner| owner.gid() == it.gid());
+            let is_open = mode & 0o002 != 0 || (mode & 0o020 != 0 && !is_known_group);
+            // In a sticky folder, such as the temporary one, others can add entries but cannot replace one.
+            let keeps_entries = depth > 0 && mode & 0o1000 != 0;
+            (is_roots || owners.iter().any(|owner| owner.uid() == it.uid()))
+                && (it.is_symlink() || !is_open || keeps_entries)
+        })
+    };
+    folder.ancestors().enumerate().chain(resolved.ancestors().enumerate()).all(is_safe)
 }
 
 /// The library or program that holds this code.

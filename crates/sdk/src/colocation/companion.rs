@@ -67,6 +67,7 @@ fn find() -> Result<&'static PJRT_Api> {
     // An empty entry does not mean the working directory.
     let listed = env::var_os("TENON_PLUGIN_PATH").unwrap_or_default();
     let own_folder = tenon_locate::own_file().and_then(|file| file.parent().map(Path::to_owned));
+    let own_folder = own_folder.filter(|folder| tenon_locate::is_trusted(folder));
     let places = env::split_paths(&listed).filter(|place| !place.as_os_str().is_empty()).chain(own_folder);
     let (mut searched, mut first_failure) = (Vec::new(), None);
     for place in places {
