@@ -49,10 +49,11 @@ impl Error {
         &self.message
     }
 
-    /// Runs `work` and turns a panic into an internal error. Calls from the host are already guarded like this; a
-    /// plugin needs it only on threads of its own.
+    /// Runs `work` in the default floating-point mode, and turns a panic into an internal error. Calls from the host are
+    /// already guarded like this; a plugin needs it only on threads of its own.
     pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Self::from_panic(payload)))
+        crate::float_mode::with_default(|| catch_unwind(AssertUnwindSafe(work)))
+            .unwrap_or_else(|payload| Err(Self::from_panic(payload)))
     }
 
     #[cold]

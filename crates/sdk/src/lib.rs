@@ -28,6 +28,8 @@ mod error;
 mod event;
 mod extensions;
 #[doc(hidden)]
+pub mod float_mode;
+#[doc(hidden)]
 pub mod fork;
 mod layout;
 mod machine;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use tenon_compiler::plan::{BufferId, Plan, Step};
 use tenon_ir::{Devices, MemorySpace, Operation};
-use tenon_sdk::{Channels, Event, ExecuteOptions, Result};
+use tenon_sdk::{Channels, Event, ExecuteOptions, Result, float_mode};
 
 use super::queued::Batch;
 use super::{Frame, List, Program, locate};
@@ -51,7 +51,7 @@ impl Host {
 
 fn call_host<T>(call: impl FnOnce() -> T) -> T {
     let outer = LATEST.take();
-    let result = lend_thread(call);
+    let result = lend_thread(|| float_mode::with_hosts(call));
     LATEST.set(outer);
     result
 }

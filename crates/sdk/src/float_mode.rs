@@ -1,0 +1,107 @@
+//! The floating-point mode of a thread: rounding, flushing of subnormal numbers, and traps.
+//!
+//! A host may have any mode, often because it loaded a library that was built with `-ffast-math`. A plugin's code always
+//! runs in the default one, and so do the threads that it starts, since they inherit it.
+
+use std::cell::Cell;
+
+use register::{DEFAULT, read, write};
+
+thread_local! {
+    /// The mode in which the host called in on this thread.
+    static HOSTS: Cell<u64> = const { Cell::new(DEFAULT) };
+}
+
+/// Puts the thread's mode and [`HOSTS`] back as they were.
+struct Restore {
+    mode: u64,
+    hosts: u64,
+}
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        HOSTS.set(self.hosts);
+        set(self.mode);
+    }
+}
+
+fn set(mode: u64) {
+    if read() != mode {
+        write(mode);
+    }
+}
+
+/// Runs a plugin's code.
+pub(crate) fn with_default<T>(work: impl FnOnce() -> T) -> T {
+    let restore = Restore { mode: read(), hosts: HOSTS.get() };
+    if restore.mode != DEFAULT {
+        HOSTS.set(restore.mode);
+        write(DEFAULT);
+    }
+    work()
+}
+
+/// Runs the host's code from within a plugin's. A change that it makes to the mode ends with it.
+pub fn with_hosts<T>(work: impl FnOnce() -> T) -> T {
+    let restore = Restore { mode: read(), hosts: HOSTS.replace(DEFAULT) };
+    set(restore.hosts);
+    work()
+}
+
+#[cfg(target_arch = "x86_64")]
+mod register {
+    use std::arch::asm;
+
+    /// MXCSR with every trap masked.
+    pub const DEFAULT: u64 = 0x1f80;
+    /// The other bits only record exceptions.
+    const CONTROL: u32 = 0xffc0;
+
+    fn whole() -> u32 {
+        let mut bits = 0u32;
+        // SAFETY: it stores four bytes into `bits`.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut bits, options(nostack)) };
+        bits
+    }
+
+    pub fn read() -> u64 {
+        (whole() & CONTROL).into()
+    }
+
+    pub fn write(mode: u64) {
+        let bits = whole() & !CONTROL | mode as u32;
+        // SAFETY: no reserved bit is set. A mode other than the default is set only on the way to the host's code.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const bits, options(nostack)) };
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod register {
+    use std::arch::asm;
+
+    pub const DEFAULT: u64 = 0;
+
+    pub fn read() -> u64 {
+        let mode;
+        // SAFETY: any program may read FPCR.
+        unsafe { asm!("mrs {}, fpcr", out(reg) mode, options(nostack)) };
+        mode
+    }
+
+    pub fn write(mode: u64) {
+        // SAFETY: it is zero or was read from there. One other than the default is set only on the way to the host's code.
+        unsafe { asm!("msr fpcr, {}", in(reg) mode, options(nostack)) };
+    }
+}
+
+/// Other processors keep the host's mode.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod register {
+    pub const DEFAULT: u64 = 0;
+
+    pub fn read() -> u64 {
+        DEFAULT
+    }
+
+    pub fn write(_: u64) {}
+}
