@@ -70,6 +70,20 @@ def blas_is_missed(stand_in):
         multiply(stand_in)
 
 
+def blas_lacks_memory_at_first(stand_in):
+    ones = jax.device_put(np.ones((128, 128), np.float32))
+    stand_in.fail("alloc:1+")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
+        jax.jit(product).lower(ones).compile()
+    stand_in.fail("")
+    assert multiply(stand_in) == 1
+
+
+@pytest.mark.parametrize("platform", ["tenon_cuda"], indirect=True)
+def test_a_passing_failure_does_not_cost_blas(isolated):
+    isolated(blas_lacks_memory_at_first)
+
+
 def test_blas_is_used_when_it_is_there_and_wanted(stand_in, isolated):
     assert multiply(stand_in) == 1
     isolated(without_blas, TENON_GPU_BLAS="off")

@@ -65,6 +65,7 @@ fn index(handle: Handle) -> usize {
 }
 
 impl Driver for Recorder {
+    const XLA_PLATFORM: &'static str = "recorder";
     const PLATFORM: &'static str = "recorder";
 
     fn register(registry: &mut Registry) {
@@ -153,7 +154,8 @@ impl Context for Recorder {
     fn create_timed_event(&self) -> Result<Handle> { unreachable!() }
     unsafe fn time_between(&self, _: Handle, _: Handle) -> Result<std::time::Duration> { unreachable!() }
     fn make_current(&self, _: &mut dyn FnMut()) -> Result<()> { unreachable!() }
-    fn open_blas(self: Arc<Self>) -> Result<Box<dyn Blas>> { unreachable!() }
+    fn find_blas(&self) -> Result<tenon_gpu::driver::SharedLibrary> { unreachable!() }
+    fn open_blas(self: Arc<Self>, _: &tenon_gpu::driver::SharedLibrary) -> Result<Box<dyn Blas>> { unreachable!() }
 }
 
 fn place(space: MemorySpace, slot: usize) -> Place {

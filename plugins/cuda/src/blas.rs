@@ -8,7 +8,7 @@ use cudarc::cublas::sys::{
     self, cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t,
     cublasOperation_t as Operation, cublasStatus_t as Status, cudaDataType_t as Type, cudaStream_t,
 };
-use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Handle, Memory, Result, gemm_factors};
+use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Handle, Memory, Result, SharedLibrary, gemm_factors};
 use tenon_gpu::program::Gemm;
 use tenon_ir::{ElementType, Precision};
 
@@ -52,15 +52,18 @@ pub struct Cublas {
 }
 
 impl Cublas {
-    pub fn open(context: Arc<CudaContext>) -> Result<Self> {
+    pub fn find(context: &CudaContext) -> Result<SharedLibrary> {
         let (names, advice): (&[_], _) = match context.gpu.toolkit {
             Toolkit::Only12 => (&["libcublas.so.12"], "Run pip install nvidia-cublas-cu12, or set CUDA_HOME"),
             Toolkit::Any => {
                 (&["libcublas.so.13", "libcublas.so.12"], "Run pip install nvidia-cublas, or set CUDA_HOME")
             }
         };
-        let library = toolkit_search("cuBLAS", names, &["nvidia/cu13/lib", "nvidia/cublas/lib"], advice).open()?;
-        let functions = Functions::load(&library)?;
+        toolkit_search("cuBLAS", names, &["nvidia/cu13/lib", "nvidia/cublas/lib"], advice).open()
+    }
+
+    pub fn open(context: Arc<CudaContext>, library: &SharedLibrary) -> Result<Self> {
+        let functions = Functions::load(library)?;
         // The sizes that NVIDIA recommends, from Hopper on and before it.
         let bytes = if context.gpu.capability >= 90 { 32 << 20 } else { 4 << 20 };
         let (_entered, mut handle) = (context.enter()?, null_mut());

@@ -10,7 +10,7 @@ use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureMode,
 };
 use smallvec::SmallVec;
-use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result};
+use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result, SharedLibrary};
 
 use crate::api::{Api, call};
 use crate::blas::Cublas;
@@ -267,7 +267,11 @@ impl Context for CudaContext {
         unsafe { within!(self, cuGraphLaunch(graph.pointer(), stream.pointer())) }
     }
 
-    fn open_blas(self: Arc<Self>) -> Result<Box<dyn Blas>> {
-        Ok(Box::new(Cublas::open(self)?))
+    fn find_blas(&self) -> Result<SharedLibrary> {
+        Cublas::find(self)
+    }
+
+    fn open_blas(self: Arc<Self>, library: &SharedLibrary) -> Result<Box<dyn Blas>> {
+        Ok(Box::new(Cublas::open(self, library)?))
     }
 }

@@ -81,6 +81,8 @@ impl Nvrtc {
             known.resize(count.max(0) as usize, 0);
             check("nvrtcGetSupportedArchs", (functions.nvrtcGetSupportedArchs)(known.as_mut_ptr()))?;
         }
+        // NVRTC opens this by name, which in the wheel of 13.0 finds it only if it is open already.
+        library.neighbour("nvrtcVersion", &format!("libnvrtc-builtins.so.{}.{}", version.0, version.1));
         let identity = format!("NVRTC {version:?} {}", library.fingerprint("nvrtcVersion"));
         Ok(Self { functions, version, identity, known })
     }

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use tenon_gpu::driver::{Address, Blas, DeviceError, Handle, Result, gemm_factors};
+use tenon_gpu::driver::{Address, Blas, DeviceError, Handle, Result, SharedLibrary, gemm_factors};
 use tenon_gpu::program::Gemm;
 use tenon_ir::ElementType;
 
@@ -49,13 +49,16 @@ pub struct Hipblas {
 }
 
 impl Hipblas {
-    pub fn open(context: Arc<HipContext>) -> Result<Self> {
+    pub fn find(context: &HipContext) -> Result<SharedLibrary> {
         let name = if context.release == Release::Six { "libhipblas.so.2" } else { "libhipblas.so.3" };
-        let library = crate::search("hipBLAS", &[name]).open()?;
+        crate::search("hipBLAS", &[name]).open()
+    }
+
+    pub fn open(context: Arc<HipContext>, library: &SharedLibrary) -> Result<Self> {
         let functions = match context.release {
-            Release::Six => Functions::load(&library),
+            Release::Six => Functions::load(library),
             // SAFETY: in ROCm 7 these functions took over the plain names, which in 6 have other types of argument.
-            Release::Seven => unsafe { Functions::load_renamed(&library, |name| name.trim_end_matches("_v2")) },
+            Release::Seven => unsafe { Functions::load_renamed(library, |name| name.trim_end_matches("_v2")) },
         }?;
         let (_entered, mut handle) = (context.enter()?, null_mut());
         // SAFETY: the pointer is to a handle.

@@ -11,7 +11,7 @@ use hip_sys::hiprt::{
     hipStreamNonBlocking,
 };
 use smallvec::SmallVec;
-use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result};
+use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result, SharedLibrary};
 
 use crate::Release;
 use crate::api::{Api, call};
@@ -254,7 +254,11 @@ impl Context for HipContext {
         unsafe { within!(self, hipGraphLaunch(graph.pointer(), stream.pointer())) }
     }
 
-    fn open_blas(self: Arc<Self>) -> Result<Box<dyn Blas>> {
-        Ok(Box::new(Hipblas::open(self)?))
+    fn find_blas(&self) -> Result<SharedLibrary> {
+        Hipblas::find(self)
+    }
+
+    fn open_blas(self: Arc<Self>, library: &SharedLibrary) -> Result<Box<dyn Blas>> {
+        Ok(Box::new(Hipblas::open(self, library)?))
     }
 }

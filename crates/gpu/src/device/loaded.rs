@@ -46,10 +46,8 @@ impl Routines {
         let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.registry);
         let mut program = translate(settings.gpu_blas != Some(false))?;
         // BLAS takes long to open, so that waits for a program that would use it.
-        if program.recipes.iter().any(uses_blas)
-            && let Err(refusal) = session.open_blas()
-        {
-            program = if settings.gpu_blas == Some(true) { Err(refusal) } else { translate(false) }?;
+        if program.recipes.iter().any(uses_blas) && !session.open_blas(settings.gpu_blas == Some(true))? {
+            program = translate(false)?;
         }
 
         let Program { source, functions: names, recipes } = program;

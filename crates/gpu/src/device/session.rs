@@ -11,7 +11,7 @@ use tenon_runtime::fork::Process;
 use super::arithmetic::Folds;
 use super::pool::{DriverMemory, Pool};
 use super::stream::Stream;
-use crate::driver::{Blas, Context, DeviceError, Memory, Result};
+use crate::driver::{Blas, Context, DeviceError, Memory, Result, SharedLibrary};
 
 pub(super) struct Session {
     /// The driver's number for the GPU.
@@ -19,8 +19,8 @@ pub(super) struct Session {
     process: Process,
     /// Locked while a sequence goes onto the `compute` or `capture` stream.
     pub blas: Mutex<Option<Box<dyn Blas>>>,
-    /// Why there is no BLAS, once that is known.
-    blas_refusal: Mutex<Option<DeviceError>>,
+    /// The library or why there is none, once it has been sought.
+    blas_library: Mutex<Option<Result<SharedLibrary>>>,
     pub compute: Stream,
     /// Nothing ever runs here. Capturing on `compute` would disturb the threads that wait for it.
     pub capture: Stream,
@@ -54,7 +54,7 @@ impl Session {
             index,
             process: Process::current(),
             blas: Mutex::new(None),
-            blas_refusal: Mutex::new(None),
+            blas_library: Mutex::new(None),
             compute: Stream::new(&context)?,
             capture: Stream::new(&context)?,
             offload: lanes()?,
@@ -82,19 +82,19 @@ impl Session {
         }
     }
 
-    /// Opens BLAS, unless that has been done or has failed for good.
-    pub fn open_blas(&self) -> Result<()> {
-        let mut refusal = self.blas_refusal.lock();
-        if let Some(refusal) = &*refusal {
-            return Err(refusal.clone());
-        }
+    /// Opens BLAS, and tells whether there is one. Only a missing library is done without, unless it `is_required`: any
+    /// other failure may pass, and a program that was loaded meanwhile would stay slow.
+    pub fn open_blas(&self, is_required: bool) -> Result<bool> {
+        let mut library = self.blas_library.lock();
+        let library = match library.get_or_insert_with(|| self.context.find_blas()) {
+            Ok(library) => library,
+            Err(missing) => return if is_required { Err(missing.clone()) } else { Ok(false) },
+        };
         if self.blas.lock().is_none() {
-            let blas = self.with_room(|| Arc::clone(&self.context).open_blas()).inspect_err(|error| {
-                *refusal = (!matches!(error, DeviceError::Exhausted(_))).then(|| error.clone());
-            })?;
+            let blas = self.with_room(|| Arc::clone(&self.context).open_blas(library))?;
             *self.blas.lock() = Some(blas);
         }
-        Ok(())
+        Ok(true)
     }
 
     pub fn reaches(&self, peer: &Self) -> bool {

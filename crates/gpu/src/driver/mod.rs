@@ -203,7 +203,8 @@ pub trait Context: Any + Send + Sync {
     /// The graph's memory and modules must be valid until the stream has passed it.
     unsafe fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<()>;
 
-    fn open_blas(self: Arc<Self>) -> Result<Box<dyn Blas>>;
+    fn find_blas(&self) -> Result<SharedLibrary>;
+    fn open_blas(self: Arc<Self>, library: &SharedLibrary) -> Result<Box<dyn Blas>>;
 }
 
 /// A vendor's BLAS on one GPU. Its products share working memory, so they must run one at a time.
