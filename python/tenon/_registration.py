@@ -17,7 +17,7 @@ import jax
 import tenon
 from tenon import _foreign
 from tenon._extensions import Extensions
-from tenon._jax_private import backends, callbacks, rules
+from tenon._jax_private import backends, branch_cuts, callbacks, rules
 from tenon._jax_private.patching import optional
 
 _CPU = "tenon_cpu"
@@ -86,11 +86,14 @@ def _prepare_jax(platform: str, name: str, library: Path) -> None:
         _foreign.forward(platform, library)
     with optional("the costs of lowered programs"):
         backends.estimate_lowered_programs()
-    if platform == _CPU and jax.__version_info__ < (0, 11):
-        from tenon._jax_private import old_dlpack
+    if platform in _BUILT_IN:
+        with optional("the signs of zeros on branch cuts"):
+            branch_cuts.mend(name)
+    if platform in _GPUS or (platform == _CPU and jax.__version_info__ < (0, 11)):
+        from tenon._jax_private import dlpack
 
         with optional("copies through DLPack"):
-            old_dlpack.allow_copying_import()
+            dlpack.allow_copying_import()
     if name != _BUILT_IN.get(platform):
         from tenon._jax_private import side_by_side
 
@@ -99,6 +102,8 @@ def _prepare_jax(platform: str, name: str, library: Path) -> None:
     with optional("its own choice of lowering rules"):
         rules.replace(name, platform)
     with optional("host callbacks"):
+        if set(_GPUS) <= set(_named()):
+            backends.tell_vendors_apart()
         for target, handler in callbacks.handlers(name).items():
             _foreign.add(platform, target, handler)
 

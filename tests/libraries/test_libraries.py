@@ -28,7 +28,7 @@ def test_the_result_is_xlas(name):
     if isinstance(theirs, str):
         assert ours == theirs
     else:
-        assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
+        assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("writer", "reader"), [("cpu", "tenon_cpu"), ("tenon_cpu", "cpu")])

@@ -97,3 +97,15 @@ def estimate_lowered_programs() -> None:
         return lowered.compile().cost_analysis() if is_tenon(lowered.compile_args["backend"]) else NotImplemented
 
     patch(pxla.MeshComputation, "cost_analysis", "the costs of lowered programs", estimate)
+
+
+@cache
+def tell_vendors_apart() -> None:
+    """Both vendors' clients call themselves `gpu`, which JAX takes for the first when it lowers a callback."""
+    from jax._src.interpreters import mlir
+
+    def find(_: Any, module: Any, *arguments: Any, **options: Any) -> Any:
+        is_own = is_tenon(module.backend) and [*map(running_client, module.platforms)] == [module.backend]
+        return module.backend if is_own else NotImplemented
+
+    patch(mlir.ModuleContext, "get_backend", "callbacks on a second vendor's GPUs", find)

@@ -1,4 +1,8 @@
-"""jaxlib 0.10 copies a tensor that it cannot view in a way that its own client for plugins refuses."""
+"""Imports through DLPack that copy. An ordinary process on the CPU needs none of this from JAX 0.11 on.
+
+jaxlib uploads such a tensor as if it were in the host's memory, even from a GPU. And 0.10 does so in a way that its own
+client for plugins refuses.
+"""
 
 from functools import cache
 from types import SimpleNamespace
@@ -11,11 +15,13 @@ from tenon._jax_private.backends import is_tenon
 from tenon._jax_private.patching import patch
 
 
-def _receive_or_copy(receive: Any, capsule: Any, device: Any, *options: Any, **named: Any) -> Any:
-    if device.device_kind != "cpu" or not is_tenon(device.client):
+def _receive_or_copy(receive: Any, capsule: Any, device: Any, stream: Any, copy: Any, *options: Any) -> Any:
+    if not is_tenon(device.client):
         return NotImplemented
+    if device.device_kind != "cpu":
+        return receive(capsule, device, stream, None, *options).copy() if copy else NotImplemented
     try:
-        return receive(capsule, device, *options, **named)
+        return receive(capsule, device, stream, copy, *options)
     except jax.errors.JaxRuntimeError as error:
         if "HostBufferSemantics" not in str(error):
             raise
