@@ -1,20 +1,20 @@
-//! Recognizes the combiners that are plain arithmetic, which may be regrouped and reordered freely.
+//! What is known of a combiner. Any long reduction may be regrouped, but only one that commutes may be reordered.
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tenon_ir::{BinaryOp, Function, Literal, Operation};
 
-/// A reduction this short keeps its order, in case an unknown combiner depends on it.
+/// A reduction this short is not even regrouped, in case an unknown combiner is not associative.
 pub(crate) const ORDERED_TERMS: usize = 64;
+/// The most terms that one `F32` accumulator adds. Their error stays near 5e-6, even if all have one sign.
+pub(crate) const MOST_ROUNDINGS: usize = 512;
 
 /// The operation that a combiner applies to each of its pairs, if every result is that simple.
 pub(crate) fn monoids(combiner: &Function) -> Option<Vec<BinaryOp>> {
-    use BinaryOp::{Add, And, Maximum, Minimum, Multiply, Or, Xor};
     let (left, right) = combiner.parameters().split_at(combiner.results().len());
     let monoid = |(position, &result)| {
         let instruction = combiner.definition(result)?;
-        let Operation::Binary(op @ (Add | And | Maximum | Minimum | Multiply | Or | Xor)) = instruction.operation
-        else {
-            return None;
-        };
+        let op = commutative(&instruction.operation)?;
         let (a, b) = (left[position], right[position]);
         (instruction.operands[..] == [a, b] || instruction.operands[..] == [b, a]).then_some(op)
     };
@@ -28,4 +28,50 @@ pub(crate) fn is_idempotent(op: BinaryOp, initial: Option<&Literal>) -> bool {
         BinaryOp::Multiply => initial.is_some_and(|initial| initial.float(0) == 1.0),
         _ => true,
     }
+}
+
+fn commutative(operation: &Operation) -> Option<BinaryOp> {
+    use BinaryOp::{Add, And, Maximum, Minimum, Multiply, Or, Xor};
+    match *operation {
+        Operation::Binary(op @ (Add | And | Maximum | Minimum | Multiply | Or | Xor)) => Some(op),
+        _ => None,
+    }
+}
+
+/// Whether a combiner is the same formula with its left and right exchanged. Some that commute are not.
+pub(crate) fn commutes(combiner: &Function) -> bool {
+    monoids(combiner).is_some() || same_formulas(combiner, combiner, combiner.results().len())
+}
+
+/// Whether two functions are written alike, up to the order of commutative operands, once the parameters of the second
+/// are rotated by `rotation`.
+pub(crate) fn same_formulas(first: &Function, second: &Function, rotation: usize) -> bool {
+    let count = first.parameters().len();
+    // Value numbering: equal expressions get one number, in whichever function they are.
+    let mut known = FxHashMap::default();
+    let mut number_results = |function: &Function, rotation: usize| -> Vec<usize> {
+        let mut numbers = vec![0; function.value_count()];
+        for (position, parameter) in function.parameters().iter().enumerate() {
+            numbers[parameter.index()] = (position + rotation) % count;
+        }
+        for instruction in function.instructions() {
+            let mut operation = instruction.operation.clone();
+            let mut operands: SmallVec<[usize; 3]> =
+                instruction.operands.iter().map(|it| numbers[it.index()]).collect();
+            if let Operation::Compare { direction, .. } = &mut operation {
+                if !operands.is_sorted() {
+                    *direction = direction.swapped();
+                    operands.reverse();
+                }
+            } else if commutative(&operation).is_some() {
+                operands.sort_unstable();
+            }
+            for (position, result) in instruction.results.iter().enumerate() {
+                let next = count + known.len();
+                numbers[result.index()] = *known.entry((operation.clone(), operands.clone(), position)).or_insert(next);
+            }
+        }
+        function.results().iter().map(|result| numbers[result.index()]).collect()
+    };
+    first.parameter_types().eq(second.parameter_types()) && number_results(first, 0) == number_results(second, rotation)
 }

@@ -8,7 +8,7 @@ use tenon_ir::{Function, Instruction, Operation, Value};
 use super::pieces::{Piece, Pieces};
 use super::placement::cost;
 use super::{Fusion, Role, Task, is_regrouping};
-use crate::combiner::{ORDERED_TERMS, monoids};
+use crate::combiner::{ORDERED_TERMS, commutes, monoids};
 use crate::rewrite::trip_count;
 use crate::scattering::Scattering;
 use crate::view::{View, Windows, strides};
@@ -86,7 +86,7 @@ impl Fold {
         let ((outer, inner), is_ordered) = match &instruction.operation {
             Operation::Reduce { dimensions, combiner } => {
                 let (outer, inner) = split(dimensions);
-                let is_ordered = inner.size() <= ORDERED_TERMS && monoids(combiner).is_none();
+                let is_ordered = monoids(combiner).is_none() && (inner.size() <= ORDERED_TERMS || !commutes(combiner));
                 ((outer, inner), is_ordered)
             }
             Operation::Cumulative { dimension, .. } => (split(&[*dimension]), true),

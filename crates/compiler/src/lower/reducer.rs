@@ -4,14 +4,21 @@ use tenon_ir::{BinaryOp, ElementType, Function, Instruction, Literal, Operation}
 use tenon_kernel::{Axis, Builder, Carried, Index, Scan, Statement, Value as Element};
 
 use super::{Lowering, scalar};
-use crate::combiner::{ORDERED_TERMS, is_idempotent, monoids};
+use crate::combiner::{MOST_ROUNDINGS, ORDERED_TERMS, is_idempotent, monoids};
+
+/// About how many accumulators share a long row: the lanes of a few registers, or the threads of a team.
+const FEWEST_LANES: usize = 16;
+const FEWEST_THREADS: usize = 256;
+/// A result of 16 bits or fewer hides the error of this many times as many roundings.
+const NARROW_SLACK: usize = 32;
 
 /// How one reduction accumulates.
 pub(super) struct Reducer<'a> {
     combiner: &'a Function,
     /// For plain arithmetic, each accumulator's operation.
     monoids: Option<Vec<BinaryOp>>,
-    /// Each result's type, and its accumulator's: sums and products of narrow floats are kept in `F32`.
+    /// Each result's type, and its accumulator's: sums and products of narrow floats are kept in `F32`, and long sums in
+    /// `F64`.
     types: Vec<(ElementType, ElementType)>,
     pub initial: Vec<Element>,
     /// What lanes start from, which differs from `initial` if that must count only once.
@@ -52,14 +59,25 @@ type Step<'a, 'b> = &'b mut dyn FnMut(&mut Lowering<'a>, Index, &[Element]) -> V
 type ScanStep<'a, 'b> = &'b mut dyn FnMut(&mut Lowering<'a>, Index, &[Element]) -> (Vec<Element>, Vec<Element>);
 
 impl<'a> Lowering<'a> {
-    pub(super) fn reducer(&mut self, instruction: &'a Instruction) -> Reducer<'a> {
+    /// `terms` go into each result. If they `are_adjacent` and may come in any order, lanes share them.
+    pub(super) fn reducer(&mut self, instruction: &'a Instruction, terms: usize, are_adjacent: bool) -> Reducer<'a> {
+        let sharers = match (are_adjacent, self.frame.fusion.target.has_teams) {
+            (false, _) => 1,
+            (true, false) => FEWEST_LANES,
+            (true, true) => FEWEST_THREADS,
+        };
         let combiner: &Function = instruction.operation.functions()[0];
         let monoids = monoids(combiner);
         let initial_values = &instruction.operands[instruction.results.len()..];
         let types = |(at, &value)| {
             let own = self.ty(value).element;
-            let rounds = monoids.as_ref().is_some_and(|ops| matches!(ops[at], BinaryOp::Add | BinaryOp::Multiply));
-            (own, if rounds && own.is_float() && own.bits() < 32 { ElementType::F32 } else { own })
+            let most_terms = MOST_ROUNDINGS * sharers * if own.bits() < 32 { NARROW_SLACK } else { 1 };
+            let wide = match monoids.as_ref().filter(|_| own.is_float()).map(|ops| ops[at]) {
+                Some(BinaryOp::Add) if terms > most_terms => ElementType::F64,
+                Some(BinaryOp::Add | BinaryOp::Multiply) if own.bits() < 32 => ElementType::F32,
+                _ => own,
+            };
+            (own, wide)
         };
         let types = initial_values.iter().enumerate().map(types).collect();
         let mut reducer = Reducer { combiner, monoids, types, initial: Vec::new(), identity: Vec::new() };

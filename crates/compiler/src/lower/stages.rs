@@ -60,8 +60,8 @@ impl<'a> Lowering<'a> {
         let instructions: Vec<&Instruction> = instructions.collect();
         let is_reduction = |instruction: &Instruction| matches!(instruction.operation, Operation::Reduce { .. });
         let reductions = || instructions.iter().copied().filter(|it| is_reduction(it));
-        let reducers: Vec<_> = reductions().map(|instruction| self.reducer(instruction)).collect();
         let length = roots[0].iterations / row.count;
+        let reducers: Vec<_> = reductions().map(|instruction| self.reducer(instruction, length, true)).collect();
         let totals =
             self.reduce(length, roots.iter().map(|root| root.cost).sum(), &reducers, &mut |this, iteration| {
                 let position = row.number.clone() * length as i64 + iteration;
@@ -90,7 +90,7 @@ impl<'a> Lowering<'a> {
 
     fn fold(&mut self, instruction: &'a Instruction, fold: &Fold, cost: usize, row: Row) {
         let (arrays, length) = (&instruction.operands[..instruction.results.len()], fold.inner.size());
-        let reducer = self.reducer(instruction);
+        let reducer = self.reducer(instruction, length, !fold.is_ordered && fold.inner.is_contiguous());
         let emit = |this: &mut Self, totals: &[_], position: &Index| {
             let elements = reducer.leave(&mut this.builder, totals);
             instruction

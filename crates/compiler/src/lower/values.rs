@@ -1,7 +1,7 @@
 //! One element of an array, computed from the inline instructions that define it.
 
 use smallvec::SmallVec;
-use tenon_ir::{BinaryOp, ElementType, Indexing, Instruction, Operation, Value};
+use tenon_ir::{BinaryOp, ElementType, Function, Indexing, Instruction, Operation, UnaryOp, Value};
 use tenon_kernel::{Binary, Index, Scalar, Unary, Value as Element};
 
 use super::{Lowering, scalar};
@@ -83,7 +83,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// A sum with a product that nothing else uses is rounded once. That depends on the program alone, so the same
-    /// element comes out wherever it is computed.
+    /// element comes out wherever it is computed. Of two products both are rounded, so that equal ones cancel.
     fn fused_product(&mut self, instruction: &Instruction, position: &Index) -> Option<Element> {
         let fusion = self.frame.fusion;
         let Operation::Binary(op @ (BinaryOp::Add | BinaryOp::Subtract)) = instruction.operation else { return None };
@@ -97,6 +97,9 @@ impl<'a> Lowering<'a> {
             (is_private && definition.operation == Operation::Binary(BinaryOp::Multiply)).then_some((side, definition))
         };
         let (side, product) = product(0).or_else(|| product(1))?;
+        if is_product(fusion.function, instruction.operands[1 - side]) {
+            return None;
+        }
         let factors = self.elements(&product.operands, position);
         let (mut factor, mut addend) = (factors[0], self.element(instruction.operands[1 - side], position));
         if op == BinaryOp::Subtract {
@@ -149,4 +152,15 @@ impl<'a> Lowering<'a> {
         }
         builder.as_index(value, greatest as i64)
     }
+}
+
+/// Whether the elements of a value are products, whatever their sign and place.
+fn is_product(function: &Function, mut value: Value) -> bool {
+    while let Some(definition) = function.definition(value) {
+        if definition.operation != Operation::Unary(UnaryOp::Negate) && View::of(function, definition).is_none() {
+            return definition.operation == Operation::Binary(BinaryOp::Multiply);
+        }
+        value = definition.operands[0];
+    }
+    false
 }

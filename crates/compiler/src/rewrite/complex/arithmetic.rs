@@ -190,7 +190,10 @@ impl<'a, 'b> Complex<'a, 'b> {
         let (tanh, sine, cosine) = (self.real.tanh(), self.imaginary.sin(), self.imaginary.cos());
         let secant = self.real.filled(1.0) / cosh(self.real);
         let denominator = tanh * tanh + (cosine * secant) * (cosine * secant);
-        Self::new(tanh / denominator, sine * cosine * secant * secant / denominator)
+        let quotient = Self::new(tanh / denominator, sine * cosine * secant * secant / denominator);
+        // The limit is the same for any imaginary part, even one that has no sine.
+        let is_limit = self.real.is_infinite() & !sine.equal(sine);
+        is_limit.select_complex(Self::new(tanh, tanh.filled(0.0)), quotient)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Rewrites each operation that neither a kernel nor the target's library runs as it stands into ones that they do.
 
+mod argmax;
 mod factorizations;
 mod network;
 mod offloading;
@@ -7,11 +8,13 @@ mod packing;
 mod products;
 mod random;
 mod reductions;
+mod scatters;
 mod sorting;
 mod teams;
 mod triangular;
 mod windows;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use smallvec::smallvec;
@@ -25,6 +28,7 @@ use crate::Target;
 use crate::error::Result;
 
 pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
+    let uses = LazyCell::new(|| function.use_counts());
     rebuild(function, |builder, instruction, operands| {
         let is_real = || !builder.ty(operands[0]).element.is_complex();
         let expanded = match &instruction.operation {
@@ -32,7 +36,10 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
                 Some(builder.push(operation.map_functions(|nested| expand(nested, target))?, operands)?)
             }
             Operation::Reduce { dimensions, combiner } => {
-                reductions::split(builder, dimensions, combiner, operands, target)?
+                let uses_value = || uses[instruction.results[0].index()] > 0;
+                let commuting = argmax::commuting_combiner(function, instruction, uses_value)?;
+                let combiner = commuting.unwrap_or_else(|| combiner.clone());
+                Some(reductions::reduce(builder, dimensions.clone(), combiner, operands, target)?)
             }
             Operation::Dot(dot) => Some(smallvec![products::dot(builder, dot, operands, target)?]),
             Operation::Convolution(convolution) => {
@@ -45,9 +52,7 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
                 Some(teams::cumulative(builder, dimension, reverse, combiner, operands, target)?)
             }
             Operation::Pad(padding) => Some(smallvec![teams::pad(builder, padding, operands[0], operands[1], target)?]),
-            operation @ Operation::Scatter { .. } => {
-                Some(teams::scatter(builder, operation.clone(), operands, target)?)
-            }
+            operation @ Operation::Scatter { .. } => Some(scatters::scatter(builder, operation, operands, target)?),
             Operation::Place(_) if !target.offloads => Some(operands.into()),
             Operation::DynamicUpdateSlice => offloading::update(builder, operands)?.map(|it| smallvec![it]),
             Operation::SelectAndScatter { windows, select, combiner } => {
@@ -99,8 +104,5 @@ fn sum(builder: &mut Builder, operand: Value, dimensions: Dimensions, target: &T
     let element = builder.ty(operand).element;
     let zero = builder.fill(&TensorType::scalar(element), 0.0)?;
     let combiner = combiner(BinaryOp::Add, element)?;
-    Ok(match reductions::split(builder, &dimensions, &combiner, &[operand, zero], target)? {
-        Some(results) => results[0],
-        None => builder.single(Operation::Reduce { dimensions, combiner }, &[operand, zero])?,
-    })
+    Ok(reductions::reduce(builder, dimensions, combiner, &[operand, zero], target)?[0])
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenon_ir::{BinaryOp, Builder, Dimensions, Function, Operation, Padding, SliceRange, TensorType, Value, Values};
 
 use crate::Target;
-use crate::combiner::{is_idempotent, monoids};
+use crate::combiner::{commutes, is_idempotent, monoids};
 use crate::error::Result;
 
 /// The fewest elements that are worth a second kernel.
@@ -18,6 +18,10 @@ const VERY_LONG: usize = 1 << 19;
 const TEAM_TERMS: usize = 1 << 13;
 /// A team takes about this many neighbouring columns at once, so that it reads whole lines of memory.
 const TEAM_COLUMNS: usize = 16;
+/// One lane or thread takes all the terms that must stay in order, so such a reduction is cut into parts of about this
+/// many, until there are `ORDERED_PARTS` in all.
+const ORDERED_PART_TERMS: usize = 1 << 8;
+const ORDERED_PARTS: usize = 1 << 16;
 
 fn most_parts(ty: &TensorType, dimensions: &[usize], results: usize, target: &Target) -> usize {
     if !target.has_teams {
@@ -46,7 +50,20 @@ pub(super) fn in_parts(
     Ok(builder.reshape(padded, &[&shape[..dimension], &[parts, length], &shape[dimension + 1..]].concat())?)
 }
 
-pub(super) fn split(
+pub(super) fn reduce(
+    builder: &mut Builder,
+    dimensions: Dimensions,
+    combiner: Arc<Function>,
+    operands: &[Value],
+    target: &Target,
+) -> Result<Values> {
+    match split(builder, &dimensions, &combiner, operands, target)? {
+        Some(results) => Ok(results),
+        None => Ok(builder.push(Operation::Reduce { dimensions, combiner }, operands)?),
+    }
+}
+
+fn split(
     builder: &mut Builder,
     dimensions: &Dimensions,
     combiner: &Arc<Function>,
@@ -60,8 +77,13 @@ pub(super) fn split(
     // A partial sum of narrow floats would be rounded.
     let is_exact = !ty.element.is_float() || ty.element.bits() >= 32;
     let regroups = monoids(combiner).is_none_or(|ops| is_exact && ops.iter().zip(initial).all(repeats));
-    let most_parts = most_parts(&ty, dimensions, results, target);
-    if ty.elements() < LONG || most_parts < 2 || !regroups || dimensions.is_empty() {
+    let most_parts = match commutes(combiner) {
+        true if ty.elements() < LONG => 1,
+        true => most_parts(&ty, dimensions, results, target),
+        false if !target.has_teams && results >= target.parallelism => 1,
+        false => (ty.elements() / ORDERED_PART_TERMS).min(ORDERED_PARTS) / results,
+    };
+    if most_parts < 2 || !regroups || dimensions.is_empty() {
         return Ok(None);
     }
     // The first run of reduced dimensions is one long dimension, which becomes `parts` and what is left of it.
@@ -98,5 +120,5 @@ pub(super) fn split(
         }
     }
     partial.extend_from_slice(initial);
-    Ok(Some(builder.push(Operation::Reduce { dimensions: [first][..].into(), combiner: combiner.clone() }, &partial)?))
+    self::reduce(builder, [first][..].into(), combiner.clone(), &partial, target).map(Some)
 }

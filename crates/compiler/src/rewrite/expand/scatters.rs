@@ -1,0 +1,99 @@
+//! A scatter that adds floats rounds after every update, so many updates of one element drift, and at last add nothing:
+//! in `bf16`, after 256. Such sums are taken in a wider type.
+
+use smallvec::smallvec;
+use tenon_ir::ElementType::{F32, F64, I32};
+use tenon_ir::{
+    BinaryOp, Builder, Dimensions, Direction, ElementType, Indexing, Operation, SliceRange, TensorType, Value, Values,
+};
+
+use super::{combiner, reductions, teams};
+use crate::Target;
+use crate::combiner::{MOST_ROUNDINGS, monoids};
+use crate::error::Result;
+
+/// This many windows cannot add up much error, even in a narrow type.
+const FEW_WINDOWS: usize = 4;
+/// With this many updates for each element, `F32` is in danger, and widening the array costs next to nothing.
+const CROWDED: usize = 64;
+/// Comparing this many pairs of indices takes about as long as widening one element and narrowing it again.
+const PAIRS_PER_ELEMENT: usize = 32;
+
+pub(super) fn scatter(
+    builder: &mut Builder,
+    scatter: &Operation,
+    operands: &[Value],
+    target: &Target,
+) -> Result<Values> {
+    let (Operation::Scatter { indexing, combiner, unique_indices: false }, &[array, indices, updates]) =
+        (scatter, operands)
+    else {
+        return teams::scatter(builder, scatter.clone(), operands, target);
+    };
+    let (ty, index_shape) = (builder.ty(array).clone(), &builder.ty(indices).shape);
+    let windows: usize = index_shape[..index_shape.len() - 1].iter().product();
+    let (elements, terms) = (ty.elements(), builder.ty(updates).elements());
+    let wide = match ty.element.bits() {
+        _ if !ty.element.is_float() || monoids(combiner).as_deref() != Some(&[BinaryOp::Add]) => None,
+        ..=32 if windows > MOST_ROUNDINGS && terms / CROWDED >= elements => Some(F64),
+        ..32 if windows > FEW_WINDOWS => Some(F32),
+        _ => None,
+    };
+    let Some(wide) = wide else { return teams::scatter(builder, scatter.clone(), operands, target) };
+
+    // A few rows of a large table are still updated in place.
+    let is_sparse = terms < elements / 2 && windows.saturating_mul(windows) / PAIRS_PER_ELEMENT <= elements;
+    if is_sparse && indexing.index_batch_dimensions.is_empty() && !indexing.index_map.is_empty() {
+        let first = first_occurrences(builder, indices, windows, target)?;
+        let updates = merge_updates(builder, updates, &indexing.window_dimensions, first)?;
+        return teams::scatter(builder, scatter.clone(), &[array, indices, updates], target);
+    }
+    let operands = [builder.convert(array, wide)?, indices, builder.convert(updates, wide)?];
+    let sums = builder.single(adding(indexing.clone(), wide)?, &operands)?;
+    Ok(smallvec![builder.convert(sums, ty.element)?])
+}
+
+fn adding(indexing: Box<Indexing>, element: ElementType) -> Result<Operation> {
+    Ok(Operation::Scatter { indexing, combiner: combiner(BinaryOp::Add, element)?, unique_indices: false })
+}
+
+/// For each window, the number of the first that starts at the same place.
+fn first_occurrences(builder: &mut Builder, indices: Value, windows: usize, target: &Target) -> Result<Value> {
+    let (pairs, entries) = ([windows; 2], builder.ty(indices).elements() / windows);
+    let indices = builder.reshape(indices, &[windows, entries])?;
+    let none = builder.fill(&TensorType::scalar(I32), windows as f64)?;
+    let mut numbers = builder.iota(TensorType::new(I32, &pairs), 1)?;
+    let unmatched = builder.broadcast(none, &pairs, &[])?;
+    for entry in 0..entries {
+        let starts = builder.slice_along(indices, 1, SliceRange::new(entry, entry + 1))?;
+        let starts = builder.reshape(starts, &[windows])?;
+        let (own, others) = (builder.broadcast(starts, &pairs, &[0])?, builder.broadcast(starts, &pairs, &[1])?);
+        let matches = builder.compare(Direction::Equal, own, others)?;
+        numbers = builder.select(matches, numbers, unmatched)?;
+    }
+    let first = reductions::reduce(builder, smallvec![1], combiner(BinaryOp::Minimum, I32)?, &[numbers, none], target)?;
+    Ok(builder.reshape(first[0], &[windows, 1])?)
+}
+
+/// Adds each window to the `first` with its place, and leaves negative zeros, which add nothing.
+fn merge_updates(builder: &mut Builder, updates: Value, window_dimensions: &[usize], first: Value) -> Result<Value> {
+    let (ty, windows) = (builder.ty(updates).clone(), builder.ty(first).shape[0]);
+    let listing = (0..ty.rank()).filter(|it| !window_dimensions.contains(it));
+    let order: Dimensions = listing.chain(window_dimensions.iter().copied()).collect();
+    let listed = builder.transpose(updates, &order)?;
+    let (listed_shape, shape) = (builder.ty(listed).shape.clone(), [windows, ty.elements() / windows]);
+    let rows = builder.reshape(listed, &shape)?;
+    let operands = [builder.fill(&TensorType::new(F32, &shape), -0.0)?, first, builder.convert(rows, F32)?];
+    let by_rows = Indexing {
+        window_dimensions: smallvec![1],
+        collapsed_dimensions: smallvec![0],
+        index_map: smallvec![0],
+        ..Indexing::default()
+    };
+    let sums = builder.single(adding(by_rows.into(), F32)?, &operands)?;
+    let sums = builder.convert(sums, ty.element)?;
+    let sums = builder.reshape(sums, &listed_shape)?;
+    let mut inverse = order.clone();
+    order.iter().enumerate().for_each(|(position, &dimension)| inverse[dimension] = position);
+    Ok(builder.transpose(sums, &inverse)?)
+}
