@@ -13,6 +13,7 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
+from jax._src import dispatch
 from jax.experimental import io_callback, serialize_executable, topologies
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -34,7 +35,9 @@ def library_counter(platform, name):
 
 def open_client(platform, **options):
     jax.devices(platform)
-    return backends.make_client(platform, tenon.plugin_path(platform), options)
+    return backends.make_client(
+        platform, tenon.plugin_path(platform), options | {"platform_name": platform.removeprefix("tenon_")}
+    )
 
 
 @pytest.fixture(scope="module", params=["tenon_cpu", "tenon_cuda", "tenon_rocm", "tenon_cuda off", "tenon_rocm off"])
@@ -104,6 +107,8 @@ def test_callbacks_may_wait_for_each_other_and_one_that_fails_ends_all(mesh):
     with pytest.raises(Exception, match="twelve"):
         np.asarray(total(spread(COUNTING + 10, mesh, "x")).addressable_shards[0].data)
     assert_array_equal(total(spread(COUNTING, mesh, "x")), [12] * 4)
+    # JAX would raise the failure again in a later test's `effects_barrier`.
+    dispatch.runtime_tokens.clear()
 
 
 def test_a_callback_may_run_collectives_of_its_own():

@@ -170,14 +170,13 @@ def test_explicit_axes_annotate_comparators_too(mesh):
     with jax.set_mesh(mesh):
         compiled = jax.jit(partial(jnp.argmax, axis=1)).lower(spread(x, mesh, "x", "y")).compile()
         assert_array_equal(compiled(spread(x, mesh, "x", "y")), x.argmax(1))
-        assert compiled.as_text() is None
+        assert "all-gather" in compiled.as_text()
 
 
-def test_a_donated_array_that_no_result_can_use_is_kept(mesh):
+def test_a_sharded_array_can_be_donated_whether_or_not_a_result_can_use_it(mesh):
+    assert jax.jit(jnp.sum, donate_argnums=0)(spread(counting(4, 4), mesh, "x")) == 120
     x = spread(counting(4, 4), mesh, "x")
-    assert jax.jit(jnp.sum, donate_argnums=0)(x) == 120
-    assert not x.is_deleted()
-    jax.jit(jnp.negative, donate_argnums=0)(x)
+    assert_array_equal(jax.jit(jnp.negative, donate_argnums=0)(x), -counting(4, 4))
     assert x.is_deleted()
 
 
@@ -225,7 +224,7 @@ def test_a_partitioned_callback_gets_each_devices_shards(mesh):
 )
 def test_an_asynchronous_collective_gives_what_the_plain_one_does(mesh, name, options):
     def run(collective):
-        on_each = jax.shard_map(collective, mesh=mesh, in_specs=P("x", "y"), out_specs=P("x", "y"), check_vma=False)
+        on_each = jax.shard_map(collective, mesh=mesh, in_specs=P("x", "y"), out_specs=P("x", "y"))
         return jax.jit(on_each)(spread(counting(4, 8), mesh, "x", "y"))
 
     start, plain = getattr(parallel, f"{name}_start"), getattr(lax, name)

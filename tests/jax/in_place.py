@@ -122,6 +122,7 @@ x = jax.numpy.eye({size})
 for _ in range(3):
     y = loop(x, 1)
     {wait}
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 signal.alarm(20)
 try:

@@ -1,5 +1,6 @@
 """Arguments and results in the layouts that a program asks for."""
 
+import ctypes
 import itertools
 
 import jax
@@ -19,9 +20,8 @@ def in_order(order):
 
 def in_memory(array):
     """The array's elements as they lie there."""
-    shared = np.from_dlpack(array) if array.device.platform == "cpu" else np.asarray(memoryview(array))
-    assert shared.ctypes.data == array.unsafe_buffer_pointer()
-    return np.lib.stride_tricks.as_strided(shared, (array.size,), (array.itemsize,))
+    address = array.block_until_ready().unsafe_buffer_pointer()
+    return np.frombuffer(ctypes.string_at(address, array.nbytes), array.dtype)
 
 
 @pytest.mark.parametrize("order", ORDERS)

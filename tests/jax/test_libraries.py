@@ -9,7 +9,7 @@ import numpy as np
 import optax
 import orbax.checkpoint
 import pytest
-from flax import nnx
+from flax import linen
 from jax.experimental import pallas
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -54,34 +54,36 @@ def test_pallas_kernels_are_interpreted_as_on_the_cpu():
         pallas.pallas_call(kernel, **options)(x)
 
 
-class Model(nnx.Module):
-    def __init__(self, rngs):
-        self.first, self.last = nnx.Linear(4, 32, rngs=rngs), nnx.Linear(32, 1, rngs=rngs)
-        self.norm = nnx.BatchNorm(32, rngs=rngs)
-
+class Model(linen.Module):
+    @linen.compact
     def __call__(self, x):
-        return self.last(nnx.gelu(self.norm(self.first(x))))[:, 0]
+        hidden = linen.BatchNorm(use_running_average=False)(linen.Dense(32)(x))
+        return linen.Dense(1)(linen.gelu(hidden))[:, 0]
 
 
 def test_a_flax_model_trains_and_goes_on_from_a_checkpoint(tmp_path):
-    x = sample("float32", 64, 4)
+    x, optimizer = sample("float32", 64, 4), optax.adam(0.02)
 
     def make(seed):
-        model = Model(nnx.Rngs(seed))
-        return model, nnx.Optimizer(model, optax.adam(0.02), wrt=nnx.Param)
+        variables = Model().init(jax.random.key(seed), x)
+        return variables, optimizer.init(variables["params"])
 
-    @nnx.jit
-    def step(model, optimizer):
-        loss, gradients = nnx.value_and_grad(lambda model: jnp.mean((model(x) - x[:, 0] * x[:, 1]) ** 2))(model)
-        optimizer.update(model, gradients)
-        return loss
+    def error(weights, variables):
+        y, statistics = Model().apply({**variables, "params": weights}, x, mutable="batch_stats")
+        return jnp.mean((y - x[:, 0] * x[:, 1]) ** 2), statistics
 
-    trained, restored = make(0), make(1)
-    losses = [step(*trained) for _ in range(100)]
-    assert losses[-1].devices() == {jax.devices(PLATFORM)[0]}
+    @jax.jit
+    def step(state, _):
+        variables, moments = state
+        (loss, statistics), gradients = jax.value_and_grad(error, has_aux=True)(variables["params"], variables)
+        updates, moments = optimizer.update(gradients, moments)
+        return ({**statistics, "params": optax.apply_updates(variables["params"], updates)}, moments), loss
+
+    trained, losses = jax.lax.scan(step, make(0), length=100)
+    assert losses.devices() == {jax.devices(PLATFORM)[0]}
     assert losses[-1] < losses[0] / 10
     with orbax.checkpoint.StandardCheckpointer() as checkpointer:
-        checkpointer.save(tmp_path / "checkpoint", nnx.state(trained))
+        checkpointer.save(tmp_path / "checkpoint", trained)
         checkpointer.wait_until_finished()
-        nnx.update(restored, checkpointer.restore(tmp_path / "checkpoint", nnx.state(restored)))
-    assert_allclose([step(*restored) for _ in range(3)], [step(*trained) for _ in range(3)], 0)
+        restored = checkpointer.restore(tmp_path / "checkpoint", make(1))
+    assert_allclose(*(jax.lax.scan(step, state, length=3)[1] for state in (restored, trained)), 0)

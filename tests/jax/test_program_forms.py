@@ -13,7 +13,9 @@ from scipy import special
 from peer import assert_same, on, sample
 
 # The first, and each after which an operation that `model` uses changed its encoding.
-VERSIONS = ["1.0.0", "1.1.0", "1.6.0", "1.9.0", "1.10.0", "1.14.0", stablehlo.get_current_version()]
+# The newest that both this JAX writes and Tenon reads.
+NEWEST = stablehlo.get_smaller_version(stablehlo.get_current_version(), "1.25.3")
+VERSIONS = ["1.0.0", "1.1.0", "1.6.0", "1.9.0", "1.10.0", "1.14.0", NEWEST]
 
 
 def model(x, i):

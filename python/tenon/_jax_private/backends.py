@@ -105,7 +105,7 @@ def tell_vendors_apart() -> None:
     from jax._src.interpreters import mlir
 
     def find(_: Any, module: Any, *arguments: Any, **options: Any) -> Any:
-        is_own = is_tenon(module.backend) and [*map(running_client, module.platforms)] == [module.backend]
+        is_own = is_tenon(module.backend) and [*module.platforms] == str(module.backend.devices()[0]).split(":")[:1]
         return module.backend if is_own else NotImplemented
 
     patch(mlir.ModuleContext, "get_backend", "callbacks on a second vendor's GPUs", find)

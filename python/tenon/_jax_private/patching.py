@@ -34,7 +34,13 @@ def guarded(original: Function, feature: str, attempt: Function) -> Function:
             result = attempt(original, *arguments, **options)
         except Exception as error:
             # If the program itself is at fault, this raises too, and there is nothing to warn of.
-            result = original(*arguments, **options)
+            try:
+                result = original(*arguments, **options)
+            except NotImplementedError:
+                # JAX cannot do it at all here, so an objection to the program says more.
+                if isinstance(error, ValueError):
+                    raise error from None
+                raise
             _warn(feature, error)
         return original(*arguments, **options) if result is NotImplemented else result
 

@@ -22,7 +22,7 @@ GENERAL = frozenset(
 _AS_ON_CPU = "eig eigh geqp3 geqrf hessenberg householder_product ormqr schur svd tridiagonal tridiagonal_solve spsolve"
 
 
-def _without_choice(rule: Any, context: Any, *operands: Any, **parameters: Any) -> Any:
+def _without_choice(rule: Any, context: Any, /, *operands: Any, **parameters: Any) -> Any:
     """A program for a GPU may ask for a method that the CPU's rule refuses. Tenon has one for each problem."""
     return rule(context, *operands, **parameters | dict.fromkeys({"algorithm", "implementation"} & set(parameters)))
 
@@ -88,7 +88,7 @@ def replace(built_in: str, platform: str) -> None:
         if ours is None or is_chosen_anyway or not (client is None or backends.is_tenon(client)):
             return theirs
 
-        def lower(_: Any, context: Any, *operands: Any, **parameters: Any) -> Any:
+        def lower(_: Any, context: Any, /, *operands: Any, **parameters: Any) -> Any:
             # An export must run on XLA too.
             is_export = context.module_context.lowering_parameters.for_export
             return NotImplemented if is_export else ours.rule(context, *operands, **parameters)

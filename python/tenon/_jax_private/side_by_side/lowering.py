@@ -31,14 +31,16 @@ def take_branches(platform: str, built_in: str) -> None:
     from jax._src.interpreters import mlir
     from jax._src.lax.control_flow import conditionals
 
-    def lower_per_platform(lower: Any, ctx: Any, description: str, choices: Any, *rest: Any, **parameters: Any) -> Any:
+    def lower_per_platform(
+        lower: Any, ctx: Any, description: str, choices: Any, /, *rest: Any, **parameters: Any
+    ) -> Any:
         # With several platforms, the choices may be a primitive's rules, among which Tenon has chosen already.
         is_lowered = platform in ctx.module_context.platforms
         if not is_lowered or description in rules.GENERAL or platform in choices or built_in not in choices:
             return NotImplemented
         return lower(ctx, description, {**choices, platform: choices[built_in]}, *rest, **parameters)
 
-    def lower_cond(lower: Any, ctx: Any, *operands: Any, branches_platforms: Any = None, **parameters: Any) -> Any:
+    def lower_cond(lower: Any, ctx: Any, /, *operands: Any, branches_platforms: Any = None, **parameters: Any) -> Any:
         named = {name for branch in branches_platforms or () for name in branch or ()}
         if platform not in ctx.module_context.platforms or platform in named or built_in not in named:
             return NotImplemented
