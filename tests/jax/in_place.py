@@ -132,3 +132,8 @@ except KeyboardInterrupt:
     print("interrupted")
 """
     assert python("-c", program, JAX_PLATFORMS="tenon_cpu").stdout == "interrupted\n"
+
+
+def test_a_buffer_callback_is_told_that_the_cpu_has_no_stream():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="only a run on a GPU has a stream"):
+        buffer_callback(lambda context, *_: context.stream, jax.ShapeDtypeStruct(X.shape, X.dtype))(X)

@@ -7,6 +7,7 @@ Python function with raw buffers. So that one serves both, and each function is 
 from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from tenon._jax_private.patching import patch
@@ -36,6 +37,17 @@ def _array(buffer: Any) -> Any:
         return None
 
 
+class _CpuContext:
+    """Stands for jaxlib's, which would read the plugin's error for a missing stream as XLA's own type, and crash."""
+
+    def __init__(self, context: Any):
+        self.stage = context.stage
+
+    @property
+    def stream(self) -> int:
+        raise jax.errors.JaxRuntimeError("XLA FFI GPU context is not available: only a run on a GPU has a stream")
+
+
 @cache
 def _wrap_functions() -> None:
     from jax._src import buffer_callback
@@ -52,7 +64,10 @@ def _wrap_functions() -> None:
                 if result is not None:
                     np.asarray(buffer)[...] = result
 
-        takes_arrays = callable(function) and function.__module__ != buffer_callback.__name__
-        return add_host_callback(module, call) if takes_arrays else NotImplemented
+        if callable(function) and function.__module__ != buffer_callback.__name__:
+            return add_host_callback(module, call)
+        if callable(function) and tuple(module.platforms) == ("cpu",):
+            return add_host_callback(module, lambda context, *buffers: function(_CpuContext(context), *buffers))
+        return NotImplemented
 
     patch(mlir.ModuleContext, "add_host_callback", "host callbacks", add)
