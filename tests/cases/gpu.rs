@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use tenon_compiler::plan::{BufferId, Routine, Step, Storage};
 use tenon_compiler::{LibraryCall, Options, Plan};
-use tenon_ir::{Literal, MemorySpace, Module, Precision, TensorType};
+use tenon_ir::{Function, Literal, MemorySpace, Module, Precision, TensorType};
 use tenon_kernel::{Statement, walk};
 use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Place, Queue, Span, Work};
 
@@ -144,8 +144,18 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
 
 /// What is wrong with the compiled program's results, if anything.
 pub fn fault(module: &Module, arguments: &[Literal], tolerance: Tolerance) -> Option<String> {
+    fault_against(module, &module.main, arguments, tolerance)
+}
+
+/// The same, where the evaluator gets the right results from another function.
+pub fn fault_against(
+    module: &Module,
+    reference: &Function,
+    arguments: &[Literal],
+    tolerance: Tolerance,
+) -> Option<String> {
     is_sampled().then_some(())?;
-    let expected = tenon_eval::evaluate(&module.main, arguments).unwrap();
+    let expected = tenon_eval::evaluate(reference, arguments).unwrap();
     let plan = compile(module);
     let results = run(&plan, &*DEVICES[0], arguments);
     mismatch(&results, &expected, arguments, tolerance).filter(|_| !has_unordered_assignments(&plan))

@@ -1,7 +1,8 @@
 //! Programs that every backend must run as the reference evaluator does. A backend's test includes this module, and has
-//! `compile` and `fault` in its `harness`.
+//! `compile`, `fault` and `fault_against` in its `harness`.
 
 pub mod comparison;
 mod elementwise;
 pub mod generator;
 mod random;
+mod sums;

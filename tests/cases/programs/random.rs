@@ -1,8 +1,9 @@
 //! Random programs. `TENON_TEST_SEEDS=FIRST..END` runs other seeds, and one seed alone prints its program and plan.
 
 use super::comparison::Tolerance;
-use super::generator::program;
-use crate::harness::{compile, fault};
+use super::generator::{program, special_program};
+use super::sums;
+use crate::harness::{compile, fault_against};
 
 fn seeds() -> std::ops::Range<u64> {
     let Ok(setting) = std::env::var("TENON_TEST_SEEDS") else { return 0..1500 };
@@ -10,20 +11,32 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// Of every 50 seeds, one is a long sum, and about half of the rest have special values.
+fn check(seed: u64) -> Option<String> {
+    let exact = |(module, arguments): (tenon_ir::Module, _), tolerance| sums::Case {
+        reference: module.main.clone(),
+        module,
+        arguments,
+        tolerance,
+    };
+    let sums::Case { module, reference, arguments, tolerance } = match seed {
+        _ if seed.is_multiple_of(50) => sums::case(seed),
+        _ if seed % 4 < 2 => exact(special_program(seed), Tolerance::Ulps(0)),
+        _ => exact(program(seed), Tolerance::Value),
+    };
+    // Large arrays can give a value that nothing uses, but that the evaluator has no room for.
+    let mut values = module.main.instructions().iter().flat_map(|it| &it.results);
+    if values.any(|&value| module.main.ty(value).elements() > 1 << 22) {
+        return None;
+    }
+    if seeds().count() == 1 {
+        println!("{module}\n{}", compile(&module));
+    }
+    fault_against(&module, &reference, &arguments, tolerance)
+}
+
 #[test]
 fn random_programs_match_the_evaluator() {
-    let check = |seed| {
-        let (module, arguments) = program(seed);
-        // Large arrays can give a value that nothing uses, but that the evaluator has no room for.
-        let mut values = module.main.instructions().iter().flat_map(|it| &it.results);
-        if values.any(|&value| module.main.ty(value).elements() > 1 << 22) {
-            return None;
-        }
-        if seeds().count() == 1 {
-            println!("{module}\n{}", compile(&module));
-        }
-        fault(&module, &arguments, Tolerance::Value)
-    };
     let faults: Vec<String> = seeds()
         .filter_map(|seed| {
             let fault = std::panic::catch_unwind(|| check(seed)).unwrap_or(Some("it panicked".into()));

@@ -6,7 +6,7 @@ use tenon_compiler::plan::{BufferId, Step, Storage};
 use tenon_compiler::{Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
-use tenon_ir::{Literal, Module};
+use tenon_ir::{Function, Literal, Module};
 use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Loaded};
 
 use crate::emulator::{self, Emulated};
@@ -132,7 +132,17 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<
 
 /// What is wrong with the compiled program's results, if anything.
 pub fn fault(module: &Module, arguments: &[Literal], tolerance: Tolerance) -> Option<String> {
-    let (expected, plan) = (tenon_eval::evaluate(&module.main, arguments).unwrap(), compile(module));
+    fault_against(module, &module.main, arguments, tolerance)
+}
+
+/// The same, where the evaluator gets the right results from another function.
+pub fn fault_against(
+    module: &Module,
+    reference: &Function,
+    arguments: &[Literal],
+    tolerance: Tolerance,
+) -> Option<String> {
+    let (expected, plan) = (tenon_eval::evaluate(reference, arguments).unwrap(), compile(module));
     DEVICES.iter().find_map(|(isa, device)| {
         let results = match isa.is_available() {
             true => run(&plan, &**device, arguments),

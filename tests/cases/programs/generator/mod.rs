@@ -1,8 +1,10 @@
 //! Random programs whose results are exact, so that no order of evaluation may change them.
 //!
-//! Integers wrap. Floats only ever hold small whole numbers, since each result of arithmetic is clamped.
+//! Integers wrap. Floats only ever hold small whole numbers, since each result of arithmetic is clamped. In a
+//! [`special_program`] they also hold NaN, infinities and zeros of both signs, and those too have one right result.
 
 mod rare;
+mod special;
 
 use std::sync::{Arc, LazyLock};
 
@@ -24,6 +26,7 @@ pub struct Generator<'a> {
     values: Vec<Value>,
     depth: usize,
     has_rare: bool,
+    has_special: bool,
 }
 
 pub fn literal(random: &mut Rng, ty: &TensorType) -> Literal {
@@ -34,9 +37,19 @@ pub fn literal(random: &mut Rng, ty: &TensorType) -> Literal {
 
 /// A program, and arguments for it.
 pub fn program(seed: u64) -> (Module, Vec<Literal>) {
-    let random = &mut Rng::with_seed(seed);
+    generate(seed, false)
+}
+
+/// A program whose arguments hold special values, and whose every bit is defined but for those of a NaN.
+#[allow(dead_code, reason = "not every test that includes this module judges special values")]
+pub fn special_program(seed: u64) -> (Module, Vec<Literal>) {
+    generate(seed, true)
+}
+
+fn generate(seed: u64, has_special: bool) -> (Module, Vec<Literal>) {
+    let (random, has_rare) = (&mut Rng::with_seed(seed), seed % 2 == 1);
     let mut generator =
-        Generator { random, builder: Builder::new(), values: Vec::new(), depth: 0, has_rare: seed % 2 == 1 };
+        Generator { random, builder: Builder::new(), values: Vec::new(), depth: 0, has_rare, has_special };
     let mut ty = generator.any_type();
     for _ in 0..generator.random.usize(1..4) {
         generator.values.push(generator.builder.parameter(ty.clone()).unwrap());
@@ -47,6 +60,7 @@ pub fn program(seed: u64) -> (Module, Vec<Literal>) {
     results.extend(generator.values.last());
     let mut module = Module::new("random", generator.builder.finish(&results));
     module.parameters.iter_mut().for_each(|parameter| parameter.donated = random.bool());
+    let literal = if has_special { special::literal } else { literal };
     let arguments = module.main.parameter_types().map(|ty| literal(random, ty)).collect();
     (module, arguments)
 }
@@ -115,6 +129,7 @@ impl Generator<'_> {
         if element.is_complex() {
             let [real, imaginary] = [UnaryOp::Real, UnaryOp::Imaginary].map(|op| self.builder.unary(op, value));
             let (real, imaginary) = (self.tame(real?)?, self.tame(imaginary?)?);
+            let (real, imaginary) = (self.ordinary(real)?, self.ordinary(imaginary)?);
             return self.builder.binary(BinaryOp::Complex, real, imaginary);
         }
         if !element.is_float() {
@@ -122,7 +137,12 @@ impl Generator<'_> {
         }
         let (least, greatest) = (self.builder.fill_like(value, -9.0)?, self.builder.fill_like(value, 11.0)?);
         let raised = self.builder.binary(BinaryOp::Maximum, value, least)?;
-        self.builder.binary(BinaryOp::Minimum, raised, greatest)
+        let clamped = self.builder.binary(BinaryOp::Minimum, raised, greatest)?;
+        if !self.has_special || !special::is_held_by(element) {
+            return Ok(clamped);
+        }
+        let is_finite = self.builder.unary(UnaryOp::IsFinite, value)?;
+        self.builder.select(is_finite, clamped, value)
     }
 
     fn convert(&mut self, value: Value, element: ElementType) -> Result {
@@ -131,6 +151,8 @@ impl Generator<'_> {
             let small = self.convert(value, F32)?;
             return self.builder.convert(small, element);
         }
+        let loses_special = element.component().is_float() && !special::is_held_by(element);
+        let value = if loses_special { self.ordinary(value)? } else { value };
         let converted = self.builder.convert(value, element)?;
         if is_exact { Ok(converted) } else { self.tame(converted) }
     }
@@ -186,6 +208,9 @@ impl Generator<'_> {
 
     fn step(&mut self, x: Value) -> Result<Vec<Value>> {
         let ty = self.ty(x);
+        if self.has_special && self.random.usize(..8) == 0 {
+            return self.special_step(x, &ty);
+        }
         if self.has_rare && self.random.usize(..3) == 0 {
             return self.rare_step(x, &ty);
         }
@@ -349,7 +374,7 @@ impl Generator<'_> {
                     Ok(vec![builder.select(keep, it[0], it[2])?, builder.select(keep, it[1], it[3])?])
                 })?;
                 operands = vec![
-                    x,
+                    self.ordinary(x)?,
                     self.like(&ty.with_element(tag))?,
                     initial,
                     self.builder.fill(&TensorType::scalar(tag), 0.0)?,
@@ -431,6 +456,7 @@ impl Generator<'_> {
             let permutation = self.order(self.ty(product).rank());
             product = self.builder.transpose(product, &permutation)?;
         }
+        let product = self.unsigned_zeros(product)?;
         self.tame(product)
     }
 
@@ -448,7 +474,7 @@ impl Generator<'_> {
         let comparator = scalar_function(&[ty.element, ty.element, other, other], |builder, it| {
             Ok(vec![builder.compare(direction, it[0], it[1])?])
         })?;
-        let operands = [x, self.like(&ty.with_element(other))?];
+        let operands = [self.without_nan(x)?, self.like(&ty.with_element(other))?];
         Ok(self
             .builder
             .push(Operation::Sort { dimension: self.random.usize(..ty.rank()), comparator }, &operands)?
@@ -463,6 +489,7 @@ impl Generator<'_> {
             values: Vec::new(),
             depth: self.depth + 1,
             has_rare: self.has_rare,
+            has_special: self.has_special,
         };
         let parameters = types.iter().map(|ty| inner.builder.parameter(ty.clone())).collect::<Result<Vec<_>>>()?;
         inner.values = parameters.clone();

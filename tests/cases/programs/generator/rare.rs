@@ -34,13 +34,14 @@ impl Generator<'_> {
         Ok(vec![value])
     }
 
-    fn with_number(&mut self, op: BinaryOp, x: Value, number: f64) -> Result {
+    pub(super) fn with_number(&mut self, op: BinaryOp, x: Value, number: f64) -> Result {
         let number = self.builder.fill_like(x, number)?;
         self.builder.binary(op, x, number)
     }
 
     fn rounded(&mut self, x: Value) -> Result {
         let whole = self.builder.unary(UnaryOp::RoundHalfEven, x)?;
+        let whole = self.unsigned_zeros(whole)?;
         self.tame(whole)
     }
 
@@ -137,12 +138,15 @@ impl Generator<'_> {
             order.iter().zip(sizes).for_each(|(&place, &size)| shape[place] = size);
             operands.push(self.like(&TensorType::new(element, &shape))?);
         }
+        // Padding may or may not be multiplied by the filter.
+        operands[1] = self.ordinary(operands[1])?;
         let [input, filter, output] =
             orders.map(|order| ConvolutionLayout { batch: order[0], feature: order[1], spatial: order[2..].into() });
         let (precision, element) = (Precision::Default, super::sum_type(element));
         let convolution =
             Convolution { input, filter, output, windows, feature_groups, batch_groups, precision, element };
         let result = self.builder.single(Operation::Convolution(convolution.into()), &operands)?;
+        let result = self.unsigned_zeros(result)?;
         self.tame(result)
     }
 
@@ -156,6 +160,7 @@ impl Generator<'_> {
         let (element, [there, back]) =
             self.choose(&[(C64, kinds[0]), (C128, kinds[0]), (F32, kinds[1]), (F64, kinds[1])]);
         let x = self.convert(x, element)?;
+        let x = self.ordinary(x)?;
         let spectrum = self.builder.single(Operation::Fft(Fft { kind: there, lengths: lengths.clone() }), &[x])?;
         let [real, imaginary] = [UnaryOp::Real, UnaryOp::Imaginary].map(|op| self.builder.unary(op, spectrum));
         let negated = self.builder.unary(UnaryOp::Negate, imaginary?)?;
@@ -184,6 +189,7 @@ impl Generator<'_> {
         let ty = TensorType::new(self.choose(&[F32, F64]), &[count, size, size]);
         let [rows, columns] = [1, 2].map(|dimension| self.builder.iota(ty.clone(), dimension));
         let (rows, columns, numbers) = (rows?, columns?, self.like(&ty)?);
+        let numbers = self.ordinary(numbers)?;
         let [below, on] = [Direction::Greater, Direction::Equal].map(|it| self.builder.compare(it, rows, columns));
         let (zero, pivot) = (self.builder.fill(&ty, 0.0)?, self.builder.fill(&ty, 64.0)?);
         let diagonal = self.builder.select(on?, pivot, zero)?;
@@ -194,6 +200,7 @@ impl Generator<'_> {
         } else {
             let width = self.choose(&[1, 3, 20]);
             let unknowns = self.like(&TensorType::new(ty.element, &[count, size, width]))?;
+            let unknowns = self.ordinary(unknowns)?;
             let known = self.stack_product(lower, unknowns, 1)?;
             let transpose = self.random.bool();
             let matrix = self.builder.transpose(lower, if transpose { &[0, 2, 1] } else { &[0, 1, 2] })?;
@@ -220,6 +227,7 @@ impl Generator<'_> {
             Ok(vec![builder.compare(Direction::Less, difference, zero)?])
         })?;
         let (keys, dimension) = (self.like(&ty.with_element(F32))?, self.random.usize(..ty.rank()));
+        let keys = self.ordinary(keys)?;
         Ok(self.builder.push(Operation::Sort { dimension, comparator }, &[x, keys])?.to_vec())
     }
 
