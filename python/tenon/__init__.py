@@ -5,6 +5,7 @@ files are. Importing it loads neither JAX nor any plugin.
 """
 
 import os
+import sys
 from pathlib import Path
 
 __all__ = ["include_directory", "library_directory", "plugin_path", "plugins"]
@@ -27,6 +28,14 @@ def _search_path() -> list[Path]:
     # An empty entry would mean the working directory, from which nothing is ever loaded by accident.
     entries = os.environ.get("TENON_PLUGIN_PATH", "").split(os.pathsep)
     return [*(Path(entry).absolute() for entry in entries if entry), library_directory()]
+
+
+def _share_package_path() -> None:
+    """Tells Tenon's libraries where this interpreter finds packages, since vendors' libraries come in wheels."""
+    # Python puts the script's folder or the working directory first, and neither is an installation.
+    own = sys.path if sys.flags.safe_path else sys.path[1:]
+    folders = [*os.environ.get("TENON_PACKAGE_PATH", "").split(os.pathsep), *own]
+    os.environ["TENON_PACKAGE_PATH"] = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
 
 def plugins() -> dict[str, Path]:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from tenon import library_directory
+from tenon import _share_package_path, library_directory
 
 
 def main() -> None:
@@ -13,6 +13,7 @@ def main() -> None:
         sys.exit(f"{program} is missing: install the package with `pip install .`, or use `cargo run -p tenon-cli`")
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    _share_package_path()
     os.execv(program, ["tenon", *sys.argv[1:]])
 
 

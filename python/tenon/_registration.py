@@ -5,7 +5,6 @@ Unless XLA's platform for the same hardware is named too, Tenon takes that platf
 """
 
 import contextlib
-import importlib.util
 import os
 import re
 from functools import cache, partial
@@ -36,6 +35,13 @@ _accelerators: dict[str, Path] = {}
 
 def _library(platform: str) -> Path:
     return _added[platform][0] if platform in _added else tenon.plugin_path(platform)
+
+
+def _library_to_load(platform: str) -> Path:
+    # The CPU plugin opens nothing from a wheel.
+    if platform != _CPU:
+        tenon._share_package_path()
+    return _library(platform)
 
 
 def _named() -> list[str]:
@@ -108,18 +114,14 @@ def _prepare_jax(platform: str, name: str, library: Path) -> None:
             _foreign.add(platform, target, handler)
 
 
-def _attach_profiler(platform: str, library: Path) -> None:
-    with optional("the profiler"):
-        backends.attach_profiler(platform, library)
-
-
 def _open_plugin(platform: str, library: Path, options: dict[str, Any]) -> tuple[Any, str]:
     """A new client, and the name by which JAX lowers for it."""
     client = backends.make_client(platform, library, options)
     name = options["platform_name"] if platform in _BUILT_IN else client.platform
     _prepare_jax(platform if platform in _BUILT_IN else name, name, library)
     if Extensions(library).has_profiler():
-        _attach_profiler(platform, library)
+        with optional("the profiler"):
+            backends.attach_profiler(platform, library)
     return client, name
 
 
@@ -127,17 +129,8 @@ def _open_tpu() -> tuple[Any, str]:
     """libtpu's devices say that they are of the platform `tpu`, for which JAX has all that it needs."""
     from tenon._jax_private import direct
 
-    _point_to_libtpu()
-    client = direct.make_tpu_client(_TPU, _library(_TPU))
-    _attach_profiler(_TPU, _library(_TPU))
+    client = direct.make_tpu_client(_library(_TPU))
     return client, client.platform
-
-
-def _point_to_libtpu() -> None:
-    """Only Python knows its own search path. The package is not imported."""
-    package = None if os.environ.get("TPU_LIBRARY_PATH") else importlib.util.find_spec("libtpu")
-    if package and package.origin and (library := Path(package.origin).with_name("libtpu.so")).is_file():
-        os.environ["TPU_LIBRARY_PATH"] = str(library)
 
 
 def partners(client: Any) -> list[Any]:
@@ -160,7 +153,7 @@ def _companion(accelerator: Path, count: int, name: str) -> Any:
 def _open(platform: str) -> Any:
     if client := backends.running_client(platform):
         return client
-    library = _library(platform)
+    library = _library_to_load(platform)
     client, name = _open_tpu() if platform == _TPU else _open_plugin(platform, library, _options(platform))
     for alias in platform, name:
         backends.publish(client, alias)
@@ -197,13 +190,11 @@ def _start_any_gpu() -> Any:
 def _describe(platform: str, topology: str = "", **options: Any) -> Any:
     from tenon._jax_private import direct
 
-    if platform == _TPU:
-        _point_to_libtpu()
-    else:
+    if platform != _TPU:
         name = _name_in_jax(platform)
         _prepare_jax(platform, name, _library(platform))
         options |= {} if name == platform else {"platform_name": name}
-    return direct.make_topology(platform, _library(platform), topology, options)
+    return direct.make_topology(platform, _library_to_load(platform), topology, options)
 
 
 def initialize() -> None:

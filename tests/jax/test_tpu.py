@@ -12,11 +12,16 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import jax, jax.numpy as jnp, tenon.jax
 from jax.experimental.colocated_python import colocated_cpu_devices
+from jax._src import xla_bridge
+
+servers = []
+xla_bridge._make_transfer_server_factory = lambda: servers.append("asked")
 
 x = jnp.arange(4.0) + 1
 f = jax.jit(lambda x: jax.lax.platform_dependent(x, tpu=lambda x: x * 2, default=lambda x: x * 3), donate_argnums=0)
 print(jax.default_backend(), f(x).sum(), x.is_deleted())
 
+assert servers, 'the client was not given what JAX gives libtpu'
 assert tenon.jax.is_tenon() and jax.devices("tpu") == jax.devices("tenon_tpu") == jax.devices()
 partners = colocated_cpu_devices(jax.devices())
 assert tenon.jax.all_devices() == [*jax.devices(), *partners]
@@ -32,7 +37,7 @@ def installed(tmp_path):
     source = ["-Iinclude", "tests/tpu/libtpu.c", "-ldl"]
     subprocess.run(["cc", "-shared", "-fPIC", *defines, *source, "-o", package / "libtpu.so"], cwd=ROOT, check=True)
     # Only Python knows of this folder.
-    return f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+    return f"import sys; sys.path.append({str(tmp_path)!r})\n"
 
 
 def test_it_lowers_as_tpu_and_has_colocated_cpu_devices(python, installed):

@@ -86,8 +86,9 @@ fn every_place_is_searched_in_order_and_nothing_is_loaded() {
         "active/lib/python3.11/site-packages/jax_plugins/xla_cuda13/xla_cuda_plugin.so",
         "active/lib/python3.11/site-packages/jax_plugins/xla_cuda13/pjrt_helper.cpython-311.so",
         "active/lib/python3.11/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
-        "on_path/bin/python3",
-        "on_path/lib/python3.13/site-packages/jax_plugins/acme/lib/libpjrt_plugin_acme.so",
+        "named/jax_plugins/acme/lib/libpjrt_plugin_acme.so",
+        // A folder above the program is no installation of Python.
+        "environment/tenon/lib/libpjrt_tenon_cuda.so",
     ] {
         touch(host.path(file));
     }
@@ -95,7 +96,8 @@ fn every_place_is_searched_in_order_and_nothing_is_loaded() {
         ("TENON_PLUGIN_PATH", "@listed:@listed:@missing:@single/pjrt_c_api_two_plugin.so"),
         ("PJRT_NAMES_AND_LIBRARY_PATHS", "three:@any/name.so,malformed"),
         ("VIRTUAL_ENV", "@active"),
-        ("PATH", "@missing:@on_path/bin"),
+        ("TENON_PACKAGE_PATH", "@environment/lib/python3.12/site-packages:@missing"),
+        ("PYTHONPATH", "@named"),
     ];
     let expected = [
         "one @listed/libpjrt_one.so PluginPath",
@@ -105,9 +107,9 @@ fn every_place_is_searched_in_order_and_nothing_is_loaded() {
         "one @environment/bin/libpjrt_one.so BesideProgram",
         "five @environment/lib/libpjrt_five.so BesideProgram",
         "tenon_cpu @environment/lib/python3.12/site-packages/tenon/lib/libpjrt_tenon_cpu.so PythonPackage",
+        "acme @named/jax_plugins/acme/lib/libpjrt_plugin_acme.so PythonPackage",
         "xla_cuda13 @active/lib/python3.11/site-packages/jax_plugins/xla_cuda13/xla_cuda_plugin.so PythonPackage",
         "xla_cpu @active/lib/python3.11/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so PythonPackage",
-        "acme @on_path/lib/python3.13/site-packages/jax_plugins/acme/lib/libpjrt_plugin_acme.so PythonPackage",
     ];
     assert_eq!(host.ask("list", &variables).lines().collect::<Vec<_>>(), expected);
 }
@@ -130,12 +132,13 @@ fn a_folder_that_others_can_write_is_searched_only_when_named() {
     let allow = |folder, mode| fs::set_permissions(host.path(folder), fs::Permissions::from_mode(mode)).unwrap();
     touch(host.path("environment/tenon/lib/libpjrt_tenon_cpu.so"));
     touch(host.path("environment/lib/libpjrt_planted.so"));
-    assert_eq!(host.ask("list", &[]).lines().count(), 2);
+    let packages = [("PYTHONPATH", "@environment")];
+    assert_eq!(host.ask("list", &packages).lines().count(), 2);
 
     // As for a program that was built in a subfolder of the temporary folder.
     allow("environment", 0o1777);
     allow("environment/lib", 0o777);
-    assert_eq!(host.ask("list", &[]), "");
+    assert_eq!(host.ask("list", &packages), "");
     assert!(host.ask("list", &[("TENON_PLUGIN_PATH", "@environment/lib")]).starts_with("planted"));
 
     // Without the sticky bit, others can replace even a folder that they cannot write.
@@ -148,7 +151,7 @@ fn a_folder_that_others_can_write_is_searched_only_when_named() {
 #[test]
 fn the_best_platform_with_a_device_is_chosen_unless_one_is_named() {
     let host = Host::new();
-    stub(host.path("environment/lib/python3.12/site-packages/jax_plugins/acme/acme_plugin.so"), &["NAME=\"acme\""]);
+    stub(host.path("environment/bin/libpjrt_acme.so"), &["NAME=\"acme\""]);
     touch(host.path("environment/bin/libpjrt_tenon_tpu.so"));
     stub(host.path("environment/bin/libpjrt_tenon_cuda.so"), &["NO_DEVICE"]);
     let refusal = host.ask("best", &[]);

@@ -10,36 +10,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The folders of Python packages: those of the environment that this code is installed in, then the active one's.
-/// Only [trusted](is_trusted) ones are listed.
+/// The folders of Python packages: the one that this code is installed in, those that `TENON_PACKAGE_PATH` and `PYTHONPATH`
+/// list, and those of the active environment and of the user. Only [trusted](is_trusted) ones are listed.
+///
+/// Tenon's Python package puts its interpreter's own search path in the first variable, so nothing here guesses that.
 pub fn package_folders() -> Vec<PathBuf> {
-    let installed = |prefix: &Path| {
-        let libraries = ["lib", "lib64", "local/lib"].into_iter().flat_map(|folder| children(&prefix.join(folder)));
-        let pythons = libraries.filter(|folder| file_name(folder).starts_with("python3"));
-        pythons.flat_map(|python| [python.join("site-packages"), python.join("dist-packages")]).collect::<Vec<_>>()
-    };
-    let (program, own) = (env::current_exe().ok(), own_file());
-    let program_prefix = program.as_deref().and_then(|it| it.ancestors().nth(2));
-    let in_wheel = own.as_deref().and_then(Path::parent).filter(|it| it.ends_with("tenon/lib"));
-
-    let mut folders = Vec::new();
-    folders.extend(in_wheel.and_then(|it| it.ancestors().nth(2)).map(Into::into));
-    folders.extend(program_prefix.map(installed).unwrap_or_default());
-    // `pip install --target` puts packages beside `bin`.
-    folders.extend(program_prefix.map(Into::into));
-    folders.extend(absolute_paths("PYTHONPATH"));
-
-    let python = absolute_paths("PATH").find(|folder| folder.join("python3").is_file());
-    // An environment's interpreter is a link that the system resolves, so only its command line shows the environment.
-    let command = env::args_os().next().map(PathBuf::from);
-    let running = command.filter(|it| it.is_absolute() && file_name(it).starts_with("python"));
-    let prefixes = (running.and_then(|it| Some(it.ancestors().nth(2)?.to_owned())).into_iter())
-        .chain(absolute_paths("VIRTUAL_ENV").chain(absolute_paths("CONDA_PREFIX")))
-        .chain(absolute_paths("HOME").map(|home| home.join(".local")))
-        .chain(python.and_then(|folder| Some(folder.parent()?.to_owned())));
-    folders.extend(prefixes.flat_map(|prefix| installed(&prefix)));
-    folders.retain(|folder| is_trusted(folder));
-    folders
+    let own = own_file();
+    let wheel = own.as_deref().and_then(Path::parent).filter(|it| it.ends_with("tenon/lib"));
+    let installed = wheel.and_then(|it| it.ancestors().nth(2)).map(PathBuf::from);
+    let listed = ["TENON_PACKAGE_PATH", "PYTHONPATH"].into_iter().flat_map(absolute_paths);
+    let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(absolute_paths);
+    let prefixes = environments.chain(absolute_paths("HOME").map(|home| home.join(".local")));
+    let pythons = prefixes.flat_map(|prefix| children(&prefix.join("lib")));
+    let sites = pythons.filter(|it| file_name(it).starts_with("python3")).map(|it| it.join("site-packages"));
+    installed.into_iter().chain(listed).chain(sites).filter(|folder| is_trusted(folder)).collect()
 }
 
 /// Whether a folder exists, and nobody can put a library there but those whose code this process runs already: root, the

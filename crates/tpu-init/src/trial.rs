@@ -17,11 +17,13 @@ const SURVIVED: &str = "<tenon: survived>";
 /// Flags are read first, so an initialization that takes this long is past them.
 const PATIENCE: Duration = Duration::from_secs(10);
 const LINES_SHOWN: usize = 8;
+/// JAX adds this on every machine with a TPU. It is no reason to initialize a second libtpu.
+const ADDED_BY_JAX: &str = "--xla_tpu_use_enhanced_launch_barrier=true";
 
 /// Refuses flags that ended the trial. If no trial can be run, they are left to libtpu.
 pub(crate) fn try_flags(libtpu: &Path) -> Result<()> {
     let flags = env::var_os("LIBTPU_INIT_ARGS").unwrap_or_default().to_string_lossy().into_owned();
-    if flags.trim().is_empty() {
+    if flags.split_whitespace().all(|flag| flag == ADDED_BY_JAX) {
         return Ok(());
     }
     match run(libtpu).unwrap_or_default().split_once(STARTED) {

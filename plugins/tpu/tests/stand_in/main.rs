@@ -175,6 +175,16 @@ fn a_second_process_is_told_who_has_the_chips() {
 }
 
 #[test]
+fn the_flag_that_jax_adds_is_not_tried_first() {
+    if case().is_none() {
+        let machine = Machine::with_chips(4);
+        passes(machine.command("").env("LIBTPU_INIT_ARGS", " --xla_tpu_use_enhanced_launch_barrier=true"));
+        return assert_eq!(std::fs::read_to_string(machine.path("events")).unwrap().matches("initialize").count(), 1);
+    }
+    initialize().unwrap();
+}
+
+#[test]
 fn an_unknown_flag_is_an_error_and_takes_no_lock() {
     if case().is_none() {
         let machine = Machine::with_chips(4);
