@@ -51,6 +51,11 @@ SUMS = {
     "running columns": lambda x: jnp.cumsum(jnp.stack([x, x], 1), 0)[-1],
     "windows": lambda x: lax.reduce_window(jnp.append(x, x[:2]), 0.0, lax.add, x.shape, (1,), "VALID"),
     "scattered": lambda x: jax.ops.segment_sum(x, (x > 0).astype(int), 3)[1],
+    "scattered with a skew": lambda x: jax.ops.segment_sum(jnp.tile(x / 2, 2), jnp.tile(x > 0, 2) * 1, len(x))[1],
+    "scattered complex": lambda x: jax.ops.segment_sum(x * 1j, (x > 0).astype(int), 3)[1].imag,
+    "product": lambda x: jnp.dot(
+        jnp.stack([x] * 3), lax.optimization_barrier(jnp.ones((len(x), 2))), precision="highest"
+    ),
 }
 
 
@@ -75,6 +80,11 @@ def test_a_few_rows_of_a_narrow_table_are_summed_widely_in_place(length, axis):
     add = jax.jit(lambda table, rows, ones: table.at[(slice(None),) * axis + (rows,)].add(ones), donate_argnums=0)
     assert add.lower(table, rows, ones).compile().memory_analysis().temp_size_in_bytes < table.nbytes
     assert_array_equal(np.asarray(add(table, rows, ones), "f"), np.asarray(expected.astype(table.dtype), "f"))
+
+
+def test_a_scatter_adds_subnormal_numbers(length):
+    terms, segments = np.float32([2.0**-140, 0] * 200), np.arange(400) // 2 % 100
+    assert_array_equal(np.asarray(jax.ops.segment_sum(terms, segments, 100)), np.float32(2.0**-139))
 
 
 def test_equal_products_cancel(length):

@@ -101,6 +101,8 @@ def test_a_process_that_stops_ends_the_other_with_an_error(job, launcher, platfo
 def test_a_process_whose_run_fails_tells_the_other_why(job):
     _, reports = job("mpich", "raise")
     assert reports[0]["losses"] == losses_in_one_process(4)
+    # This launcher binds no process, so the two share all the cores.
+    assert all(1 <= report["threads"] <= max(1, len(report["cores"]) // 2) for report in reports)
     assert "process 1 gave up: device 3 failed" in reports[0]["error"]
     assert all("three" in report["error"] for report in reports)
 

@@ -50,6 +50,8 @@ def work():
         return wait_for_the_first()
     report["processes"] = [device.process_index for device in jax.devices()]
     report["local"] = [device.id for device in jax.local_devices()]
+    report["threads"] = int(getattr(jax.local_devices()[0], "threads", 0))
+    report["cores"] = sorted(os.sched_getaffinity(0))
     losses = training(jax.devices())
     report["losses"] = list(itertools.islice(losses, STEPS))
     if ending == "finish":

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -90,6 +91,40 @@ def test_blas_is_used_when_it_is_there_and_wanted(stand_in, isolated):
     path = library_path(without="lib*blas.so")
     isolated(without_blas, LD_LIBRARY_PATH=path)
     isolated(blas_is_missed, LD_LIBRARY_PATH=path, TENON_GPU_BLAS="on")
+
+
+def blas_has_no_kernels(stand_in):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="rocBLAS has no kernels for gfx1030"):
+        multiply(stand_in)
+
+
+@only_rocm
+def test_a_rocblas_that_would_abort_is_not_called(isolated):
+    isolated(without_blas, TENON_SIM_ARCHITECTURE="gfx1030")
+    isolated(blas_has_no_kernels, TENON_SIM_ARCHITECTURE="gfx1030", TENON_GPU_BLAS="on")
+
+
+def keeps_small_operands(stand_in):
+    for dtype, small, precision in [("float16", 2.0**-20, "default"), ("bfloat16", 2.0**-130, "highest")]:
+        x, y = np.full((2, 130, 128), small, dtype), np.full((128, 128), 4096, dtype)
+        with stand_in.counting() as counts:
+            result = jax.jit(partial(sliced_product, precision=precision))(x, y)
+            np.testing.assert_array_equal(result, np.full((128, 128), small * 4096 * 128))
+        assert counts["blas_calls"] == 1
+
+
+def sliced_product(x, y, precision):
+    return jax.numpy.dot(x[1, 2:], y, precision=precision, preferred_element_type=np.float32)
+
+
+def test_blas_gets_no_narrow_operands_that_it_would_flush(stand_in):
+    keeps_small_operands(stand_in)
+
+
+@only_cuda
+def test_an_old_gpu_multiplies_bf16(isolated):
+    # NVRTC does not know this capability, so it makes PTX, which the stand-in can run.
+    isolated(keeps_small_operands, TENON_SIM_CAPABILITY="7.9")
 
 
 @pytest.mark.parametrize("precision", ["default", "high", "highest"])

@@ -1,5 +1,7 @@
 """Compile options, and XLA's flags."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -52,3 +54,18 @@ def test_memory_fraction_limits_a_clients_arrays():
         zeros(1 << 12).block_until_ready()
     with pytest.raises(RuntimeError, match="memory_fraction must be above 0 and at most 1"):
         backends.make_client(PLATFORM, tenon.plugin_path(), {"memory_fraction": 2.0})
+
+
+def test_a_process_that_may_not_run_generated_code_is_told_what_to_do(python):
+    program = """
+import ctypes, jax, numpy as np
+PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, [REFUSE_EXEC_GAIN, 0, 0, 0])):
+    raise SystemExit(77)
+print(jax.jit(lambda x: x + 1)(np.float32(1)))
+"""
+    refused = python("-c", program, check=False, JAX_PLATFORMS="tenon_cpu")
+    if refused.returncode == 77:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this kernel is older than PR_SET_MDWE")
+    assert "MemoryDenyWriteExecute, or set TENON_CPU_ISA=portable" in refused.stderr
+    assert python("-c", program, JAX_PLATFORMS="tenon_cpu", TENON_CPU_ISA="portable").stdout == "2.0\n"

@@ -25,6 +25,9 @@ const LIBRARIES: &[(&str, &str, u32)] = &[
     ("rccl", "librccl.so", 1),
 ];
 
+/// Those for which the stand-in rocBLAS has kernels.
+const ROCBLAS_ARCHITECTURES: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Vendor {
     Cuda,
@@ -117,6 +120,10 @@ impl StandIns {
                 symlink(Path::new("../build/release").join(file), link)?;
             }
         }
+        fs::create_dir_all(folder.join("tensile"))?;
+        for architecture in ROCBLAS_ARCHITECTURES {
+            fs::write(folder.join(format!("tensile/TensileLibrary_lazy_{architecture}.dat")), "")?;
+        }
         Ok(Self { folder, nvrtc: nvrtc(interpreter)? })
     }
 
@@ -134,7 +141,7 @@ impl StandIns {
         }
     }
 
-    fn variables(&self, Selection { no_blas, no_nccl, vendor }: Selection) -> Result<[(&'static str, OsString); 2]> {
+    fn variables(&self, Selection { no_blas, no_nccl, vendor }: Selection) -> Result<[(&'static str, OsString); 3]> {
         let (has_cuda, has_rocm) = (vendor != Some(Vendor::Rocm), vendor != Some(Vendor::Cuda));
         let parts = [
             ("cuda", has_cuda),
@@ -148,7 +155,11 @@ impl StandIns {
         folders.push(self.nvrtc.clone());
         // The stand-in hipRTC is told its file, in case a test takes NVRTC off the path.
         let nvrtc = self.nvrtc.join("libnvrtc.so.13").into();
-        Ok([("LD_LIBRARY_PATH", prepend("LD_LIBRARY_PATH", folders)?), ("TENON_SIM_NVRTC", nvrtc)])
+        Ok([
+            ("LD_LIBRARY_PATH", prepend("LD_LIBRARY_PATH", folders)?),
+            ("TENON_SIM_NVRTC", nvrtc),
+            ("ROCBLAS_TENSILE_LIBPATH", self.folder.join("tensile").into()),
+        ])
     }
 }
 

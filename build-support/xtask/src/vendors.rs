@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::python::{Environment, Interpreter};
 use crate::workspace::{self, Run, cargo, command};
@@ -15,10 +15,12 @@ const PACKAGES: [&str; 3] = ["libclang==18.1.1", "pypjrt==0.1.1", "numpy"];
 const ROCM_PACKAGE: &str = "hip-runtime-amd=6.3.3";
 const CUOBJDUMP: &str = "nvidia-cuda-cuobjdump==13.5.76";
 const OLDEST_NVRTC: &str = "nvidia-cuda-nvrtc-cu12==12.0.76";
-const ADDITION: &str = "func.func @main(%x: tensor<1000xf32>) -> tensor<1000xf32> {
-  %y = stablehlo.add %x, %x : tensor<1000xf32>
-  return %y : tensor<1000xf32>
+const PRODUCT: &str = "func.func @main(%x: tensor<1000xf16>, %y: tensor<1000xf16>) -> tensor<1000xf16> {
+  %z = stablehlo.multiply %x, %y : tensor<1000xf16>
+  return %z : tensor<1000xf16>
 }";
+/// The upper half of `v_fma_mixlo_f16` on gfx90a. A product that is fused into it loses the sign of a zero.
+const FUSED_CONVERSION: [u8; 2] = [0xa1, 0xd3];
 const UNPACK: &str = "
 import pathlib, sys, zipfile
 wheel = zipfile.ZipFile(next(pathlib.Path(sys.argv[1]).glob('*.whl')))
@@ -80,8 +82,8 @@ pub fn rocm() -> Result<Option<PathBuf>> {
 
 /// The real runtime says that it has no GPU, and the real hipRTC compiles for the architectures that it knows alone.
 fn check_rocm(rocm: &Path, release: &Path) -> Result<()> {
-    let program = rocm.with_file_name("addition.mlir");
-    fs::write(&program, ADDITION)?;
+    let program = rocm.with_file_name("product.mlir");
+    fs::write(&program, PRODUCT)?;
     let tenon = |action| {
         let mut tenon = command(release.join("tenon"));
         tenon.args([action, "--plugin=rocm"]).env("ROCM_PATH", rocm).env("TENON_CACHE_DIR", "off");
@@ -106,7 +108,10 @@ fn check_rocm(rocm: &Path, release: &Path) -> Result<()> {
     for target in ["gfx90a:sramecc+:xnack-", "gfx1201"] {
         compile(target).run()?;
         let built = fs::read(program.with_extension("tenon"))?;
-        ensure!(built.windows(4).any(|it| it == b"\x7fELF"), "the executable for {target} holds no code object");
+        let start = built.windows(4).position(|it| it == b"\x7fELF");
+        let code = &built[start.with_context(|| format!("the executable for {target} holds no code object"))?..];
+        let is_fused = target.starts_with("gfx90a") && code.chunks(4).any(|word| word.ends_with(&FUSED_CONVERSION));
+        ensure!(!is_fused, "hipRTC fused a product into its conversion to f16");
     }
     Ok(())
 }

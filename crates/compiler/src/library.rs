@@ -33,6 +33,15 @@ impl LibraryCall {
     pub fn aliases(&self) -> &'static [(usize, usize)] {
         if matches!(self, Self::MatrixProduct(product) if product.accumulates) { &[(2, 0)] } else { &[] }
     }
+
+    /// Whether the program lets this call treat subnormal numbers as zero.
+    pub fn may_flush_subnormals(&self) -> bool {
+        match self {
+            Self::MatrixProduct(product) => product.precision == Precision::Default,
+            Self::Convolution { convolution, .. } => convolution.precision == Precision::Default,
+            _ => false,
+        }
+    }
 }
 
 /// Where a stack of matrices lies in a buffer. All distances count elements.

@@ -12,6 +12,8 @@ pub struct Target {
     pub matrix_types: Vec<ElementType>,
     /// A matrix product can be added to an array in place.
     pub accumulates: bool,
+    /// The library's products sum this many terms apart before they add them to the total, which limits rounding errors.
+    pub product_block_depth: usize,
     /// The types of [`LibraryCall::Convolution`](crate::LibraryCall). Narrower ones are widened to one of these.
     pub convolution_types: Vec<ElementType>,
     /// The types of the library's factorizations and solves.

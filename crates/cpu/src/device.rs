@@ -7,7 +7,10 @@ use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
 use tenon_ir::MemorySpace;
-use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress};
+use tenon_runtime::device::{
+    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress,
+};
+use tenon_runtime::float_mode::with_flushing;
 use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
 use tenon_runtime::links::{Job, Messenger, Threads};
 
@@ -32,22 +35,27 @@ impl<L: Libraries> Backend for CpuBackend<L> {
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
-        let threads = Arc::new(SharedThreads::new(settings.threads));
+        let flushes = settings.cpu_flush_subnormals.unwrap_or(false);
+        let share = settings.job.as_ref().map(crate::cores::share).transpose()?;
+        let threads = Arc::new(SharedThreads::new(settings.threads.or(share)));
         let registry = registry::<L>();
         let budget = settings.memory_fraction.map(|fraction| Arc::new(Budget::of_memory(fraction)));
         let device = |_| {
             let (threads, budget, registry) = (threads.clone(), budget.clone(), registry.clone());
-            Arc::new(CpuDevice { isa, threads, budget, target: target(&registry), registry }) as Arc<dyn Device>
+            let target = target(&registry);
+            Arc::new(CpuDevice { isa, flushes, threads, budget, target, registry }) as Arc<dyn Device>
         };
         Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
     }
 
-    fn model(name: &str, _: &DeviceSettings) -> Result<Arc<dyn Model>, DeviceError> {
+    fn model(name: &str, settings: &DeviceSettings) -> Result<Arc<dyn Model>, DeviceError> {
         if !["", "cpu"].iter().any(|known| name.eq_ignore_ascii_case(known)) {
             return Err(DeviceError::Invalid(format!("the one target of {} is cpu, not {name:?}", Self::PLATFORM)));
         }
         let registry = registry::<L>();
-        Ok(Arc::new(AnyCpu { target: target(&registry), registry }))
+        let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
+        let threads = Pool::new(settings.threads).threads();
+        Ok(Arc::new(AnyCpu { isa, threads, target: target(&registry), registry }))
     }
 
     fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
@@ -63,6 +71,8 @@ fn registry<L: Libraries>() -> Registry {
 
 /// Every processor is one model: the plan is the same for all, and machine code is made where a program is loaded.
 struct AnyCpu {
+    isa: Isa,
+    threads: usize,
     target: Target,
     registry: Registry,
 }
@@ -80,13 +90,15 @@ impl Model for AnyCpu {
         &self.target
     }
 
-    fn compile(&self, routines: &[Routine]) -> Result<Vec<u8>, DeviceError> {
-        for routine in routines {
-            if let Routine::Custom { call, operands } = routine {
-                self.registry.prepare(call, operands, Isa::Portable)?;
-            }
-        }
-        Ok(Vec::new())
+    /// The scratch memory is what this processor would need, with all of its threads.
+    fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines, DeviceError> {
+        let bytes = |routine: &Routine| match routine {
+            Routine::Library(call) => Ok(library::prepare(call, self.isa)?.scratch_bytes(self.threads)),
+            Routine::Custom { call, operands } => Ok(self.registry.prepare(call, operands, self.isa)?.scratch_bytes()),
+            Routine::Kernel(_) | Routine::Operation(_) => Ok(0),
+        };
+        let scratch_bytes = routines.iter().try_fold(0, |most, routine| bytes(routine).map(|it: usize| it.max(most)));
+        scratch_bytes.map(|scratch_bytes| CompiledRoutines { code: Vec::new(), scratch_bytes })
     }
 }
 
@@ -94,6 +106,7 @@ fn target(registry: &Registry) -> Target {
     Target {
         matrix_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
         accumulates: true,
+        product_block_depth: library::BLOCK_DEPTH,
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_transpose: true,
@@ -117,6 +130,8 @@ fn target(registry: &Registry) -> Target {
 /// A client's devices share its threads and the process's memory.
 struct CpuDevice {
     isa: Isa,
+    /// Every routine treats subnormal numbers as zero.
+    flushes: bool,
     threads: Arc<SharedThreads>,
     budget: Option<Arc<Budget>>,
     target: Target,
@@ -181,8 +196,12 @@ impl Device for CpuDevice {
             Routine::Custom { call, operands } => self.registry.prepare(call, operands, self.isa).map(Ready::Custom),
             Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no catalog".into())),
         };
+        // Intel's processors take some 150 cycles to multiply a subnormal number, so products flush them if they may.
+        let flushes =
+            |routine: &Routine| self.flushes || matches!(routine, Routine::Library(it) if it.may_flush_subnormals());
         Ok(Box::new(Routines {
             routines: routines.iter().map(prepare).collect::<Result<_, _>>()?,
+            flushes: routines.iter().map(flushes).collect(),
             threads: self.threads.clone(),
         }))
     }
@@ -196,20 +215,35 @@ enum Ready {
 
 struct Routines {
     routines: Vec<Ready>,
+    /// Whether each routine treats subnormal numbers as zero.
+    flushes: Vec<bool>,
     threads: Arc<SharedThreads>,
 }
 
 impl Loaded for Routines {
     unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
         // SAFETY: the caller promises the buffers of a step that launches this routine, for it alone to write.
-        self.threads.with_pool(|pool| unsafe {
+        let run = |pool: &Pool| unsafe {
             match &self.routines[routine] {
                 Ready::Kernel(kernel) => kernel.run(buffers, pool),
                 Ready::Library(call) => call.run(buffers, pool),
                 Ready::Custom(call) => call.run(buffers, pool),
             }
-        })?;
+        };
+        match self.flushes[routine] {
+            true => with_flushing(true, || self.threads.with_pool(run))?,
+            false => self.threads.with_pool(run)?,
+        }
         Ok(None)
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        let bytes = |routine: &Ready| match routine {
+            Ready::Kernel(_) => 0,
+            Ready::Library(call) => call.scratch_bytes(self.threads.count()),
+            Ready::Custom(call) => call.scratch_bytes(),
+        };
+        self.routines.iter().map(bytes).max().unwrap_or(0)
     }
 }
 

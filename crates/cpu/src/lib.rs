@@ -12,6 +12,7 @@
 pub mod allocator;
 mod budget;
 pub mod codegen;
+mod cores;
 mod device;
 pub mod library;
 mod mpi;

@@ -15,6 +15,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, TryLockError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
+use tenon_runtime::float_mode::{is_flushing, with_flushing};
+
 /// How long a waiting thread keeps its core to itself before it starts offering it to others.
 const SPIN: Duration = Duration::from_micros(20);
 /// How long an idle worker stays awake: enough to bridge the serial steps of a program, and a host's next call.
@@ -78,14 +80,25 @@ impl Pool {
 
     /// Calls `task` once with each number below `tasks`, and returns when all calls have. If the workers are serving
     /// another call, this one runs on the calling thread alone. A task's panic is raised again here.
+    ///
+    /// Tasks flush subnormal numbers if the caller does.
     pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        if is_flushing() {
+            // Any worker that starts now inherits the default mode.
+            with_flushing(false, || self.share(tasks, &|number| with_flushing(true, || task(number))));
+        } else {
+            self.share(tasks, task);
+        }
+    }
+
+    fn share(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         let width = tasks.min(self.threads());
         if width <= 1 {
             return (0..tasks).for_each(task);
         }
         if u32::try_from(tasks).is_err() {
             let group = tasks.div_ceil(1 << 20);
-            return self.run(tasks.div_ceil(group), &|it| (it * group..tasks).take(group).for_each(task));
+            return self.share(tasks.div_ceil(group), &|it| (it * group..tasks).take(group).for_each(task));
         }
         let mut crew = match self.crew.try_lock() {
             Ok(crew) => crew,

@@ -21,6 +21,7 @@ pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
         custom_calls: registry.targets(),
         local_bytes: codegen::LOCAL_BYTES,
         accumulates: false,
+        product_block_depth: 1,
         block_bytes: None,
         panel_columns: None,
         // Two blocks for each multiprocessor of a large GPU.

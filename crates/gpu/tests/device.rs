@@ -84,7 +84,8 @@ impl Driver for Recorder {
     }
 
     fn architecture(name: &str) -> Result<Architecture> {
-        Ok(Architecture { name: name.into(), wave_lanes: 32 })
+        let exact = tenon_gpu::program::NarrowProducts::Exact;
+        Ok(Architecture { name: name.into(), wave_lanes: 32, f16_products: exact, bf16_products: exact })
     }
 
     fn compiler() -> Result<Arc<dyn Compiler>> {

@@ -115,7 +115,9 @@ impl Statement {
 /// Nothing uses the variables after the loop.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    /// They do not depend on the variables.
+    /// May be combined in any number of times.
+    pub identity: Vec<Value>,
+    /// They do not depend on the variables, and are defined before anything that does.
     pub inputs: Vec<Value>,
     pub combiner: Combiner,
 }

@@ -103,8 +103,8 @@ pub enum Unary {
     Ceil,
     Truncate,
     RoundEven,
-    /// Between any two number types, reading integers as signed. A float is truncated towards zero, and gives an
-    /// unspecified integer if that is out of range.
+    /// Between any two number types, reading integers as signed. A float is truncated towards zero. If that is out of
+    /// range, the result must not be used: HIP leaves it undefined.
     Convert,
     /// From `I32` to `I64`.
     ZeroExtend,

@@ -99,7 +99,7 @@ impl Liveness<'_> {
             Statement::Serial { carried, body, scan, .. } => {
                 if let Some(scan) = scan.as_mut().filter(|_| carried.iter().any(|it| self.is_live(it.current))) {
                     self.mark(carried.iter().map(|it| it.current).chain(scan.inputs.iter().copied()));
-                    self.mark(scan.combiner.outputs.iter().copied());
+                    self.mark(scan.combiner.outputs.iter().chain(&scan.identity).copied());
                     self.block(&mut scan.combiner.body);
                 }
                 self.carried(carried) | self.block(body)

@@ -78,6 +78,13 @@ impl Compilation {
         })
     }
 
+    /// Counts the memory that the backend's routines take for themselves among the temporaries.
+    pub fn add_scratch(&mut self, bytes: usize) {
+        if let Some(memory) = &mut self.info.memory_use {
+            memory.temporary_bytes = memory.temporary_bytes.saturating_add(bytes as u64);
+        }
+    }
+
     /// Says that it is done, once the backend has done its part too.
     pub fn announce(&self, log: Log) {
         let (name, steps, elapsed) = (&self.plan.name, self.plan.steps.len(), self.started.elapsed());

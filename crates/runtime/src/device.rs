@@ -53,8 +53,14 @@ pub trait Model: Send + Sync {
 
     fn target(&self) -> &Target;
 
-    /// Compiles a plan's routines, and gives what [`Loaded::code`] would.
-    fn compile(&self, routines: &[Routine]) -> Result<Vec<u8>, DeviceError>;
+    fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines, DeviceError>;
+}
+
+/// What [`Loaded`] would say of a plan's routines, on a device that is absent.
+#[derive(Clone, Debug, Default)]
+pub struct CompiledRoutines {
+    pub code: Vec<u8>,
+    pub scratch_bytes: usize,
 }
 
 /// The client's settings that concern a backend. `None` leaves the choice to it.
@@ -63,6 +69,8 @@ pub struct DeviceSettings {
     pub cpu_devices: Option<usize>,
     pub threads: Option<usize>,
     pub cpu_instruction_set: Option<String>,
+    /// Whether all arithmetic treats subnormal numbers as zero.
+    pub cpu_flush_subnormals: Option<bool>,
     pub gpu_memory_limit: Option<MemoryLimit>,
     /// XLA's way to limit memory, as a share of the device's. Only a backend that has it among its options gets one.
     pub memory_fraction: Option<f64>,
@@ -211,6 +219,11 @@ pub trait Loaded: Send + Sync {
     /// A queue for one run, if the device takes its work in sequences rather than a step at a time.
     fn queue(&self) -> Option<Box<dyn Queue + '_>> {
         None
+    }
+
+    /// The most device memory that one routine takes for itself while it runs, besides its buffers.
+    fn scratch_bytes(&self) -> usize {
+        0
     }
 
     /// Compiled code that is worth keeping in a serialized executable. It is never code for the host.

@@ -43,8 +43,8 @@ mod sharding;
 
 use std::marker::PhantomData;
 
-pub use tenon_sdk::fork;
 use tenon_sdk::{Attributes, ClientOptions, ForeignFunctions, Plugin, Profiler, Result, Value};
+pub use tenon_sdk::{float_mode, fork};
 
 use crate::client::Client;
 pub use crate::convert::shape;

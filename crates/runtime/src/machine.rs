@@ -46,11 +46,12 @@ impl tenon_sdk::Machine for Machine {
         let archive = Archive::is_one(program).then(|| Archive::read(program, self.platform.name)).transpose()?;
         let program = archive.as_ref().map_or(program, |archive| &archive.program);
         let targets = vec![self.model.target(); self.device_count];
-        let compilation = with_stack(|| Compilation::new(&self.platform, &targets, program, options))?;
-        let code = with_stack(|| self.model.compile(&compilation.plan.routines))?;
+        let mut compilation = with_stack(|| Compilation::new(&self.platform, &targets, program, options))?;
+        let routines = with_stack(|| self.model.compile(&compilation.plan.routines))?;
+        compilation.add_scratch(routines.scratch_bytes);
         compilation.announce(self.platform.settings.log);
 
-        let mut compiled = Compiled::new(compilation.info.clone(), compilation.serialize(code));
+        let mut compiled = Compiled::new(compilation.info.clone(), compilation.serialize(routines.code));
         compiled.reports =
             TOPICS.iter().filter_map(|&topic| Some((topic.into(), compilation.report(topic)?))).collect();
         Ok(compiled)

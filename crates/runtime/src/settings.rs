@@ -10,10 +10,11 @@ use tenon_sdk::{ClientOptions, Error, Result};
 
 use crate::device::{DeviceSettings, MemoryLimit};
 
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 17] = [
     "cpu_devices",
     "threads",
     "cpu_isa",
+    "cpu_flush_subnormals",
     "gpu_memory_limit",
     "gpu_pool",
     "gpu_blas",
@@ -71,6 +72,7 @@ impl Settings {
                 cpu_devices: find("cpu_devices").map(|setting| setting.count()).transpose()?,
                 threads: find("threads").map(|setting| setting.count()).transpose()?,
                 cpu_instruction_set: find("cpu_isa").map(|setting| setting.word()),
+                cpu_flush_subnormals: switch("cpu_flush_subnormals")?,
                 gpu_memory_limit: find("gpu_memory_limit").map(|setting| setting.memory_limit()).transpose()?,
                 memory_fraction: Setting::option(options, "memory_fraction").map(|it| it.fraction()).transpose()?,
                 gpu_pool: switch("gpu_pool")?,

@@ -1,11 +1,11 @@
 //! The floating-point mode of a thread: rounding, flushing of subnormal numbers, and traps.
 //!
-//! A host may have any mode, often because it loaded a library that was built with `-ffast-math`. A plugin's code always
-//! runs in the default one, and so do the threads that it starts, since they inherit it.
+//! A host may have any mode, often because it loaded a library that was built with `-ffast-math`. A plugin's code
+//! starts in the default one, and so do the threads that it starts, since they inherit it.
 
 use std::cell::Cell;
 
-use register::{DEFAULT, read, write};
+use register::{DEFAULT, FLUSH, read, write};
 
 thread_local! {
     /// The mode in which the host called in on this thread.
@@ -48,12 +48,28 @@ pub fn with_hosts<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Whether this thread treats subnormal numbers as zero.
+pub fn is_flushing() -> bool {
+    read() & FLUSH != 0
+}
+
+/// Runs `work` with subnormal operands and results treated as zero if `flush` is set, and kept otherwise.
+///
+/// Rust assumes the default mode when it folds constants, so `work` must be right whether or not a given number is flushed.
+pub fn with_flushing<T>(flush: bool, work: impl FnOnce() -> T) -> T {
+    let _restore = Restore { mode: read(), hosts: HOSTS.get() };
+    set(if flush { DEFAULT | FLUSH } else { DEFAULT });
+    work()
+}
+
 #[cfg(target_arch = "x86_64")]
 mod register {
     use std::arch::asm;
 
     /// MXCSR with every trap masked.
     pub const DEFAULT: u64 = 0x1f80;
+    /// Flush-to-zero for results, and denormals-are-zero for operands.
+    pub const FLUSH: u64 = 0x8040;
     /// The other bits only record exceptions.
     const CONTROL: u32 = 0xffc0;
 
@@ -70,7 +86,7 @@ mod register {
 
     pub fn write(mode: u64) {
         let bits = whole() & !CONTROL | mode as u32;
-        // SAFETY: no reserved bit is set. A mode other than the default is set only on the way to the host's code.
+        // SAFETY: no reserved bit is set. Tenon's own code runs only in the default mode, or with flushing added.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const bits, options(nostack)) };
     }
 }
@@ -80,6 +96,8 @@ mod register {
     use std::arch::asm;
 
     pub const DEFAULT: u64 = 0;
+    /// FPCR.FZ covers both operands and results.
+    pub const FLUSH: u64 = 1 << 24;
 
     pub fn read() -> u64 {
         let mode;
@@ -89,7 +107,7 @@ mod register {
     }
 
     pub fn write(mode: u64) {
-        // SAFETY: it is zero or was read from there. One other than the default is set only on the way to the host's code.
+        // SAFETY: no reserved bit is set. Tenon's own code runs only in the default mode, or with flushing added.
         unsafe { asm!("msr fpcr, {}", in(reg) mode, options(nostack)) };
     }
 }
@@ -98,6 +116,7 @@ mod register {
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod register {
     pub const DEFAULT: u64 = 0;
+    pub const FLUSH: u64 = 0;
 
     pub fn read() -> u64 {
         DEFAULT

@@ -15,6 +15,7 @@ mod nvrtc;
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, SharedLibrary};
+use tenon_gpu::program::NarrowProducts;
 use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Cuda>>);
@@ -56,7 +57,14 @@ enum Toolkit {
 }
 
 fn architecture(capability: i32) -> Architecture {
-    Architecture { name: format!("sm_{capability}"), wave_lanes: 32 }
+    // Before Ampere no instruction multiplies bf16, and on some of those GPUs cuBLAS refuses it.
+    let bf16_products = if capability < 80 { NarrowProducts::Unsupported } else { NarrowProducts::Exact };
+    Architecture {
+        name: format!("sm_{capability}"),
+        wave_lanes: 32,
+        f16_products: NarrowProducts::Exact,
+        bf16_products,
+    }
 }
 
 /// The 90 of `sm_90`.

@@ -51,7 +51,8 @@ pub struct Hipblas {
 impl Hipblas {
     pub fn find(context: &HipContext) -> Result<SharedLibrary> {
         let name = if context.release == Release::Six { "libhipblas.so.2" } else { "libhipblas.so.3" };
-        crate::search("hipBLAS", &[name]).open()
+        let library = crate::search("hipBLAS", &[name]).open()?;
+        crate::rocblas::check_kernels(&library, &context.architecture).map(|()| library)
     }
 
     pub fn open(context: Arc<HipContext>, library: &SharedLibrary) -> Result<Self> {
@@ -74,7 +75,7 @@ impl Blas for Hipblas {
     }
 
     unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, [a, b, c]: [Address; 3]) -> Result<()> {
-        // These keep all of their operands' accuracy, which satisfies any precision.
+        // None of these rounds its operands, which satisfies any precision.
         let (input, output, compute) = match gemm.element {
             ElementType::F16 => (Type::HIP_R_16F, Type::HIP_R_32F, Compute::HIPBLAS_COMPUTE_32F),
             ElementType::Bf16 => (Type::HIP_R_16BF, Type::HIP_R_32F, Compute::HIPBLAS_COMPUTE_32F),

@@ -22,6 +22,8 @@ pub struct HipContext {
     pub api: &'static Api,
     pub device: c_int,
     pub release: Release,
+    /// Such as `gfx90a`.
+    pub architecture: String,
 }
 
 /// Gives the thread back the device that it had, since the host may be using that one.

@@ -71,7 +71,7 @@ fn describe(api: &'static Api, device: i32, (major, minor): (i32, i32)) -> Resul
     ];
     let release = if major < 7 { Release::Six } else { Release::Seven };
     Ok(HipGpu {
-        context: HipContext { api, device, release },
+        context: HipContext { api, device, release, architecture: architecture.name.clone() },
         description: Description { name, architecture, memory_bytes: properties.totalGlobalMem, attributes },
     })
 }

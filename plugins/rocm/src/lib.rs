@@ -13,10 +13,12 @@ mod blas;
 mod context;
 mod gpu;
 mod hiprtc;
+mod rocblas;
 
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, Search, SharedLibrary};
+use tenon_gpu::program::NarrowProducts;
 use tenon_gpu::{Architecture, GpuBackend, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Rocm>>);
@@ -48,7 +50,10 @@ impl Driver for Rocm {
                 "{name:?} is not an AMD architecture; they have names such as gfx90a and gfx942"
             ))
         })?;
-        Ok(Architecture { name: processor.into(), wave_lanes: if generation < 10 { 64 } else { 32 } })
+        let wave_lanes = if generation < 10 { 64 } else { 32 };
+        // The matrix instructions of the MI200 series alone flush subnormal operands.
+        let products = if processor == "gfx90a" { NarrowProducts::Flushed } else { NarrowProducts::Exact };
+        Ok(Architecture { name: processor.into(), wave_lanes, f16_products: products, bf16_products: products })
     }
 
     fn compiler() -> Result<Arc<dyn Compiler>> {

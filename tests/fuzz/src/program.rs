@@ -40,7 +40,9 @@ pub fn exercise(program: &[u8]) -> Option<()> {
 
 /// Gives the plan's work.
 fn translate_for_gpu(module: &Module) -> Option<u64> {
-    let (architecture, mut registry) = (Architecture { name: "sm_90".into(), wave_lanes: 32 }, Registry::default());
+    let exact = tenon_gpu::program::NarrowProducts::Exact;
+    let architecture = Architecture { name: "sm_90".into(), wave_lanes: 32, f16_products: exact, bf16_products: exact };
+    let mut registry = Registry::default();
     tenon_gpu::register_cuda(&mut registry);
     tenon_embedding_lookup::register_cuda(&mut registry);
     let plan = tenon_compiler::compile(module, &tenon_gpu::target(&architecture, &registry), &Options::default());

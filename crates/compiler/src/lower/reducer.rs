@@ -30,6 +30,16 @@ impl Reducer<'_> {
         self.monoids.is_some() || terms > ORDERED_TERMS
     }
 
+    /// Whether it is plain arithmetic on numbers, whose grouping does not show in the results.
+    fn is_exact(&self) -> bool {
+        let is_exact = |(op, &(own, wide)): (&BinaryOp, &(ElementType, ElementType))| match op {
+            _ if own == ElementType::Bool => false,
+            BinaryOp::Add | BinaryOp::Multiply if own.is_float() => own != wide && wide == ElementType::F64,
+            _ => true,
+        };
+        self.monoids.as_ref().is_some_and(|ops| ops.iter().zip(&self.types).all(is_exact))
+    }
+
     /// Terms as accumulators.
     pub fn enter(&self, builder: &mut Builder, terms: &[Element]) -> Vec<Element> {
         self.types.iter().zip(terms).map(|(&(own, wide), &term)| scalar::convert(builder, own, wide, term)).collect()
@@ -179,7 +189,9 @@ impl<'a> Lowering<'a> {
         step: ScanStep<'a, '_>,
     ) -> Vec<Element> {
         let initial = &reducer.initial;
-        if !self.frame.fusion.target.has_teams || !reducer.may_regroup(count) || self.unrolls(count, cost) {
+        // Regrouping must be worth its rounding errors: on a GPU nothing else is fast.
+        let regroups = if self.frame.fusion.target.has_teams { reducer.may_regroup(count) } else { reducer.is_exact() };
+        if !regroups || self.unrolls(count, cost) {
             return self.in_order(count, cost, initial, &mut |this, iteration, totals| step(this, iteration, totals).0);
         }
         let (axes, iteration) = self.space(count);
@@ -189,7 +201,10 @@ impl<'a> Lowering<'a> {
         let current = self.builder.bound_like(initial);
         let (body, (next, inputs)) = self.block(|this| step(this, iteration, &current));
         let combiner = self.builder.combiner(&inputs, |builder, left, right| reducer.combine(builder, left, right));
-        let (carried, scan) = (Carried::zip(initial, &current, &next), Some(Box::new(Scan { inputs, combiner })));
+        let (carried, scan) = (
+            Carried::zip(initial, &current, &next),
+            Some(Box::new(Scan { identity: reducer.identity.clone(), inputs, combiner })),
+        );
         self.builder.push(Statement::Serial { axis, carried, body, scan });
         current
     }

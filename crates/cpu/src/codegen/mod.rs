@@ -82,7 +82,12 @@ pub(crate) fn compile(kernels: &[&Kernel], isa: Isa) -> Result<Vec<CompiledKerne
     // The memory is never writable and executable at once.
     let mut writable = MmapMut::map_anon(bytes.len()).map_err(refused)?;
     writable.copy_from_slice(&bytes);
-    let executable = Arc::new(writable.make_exec().map_err(refused)?);
+    let executable = Arc::new(writable.make_exec().map_err(|error| {
+        DeviceError::Unavailable(format!(
+            "the system does not let this process run generated code: {error}. Lift the policy that forbids it, such as \
+             systemd's MemoryDenyWriteExecute, or set TENON_CPU_ISA=portable, which is far slower"
+        ))
+    })?);
     dynasmrt::cache_control::synchronize_icache(&executable);
     Ok(entries.into_iter().map(|entry| CompiledKernel { code: Code::Native(executable.clone()), entry }).collect())
 }

@@ -40,6 +40,11 @@ fn cycles(length: usize) -> f64 {
     (length * (2 + length.ilog2() as usize / 2)) as f64
 }
 
+/// The complex numbers that a task needs to transform lines that are not contiguous.
+fn line_scratch<T: FftNum>(fft: &dyn rustfft::Fft<T>) -> usize {
+    GATHERED * fft.len() + fft.get_inplace_scratch_len()
+}
+
 /// # Safety
 ///
 /// `scratch` has room for `count` elements, for which zero bytes are a value, and nothing else uses that room.
@@ -81,18 +86,27 @@ impl<T: FftNum> Transform<T> {
         Ok(Self { rows, row_count: complex.elements() / width, length, width, others, scale })
     }
 
+    /// The complex numbers that a task needs for a copy of a row, and for the transform's own use.
+    fn row_scratch(&self) -> (usize, usize) {
+        // The real transforms use their input as scratch memory, so they get a copy.
+        match &self.rows {
+            Rows::Complex(fft) => (0, fft.get_inplace_scratch_len()),
+            Rows::FromReal(fft) => (self.width, fft.get_scratch_len()),
+            Rows::ToReal(fft) => (self.width, fft.get_scratch_len()),
+        }
+    }
+
+    /// A row has its mirror symmetry only once the other dimensions are done, so those go first, into an array apart.
+    fn has_intermediate(&self) -> bool {
+        matches!(self.rows, Rows::ToReal(_)) && !self.others.is_empty()
+    }
+
     /// # Safety
     ///
     /// `from` and `to` are distinct arrays of the rows before and after this step.
     unsafe fn transform_rows(&self, from: Address, to: Address, pool: &Pool) -> Result<(), DeviceError> {
         let &Self { length, width, .. } = self;
-        let work = match &self.rows {
-            Rows::Complex(fft) => fft.get_inplace_scratch_len(),
-            Rows::FromReal(fft) => fft.get_scratch_len(),
-            Rows::ToReal(fft) => fft.get_scratch_len(),
-        };
-        // The real transforms use their input as scratch memory, so they get a copy.
-        let copied = if matches!(self.rows, Rows::Complex(_)) { 0 } else { width };
+        let (copied, work) = self.row_scratch();
         const SIZED: &str = "the buffers have the lengths that were planned for";
         run_ranges(pool, self.row_count, cycles(length), (copied + work) * size_of::<Complex<T>>(), &|rows, scratch| {
             // SAFETY: The scratch memory holds both parts, and `width` complex numbers have room for `length` real ones.
@@ -144,7 +158,7 @@ impl<T: FftNum> Transform<T> {
         for (fft, stride) in &self.others {
             let (length, stride, groups) = (fft.len(), *stride, stride.div_ceil(GATHERED));
             let count = self.row_count * self.width / (length * stride) * groups;
-            let room = GATHERED * length + fft.get_inplace_scratch_len();
+            let room = line_scratch(&**fft);
             run_ranges(
                 pool,
                 count,
@@ -181,12 +195,19 @@ impl<T: FftNum> Transform<T> {
 }
 
 impl<T: FftNum> Prepared for Transform<T> {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        let (copied, work) = self.row_scratch();
+        let elements = self.row_count * self.width;
+        let lines = self.others.iter().map(|(fft, _)| threads.min(elements / fft.len()) * line_scratch(&**fft));
+        let between = if self.has_intermediate() { elements } else { 0 };
+        (between + lines.fold(threads.min(self.row_count) * (copied + work), usize::max)) * size_of::<Complex<T>>()
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let (operand, result) = (buffers[0], buffers[1]);
         // SAFETY: The caller vouches for both buffers, and the scratch memory is as large as the operand.
         unsafe {
-            if matches!(self.rows, Rows::ToReal(_)) && !self.others.is_empty() {
-                // A row has its mirror symmetry only once the other dimensions are done.
+            if self.has_intermediate() {
                 return with_scratch(self.row_count * self.width * size_of::<Complex<T>>(), |between| {
                     self.transform_others(operand, Address::from_pointer(between), pool)?;
                     self.transform_rows(Address::from_pointer(between), result, pool)

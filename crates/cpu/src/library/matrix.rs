@@ -44,6 +44,10 @@ impl Product {
 }
 
 impl Prepared for Product {
+    fn scratch_bytes(&self, _: usize) -> usize {
+        self.plan.scratch_bytes()
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let starts = std::array::from_fn(|buffer| buffers[buffer].offset(self.offsets[buffer]));
         // SAFETY: The contraction describes the elements of the call's views, and the product's view repeats none.

@@ -23,7 +23,7 @@ use tenon_ir::ElementType;
 use tenon_runtime::device::{Address, DeviceError};
 
 use self::contraction::Kernels;
-pub(crate) use self::contraction::PANEL_COLUMNS;
+pub(crate) use self::contraction::{BLOCK_DEPTH, PANEL_COLUMNS};
 use self::convolution::Convolver;
 use self::rearrange::Rearrangement;
 use self::top_k::TopK;
@@ -36,6 +36,9 @@ pub trait Prepared: Send + Sync {
     ///
     /// `buffers` are those that the call describes. While this runs, nothing else writes them or reads the outputs.
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError>;
+
+    /// The memory that a run takes besides its buffers. Blocks that are sized for a core's cache are left out.
+    fn scratch_bytes(&self, threads: usize) -> usize;
 }
 
 pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, DeviceError> {

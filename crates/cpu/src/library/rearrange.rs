@@ -114,6 +114,10 @@ impl Rearrangement {
 }
 
 impl Prepared for Rearrangement {
+    fn scratch_bytes(&self, _: usize) -> usize {
+        0
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let [outer, read, written] = [&self.outer, &self.read, &self.written].map(Axis::size);
         let tasks = task_count((outer * read * written) as f64 * (0.3 + self.run as f64 / 12.0), pool);

@@ -117,6 +117,10 @@ unsafe fn permute<const BYTES: usize>(order: &[u64], from: Address, to: Address)
 }
 
 impl Prepared for Sorter {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        threads.min(self.call.rows) * 2 * self.call.length * size_of::<u64>()
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let Sort { rows, length, ref key_bytes, ref payload_bytes } = self.call;
         let (keys, rest) = buffers.split_at(key_bytes.len());

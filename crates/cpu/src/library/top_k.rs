@@ -100,6 +100,10 @@ fn select<K: Key>(keys: &[K], k: usize, pool: &mut [K::Candidate]) {
 }
 
 impl<K: Key> Prepared for TopK<K> {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        threads.min(self.rows) * 2 * self.k * size_of::<K::Candidate>()
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let &Self { rows, length, k, .. } = self;
         let room = 2 * k + CHUNK;

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use tenon_runtime::device::{Address, DeviceError};
 
 const _: () = assert!(cfg!(target_endian = "little"));
@@ -78,8 +78,9 @@ impl Api {
         };
         let mut refusals = Vec::new();
         for path in paths {
+            // Open MPI's components find the library's symbols only in the global scope.
             // SAFETY: opening runs the initializers of a library that is made to be opened in any process.
-            match unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL | libc::RTLD_NODELETE) } {
+            match unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_GLOBAL | libc::RTLD_NODELETE) } {
                 Ok(library) => {
                     let api = constants(&library).and_then(|constants| Self::find(&library, constants).ok());
                     let message = format!("{} has the interface of neither Open MPI nor MPICH", path.display());

@@ -189,12 +189,18 @@ impl Writer<'_> {
                 });
             }
             let (address, scalar) = (self.address(access.buffer), access.cell.scalar());
-            if let Some((function, ty)) = self.native_update(update) {
+            let native = self.native_update(update);
+            // NVIDIA's instruction flushes subnormal numbers, so it gets only terms so large that this changes nothing.
+            let flushes = native == Some(("atomicAdd", "float"));
+            if let Some((function, ty)) = native {
                 let operand = if ty.starts_with('u') { to_bits(scalar, &value[0]) } else { value[0].clone() };
-                line!(self, "if (cell >= 0) {function}(({ty}*){address} + cell, ({ty}){operand});");
-            } else {
+                let is_large = if flushes { format!(" && fabsf({operand}) >= 1e-30f") } else { String::new() };
+                line!(self, "if (cell >= 0{is_large}) {function}(({ty}*){address} + cell, ({ty}){operand});");
+            }
+            if native.is_none() || flushes {
                 let (word, bytes) = (cell_type(access.cell.bytes().max(4)), access.cell.bytes());
-                self.text.open(&format!("if (cell >= 0) update<{word}, {bytes}>({address}, cell, [&]({word} old)"));
+                let otherwise = if flushes { "else " } else { "" };
+                self.text.open(&format!("{otherwise}if (cell >= 0) update<{word}, {bytes}>({address}, cell, [&]({word} old)"));
                 let result = self.variables("result", &[update.value], &[from_cell(access.cell, "old")]);
                 self.combine(combiner, &result, &result, &value);
                 line!(self, "return {};", to_bits(scalar, &result[0]));

@@ -50,6 +50,7 @@ impl Routines {
             program = translate(false)?;
         }
 
+        let scratch_bytes = program.scratch_bytes();
         let Program { source, functions: names, recipes } = program;
         let (mut module, mut functions) = (None, Vec::new());
         if !names.is_empty() {
@@ -60,7 +61,7 @@ impl Routines {
         }
         Ok(Self {
             graphs: (settings.gpu_graphs != Some(false)).then(Mutex::default),
-            scratch_bytes: recipes.iter().map(|recipe| recipe.scratch_bytes).max().unwrap_or(0),
+            scratch_bytes,
             recipes,
             functions,
             module,
@@ -138,6 +139,10 @@ pub(super) fn load_module(gpu: &dyn Gpu, session: &Session, unit: &Unit<'_>, cod
 impl Loaded for Routines {
     fn queue(&self) -> Option<Box<dyn Queue + '_>> {
         Some(Box::new(GpuQueue::new(self)))
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
     }
 
     fn code(&self) -> Vec<u8> {

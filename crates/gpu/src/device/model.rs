@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
-use tenon_runtime::device::{DeviceError, DeviceSettings, Model};
+use tenon_runtime::device::{CompiledRoutines, DeviceError, DeviceSettings, Model};
 
 use super::{architecture_attributes, code};
 use crate::driver::{Compiler, Driver, Result};
@@ -40,7 +40,7 @@ impl Model for GpuModel {
         &self.target
     }
 
-    fn compile(&self, routines: &[Routine]) -> Result<Vec<u8>> {
+    fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines> {
         let Self { architecture, settings, .. } = self;
         let compiler = (self.compiler)()?;
         // With no device to vouch for it, a name that the compiler does not know is more likely a slip than a new GPU.
@@ -48,10 +48,11 @@ impl Model for GpuModel {
             DeviceError::Invalid(format!("the installed compiler does not know the architecture {}", architecture.name))
         })?;
         let program = crate::translate(routines, architecture, settings.gpu_blas != Some(false), &self.registry)?;
-        if program.functions.is_empty() {
-            return Ok(Vec::new());
+        let mut compiled = CompiledRoutines { code: Vec::new(), scratch_bytes: program.scratch_bytes() };
+        if !program.functions.is_empty() {
+            let unit = code::Unit::new(&program.source, architecture, settings)?;
+            compiled.code = unit.pack(&unit.compile(&*compiler, &form)?);
         }
-        let unit = code::Unit::new(&program.source, architecture, settings)?;
-        Ok(unit.pack(&unit.compile(&*compiler, &form)?))
+        Ok(compiled)
     }
 }

@@ -6,7 +6,7 @@
 use std::f64::consts::{LN_2, LOG2_E};
 
 use super::coefficients::{ERF, ERF_DOUBLE, EXP, EXP2, EXPM1, TANH};
-use super::term::{Term, two_to};
+use super::term::{Polynomial, Term, two_to};
 
 /// What `ln 2` loses when it is rounded to the type of `x`.
 fn rest_of_ln2(x: Term) -> f64 {
@@ -41,19 +41,47 @@ fn least_exponent(x: Term) -> f64 {
     f64::from(-2 * x.bias())
 }
 
-fn clamp_for_exp(x: Term) -> Term {
-    x.clamp(least_exponent(x) * LN_2, f64::from(x.bias() + 2) * LN_2)
+/// `2^n (1 + r q(r))`, where `shifted` holds `n + bias - 1` as [`reduce`] gives it.
+///
+/// No multiplication here has a subnormal result, for which Intel's processors take some 150 cycles.
+fn scaled_polynomial<'a>(shifted: Term<'a>, r: Term<'a>, q: &Polynomial) -> Term<'a> {
+    // With twice the polynomial and half the power of two, the power is finite wherever the result is.
+    let doubled = r.horner(r.coefficients(q).map(|coefficient| 2.0 * coefficient)).multiply_add(r, 2.0);
+    let (ordinary, zero_exponent) = (doubled * power_of_two(shifted), r.rounder());
+    // That is wrong if `n + bias - 1` is not positive, unless it has wrapped all the way around to zero.
+    let is_tiny = shifted.is_within(zero_exponent - wrap(r) + 1.0, zero_exponent + 1.0);
+    let [result] = is_tiny.rarely([ordinary], || {
+        // `y` is the result in units of the least normal number, and is below 2. Adding 1 rounds a `y` below 1 as a
+        // subnormal number is rounded, and doubling a greater one gives it the least exponent.
+        let exponent = shifted.clamp(zero_exponent - f64::from(r.mantissa_bits() + 3), zero_exponent);
+        let y = doubled * power_of_two(exponent + f64::from(r.bias() - 1));
+        let result = ((y + y.greater(1.0)).to_bits() - r.encode(1.0)).decode();
+        // A sum is quick even of a subnormal number, and flushes it if the thread is set to.
+        [result + 0.0]
+    });
+    result
+}
+
+/// How many patterns the sign and the exponent have together.
+fn wrap(x: Term) -> f64 {
+    f64::from(4 * (x.bias() + 1))
+}
+
+/// The range of `n` for [`scaled_polynomial`]. The least gives zero with no branch, which suits masked scores.
+fn exponent_range(x: Term) -> (f64, f64) {
+    (f64::from(1 - x.bias()) - wrap(x), f64::from(x.bias()) + 1.25)
 }
 
 pub fn exp(x: Term) -> Term {
-    let (shifted, r) = reduce(clamp_for_exp(x), 1.0, 2 * x.bias(), true);
-    let (first, second) = two_powers(shifted);
-    r.evaluate(&EXP).multiply_add(r, 1.0) * first * second
+    let (least, greatest) = exponent_range(x);
+    let (shifted, r) = reduce(x.clamp(least * LN_2, greatest * LN_2), 1.0, x.bias() - 1, true);
+    scaled_polynomial(shifted, r, &EXP)
 }
 
 /// `exp(high + low)` for a tiny `low`, rounded in effect only once, so that a result which has few bits is exact.
 pub fn extended_exp<'a>(high: Term<'a>, low: Term<'a>) -> Term<'a> {
-    let (shifted, r_high) = reduce(clamp_for_exp(high), 1.0, 2 * high.bias(), false);
+    let clamped = high.clamp(least_exponent(high) * LN_2, f64::from(high.bias() + 2) * LN_2);
+    let (shifted, r_high) = reduce(clamped, 1.0, 2 * high.bias(), false);
     let n = shifted - (high.rounder() + f64::from(2 * high.bias()));
     let r_low = n.multiply_add(-rest_of_ln2(high), low);
     let (r, sum) = (r_high + r_low, r_high + 1.0);
@@ -63,12 +91,10 @@ pub fn extended_exp<'a>(high: Term<'a>, low: Term<'a>) -> Term<'a> {
 }
 
 pub fn exp2(x: Term) -> Term {
-    let x = x.clamp(least_exponent(x), f64::from(x.bias() + 2));
-    let rounder = x.rounder() + f64::from(2 * x.bias());
+    let (least, greatest) = exponent_range(x);
+    let (x, rounder) = (x.clamp(least, greatest), x.rounder() + f64::from(x.bias() - 1));
     let shifted = x + rounder;
-    let r = x - (shifted - rounder);
-    let (first, second) = two_powers(shifted);
-    r.evaluate(&EXP2).multiply_add(r, 1.0) * first * second
+    scaled_polynomial(shifted, x - (shifted - rounder), &EXP2)
 }
 
 fn small_expm1(r: Term) -> Term {

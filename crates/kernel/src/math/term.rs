@@ -214,6 +214,12 @@ impl<'a> Term<'a> {
         (self.to_bits() + (sign - least)).is_above(sign + (end - least) - 1)
     }
 
+    /// The opposite of [`is_outside`](Self::is_outside), at the same cost.
+    pub fn is_within(self, least: f64, end: f64) -> Self {
+        let (least, end, sign) = (self.encode(least), self.encode(end), self.encode(-0.0));
+        (self.to_bits() + (sign - least)).is_below(sign + (end - least))
+    }
+
     /// `if_true` where this condition holds.
     pub fn select(self, if_true: Self, if_false: impl Operand) -> Self {
         let if_false = if_false.beside(if_true);

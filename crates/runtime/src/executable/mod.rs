@@ -41,7 +41,7 @@ impl Executable {
         // The devices of other processes are taken to be like ours.
         let target = |id| local(id).unwrap_or(&client.devices[0]).device.target();
         let targets: Vec<_> = (0..client.world.devices.len()).map(target).collect();
-        let compilation = Compilation::new(&client.platform, &targets, program, options)?;
+        let mut compilation = Compilation::new(&client.platform, &targets, program, options)?;
         let (plan, ids, log) = (&compilation.plan, compilation.info.assignment.devices(), client.platform.settings.log);
 
         let has_collectives = plan.steps.iter().any(|step| matches!(step, Step::Collective { .. }));
@@ -69,6 +69,7 @@ impl Executable {
         let is_synchronous =
             like_xla && first.is_some_and(|it| it.owner.device.threads().is_some() && it.has_callbacks());
         let exclusive = plan.results.iter().filter_map(|result| result.donor.filter(|_| like_xla)).collect();
+        compilation.add_scratch(first.map_or(0, |it| it.scratch_bytes()));
         Ok(Self { compilation, seats, exchanges, is_synchronous, exclusive, log })
     }
 

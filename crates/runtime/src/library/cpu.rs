@@ -25,6 +25,11 @@ pub trait CustomRoutine: Send + Sync {
     /// `buffers` are the call's operands, then its results, each aligned to its element unless it is empty. While this
     /// runs, nothing else writes them or reads the results.
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()>;
+
+    /// The most that a run borrows through [`Host::with_scratch`], apart from a few rows for each thread.
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// The instruction set is one that this processor has.

@@ -89,7 +89,6 @@ pub(crate) fn check(platform: &Platform, options: &CompileOptions) -> Result<()>
 
 /// As in XLA, an option for the CPU means nothing to a GPU, and the other way round.
 fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'static str, &'static str)> {
-    const KEEPS_SUBNORMALS: &str = "Tenon keeps subnormal numbers";
     const DOES_NOT_WATCH: &str =
         "Tenon does not watch its kernels' results; JAX's jax_debug_nans and jax_debug_infs do";
 
@@ -104,7 +103,11 @@ fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'st
     let has_isa = platform.settings.device.cpu_instruction_set.is_some();
     match platform.xla_name? {
         // This flag is on by default, so only the option is a request.
-        "cpu" if switch(options, "xla_cpu_ftz", false) => Some(("xla_cpu_ftz", KEEPS_SUBNORMALS)),
+        "cpu"
+            if switch(options, "xla_cpu_ftz", false) && platform.settings.device.cpu_flush_subnormals != Some(true) =>
+        {
+            Some(("xla_cpu_ftz", "Tenon keeps subnormal numbers, unless TENON_CPU_FLUSH_SUBNORMALS is on"))
+        }
         "cpu" if !has_isa && is_set("xla_cpu_max_isa", !flags.cpu_max_isa.is_empty()) => {
             Some(("xla_cpu_max_isa", "set TENON_CPU_ISA to choose Tenon's instruction set"))
         }
@@ -113,7 +116,7 @@ fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'st
             "the last bits depend on the instruction set, unless TENON_CPU_ISA fixes it",
         )),
         "cpu" => None,
-        _ if switch(options, "xla_gpu_ftz", flags.gpu_ftz) => Some(("xla_gpu_ftz", KEEPS_SUBNORMALS)),
+        _ if switch(options, "xla_gpu_ftz", flags.gpu_ftz) => Some(("xla_gpu_ftz", "Tenon keeps subnormal numbers")),
         _ if is_set("xla_gpu_detect_nan", flags.gpu_detect_nan != 0) => Some(("xla_gpu_detect_nan", DOES_NOT_WATCH)),
         _ if is_set("xla_gpu_detect_inf", flags.gpu_detect_inf != 0) => Some(("xla_gpu_detect_inf", DOES_NOT_WATCH)),
         _ => None,

@@ -79,6 +79,10 @@ impl Program {
         })
     }
 
+    pub fn scratch_bytes(&self) -> usize {
+        self.routines.scratch_bytes()
+    }
+
     pub fn code(&self) -> Vec<u8> {
         self.routines.code()
     }

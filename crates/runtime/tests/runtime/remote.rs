@@ -140,8 +140,8 @@ impl Model for Mark {
         &self.1
     }
 
-    fn compile(&self, _: &[Routine]) -> Result<Vec<u8>, DeviceError> {
-        Ok(format!("code for {}", self.0).into())
+    fn compile(&self, _: &[Routine]) -> Result<CompiledRoutines, DeviceError> {
+        Ok(CompiledRoutines { code: format!("code for {}", self.0).into(), scratch_bytes: 0 })
     }
 }
 

@@ -112,6 +112,19 @@ impl Call {
         let ([m, n, k, batches], is_indirect) =
             ([m, n, k, self.count].map(|it| it as usize), self.batch == Batch::Pointers);
         let precision = reduced.unwrap_or(a);
-        Ok(Gemm { m, n, k, batches, alpha, beta, matrices, is_indirect, precision, accumulator, alignment: 1 })
+        Ok(Gemm {
+            m,
+            n,
+            k,
+            batches,
+            alpha,
+            beta,
+            matrices,
+            is_indirect,
+            precision,
+            accumulator,
+            alignment: 1,
+            flushes: false,
+        })
     }
 }

@@ -16,7 +16,7 @@ use simulator_driver::{Status, report};
 
 pub use arguments::{Batch, Call, Compute, Operand, data_type};
 pub use simulator_driver::gemm::Element;
-pub use simulator_driver::{Handle, Out, put};
+pub use simulator_driver::{Handle, Out, architecture, put};
 
 pub enum Error {
     /// No handle could be made.

@@ -32,6 +32,7 @@ macro_rules! export_all {
             "ncclCommDestroy" (handle: Handle) => LIBRARY.close(handle, false);
             "ncclCommAbort" (handle: Handle) => LIBRARY.close(handle, true);
             "ncclCommGetAsyncError" (handle: Handle, out: Out<u32>) => LIBRARY.state(handle, out);
+            "ncclCommCount" (handle: Handle, out: Out<i32>) => LIBRARY.size(handle, out);
             "ncclGroupStart" () => LIBRARY.start_group();
             "ncclGroupEnd" () => LIBRARY.end_group();
             "ncclAllReduce" (input: u64, output: u64, count: usize, ty: u32, op: u32, handle: Handle, stream: Handle)

@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 pub use simulator_driver::{Handle, Out, Vendor};
@@ -69,6 +69,9 @@ type Calls = Vec<(Arc<Communicator>, Vec<Operation>)>;
 thread_local! {
     /// The depth of this thread's group, and its calls.
     static GROUP: RefCell<(usize, Calls)> = RefCell::default();
+    /// The communicators of this thread's last group, if they do not block and have had no call on it since. Releases
+    /// 2.19 to 2.25 crash if the thread starts a group with any other.
+    static UNFINISHED: RefCell<Vec<Weak<Communicator>>> = RefCell::default();
 }
 
 pub struct Library {
@@ -81,6 +84,14 @@ pub struct Library {
 
 fn put<T>(out: Out<T>, value: T) -> Outcome {
     simulator_driver::put(out, value).map_err(|_| Error::Invalid("a pointer to a result is null".into()))
+}
+
+fn finish_last_group(communicator: &Arc<Communicator>) {
+    UNFINISHED.with_borrow_mut(|last| {
+        if last.iter().any(|it| it.as_ptr() == Arc::as_ptr(communicator)) {
+            last.clear();
+        }
+    });
 }
 
 impl Library {
@@ -164,14 +175,24 @@ impl Library {
         put(out, self.communicator(handle)?.advance().map_or_else(|error| error.status(), |()| 0))
     }
 
+    pub fn size(&self, handle: Handle, out: Out<i32>) -> Outcome {
+        let communicator = self.communicator(handle)?;
+        finish_last_group(&communicator);
+        put(out, communicator.size as i32)
+    }
+
     pub fn call(&self, handle: Handle, operation: Operation) -> Outcome {
         let communicator = self.communicator(handle)?;
+        finish_last_group(&communicator);
         communicator.accept(&operation)?;
         self.operations.fetch_add(1, SeqCst);
         self.add(communicator, Some(operation))
     }
 
     fn add(&self, communicator: Arc<Communicator>, operation: Option<Operation>) -> Outcome {
+        if UNFINISHED.with_borrow(|last| last.iter().any(|it| it.strong_count() > 0)) {
+            return Err(Error::Misused("this thread's last group, on another communicator, is not finished".into()));
+        }
         self.start_group()?;
         GROUP.with_borrow_mut(|(_, calls)| {
             match calls.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &communicator)) {
@@ -192,6 +213,8 @@ impl Library {
             *depth = depth.checked_sub(1).ok_or_else(|| Error::Misused("no group has been started".into()))?;
             Ok(if *depth == 0 { std::mem::take(calls) } else { Vec::new() })
         })?;
+        let unfinished = calls.iter().filter(|(it, _)| !it.blocks).map(|(it, _)| Arc::downgrade(it));
+        UNFINISHED.with_borrow_mut(|last| last.extend(unfinished));
         communicator::run_group(calls)
     }
 

@@ -33,7 +33,7 @@ use simulator_engine::Memory;
 pub use copies::Direction;
 pub use modules::CODE_OBJECT_PREFIX;
 pub use probes::report;
-pub use settings::{Settings, wave_width};
+pub use settings::{Settings, architecture, wave_width};
 pub use status::Status;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -16,6 +16,11 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
+/// AMD's name for the devices, with their features.
+pub fn architecture() -> String {
+    env::var("TENON_SIM_ARCHITECTURE").unwrap_or("gfx90a:sramecc+:xnack-".into())
+}
+
 /// The lanes of a wave on an AMD architecture.
 pub fn wave_width(architecture: &str) -> usize {
     if architecture.starts_with("gfx9") { 64 } else { 32 }
@@ -45,7 +50,7 @@ impl Settings {
     pub fn read(vendor: Vendor) -> Self {
         let count = setting("TENON_SIM_DEVICES", 4, |text| text.parse().ok().filter(|&count| count <= 64));
         let (all, list) = ((0..count).collect(), |name| env::var(name).ok());
-        let architecture = list("TENON_SIM_ARCHITECTURE").unwrap_or("gfx90a:sramecc+:xnack-".into());
+        let architecture = architecture();
         let (visible, wave_width) = match vendor {
             Vendor::Cuda => (select(all, list("CUDA_VISIBLE_DEVICES")), 32),
             Vendor::Hip => {

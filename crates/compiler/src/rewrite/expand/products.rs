@@ -2,10 +2,16 @@
 //! the library takes. The transpositions that this adds mostly become strides of the library call.
 
 use smallvec::smallvec;
-use tenon_ir::{BinaryOp, Builder, Convolution, Dimensions, Dot, ElementType, Operation, Value};
+use tenon_ir::{BinaryOp, Builder, Convolution, Dimensions, Dot, ElementType, Operation, Precision, SliceRange, Value};
 
 use crate::Target;
+use crate::combiner::MOST_ROUNDINGS;
 use crate::error::Result;
+
+/// A product that is cut along its depth reads about this many elements for each partial sum that it writes.
+const OPERANDS_PER_PARTIAL_SUM: usize = 32;
+/// With fewer parts, cutting would gain little accuracy for its extra passes.
+const FEWEST_PARTS: usize = 32;
 
 /// The type in which products are summed.
 fn accumulator(builder: &Builder, operands: &[Value], result: ElementType) -> ElementType {
@@ -76,15 +82,10 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
 
     let rank = batch.len();
     let product = if uses_library {
-        let canonical = Dot {
-            left_batch: (0..rank).collect(),
-            right_batch: (0..rank).collect(),
-            left_contracting: smallvec![rank + 1],
-            right_contracting: smallvec![rank],
-            precision: dot.precision,
-            element: library_sums,
-        };
-        builder.single(Operation::Dot(canonical.into()), &[left, right])?
+        match depth_of_parts(rows, depth, columns, target).filter(|_| library_sums == ElementType::F32) {
+            Some(part) => in_parts(builder, [left, right], part, dot.precision, target)?,
+            None => canonical(builder, [left, right], dot.precision, library_sums)?,
+        }
     } else {
         let shape = [&batch[..], &[rows, depth, columns]].concat();
         let left = builder.broadcast(left, &shape, &(0..rank + 2).collect::<Vec<_>>())?;
@@ -94,6 +95,58 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
     };
     let product = builder.reshape(product, &[batch, row_sizes, column_sizes].concat())?;
     Ok(builder.convert(product, dot.element)?)
+}
+
+fn canonical(builder: &mut Builder, operands: [Value; 2], precision: Precision, element: ElementType) -> Result<Value> {
+    let rank = builder.ty(operands[0]).rank() - 2;
+    let dot = Dot {
+        left_batch: (0..rank).collect(),
+        right_batch: (0..rank).collect(),
+        left_contracting: smallvec![rank + 1],
+        right_contracting: smallvec![rank],
+        precision,
+        element,
+    };
+    Ok(builder.single(Operation::Dot(dot.into()), &operands)?)
+}
+
+/// A library may add a product's terms one after another, so the error of a very deep one would grow with its depth.
+/// Gives the depth of the parts to cut it into, each deep enough for the partial products to be small beside the operands.
+fn depth_of_parts(rows: usize, depth: usize, columns: usize, target: &Target) -> Option<usize> {
+    let harmless = MOST_ROUNDINGS * target.product_block_depth.max(1);
+    let part = (OPERANDS_PER_PARTIAL_SUM * rows.min(columns)).next_power_of_two().max(harmless);
+    (depth / part >= FEWEST_PARTS).then_some(part)
+}
+
+/// Multiplies the parts as a batch, and adds their products as a reduction, which has a wider accumulator if it is long.
+fn in_parts(
+    builder: &mut Builder,
+    operands: [Value; 2],
+    part: usize,
+    precision: Precision,
+    target: &Target,
+) -> Result<Value> {
+    let rank = builder.ty(operands[0]).rank() - 2;
+    let depth = builder.ty(operands[0]).shape[rank + 1];
+    let (mut parts, mut rest) = (operands, operands);
+    for (side, dimension) in [rank + 1, rank].into_iter().enumerate() {
+        let mut shape = builder.ty(operands[side]).shape.clone();
+        shape[dimension] = part;
+        shape.insert(dimension, depth / part);
+        let whole = builder.slice_along(operands[side], dimension, SliceRange::new(0, depth - depth % part))?;
+        let whole = builder.reshape(whole, &shape)?;
+        let mut order: Vec<usize> = (0..shape.len()).collect();
+        order.swap(rank, dimension);
+        parts[side] = builder.transpose(whole, &order)?;
+        rest[side] = builder.slice_along(operands[side], dimension, SliceRange::new(depth - depth % part, depth))?;
+    }
+    let partial = canonical(builder, parts, precision, ElementType::F32)?;
+    let total = super::sum(builder, partial, smallvec![rank], target)?;
+    if depth.is_multiple_of(part) {
+        return Ok(total);
+    }
+    let last = canonical(builder, rest, precision, ElementType::F32)?;
+    Ok(builder.binary(BinaryOp::Add, total, last)?)
 }
 
 /// An operand of a product, with its dimensions by kind.

@@ -16,6 +16,10 @@ use crate::error::Result;
 const FEW_WINDOWS: usize = 4;
 /// With this many updates for each element, `F32` is in danger, and widening the array costs next to nothing.
 const CROWDED: usize = 64;
+/// If this many windows all hit one element, as padding often does, an `F32` sum is off by a thousandth. Such a scatter is
+/// widened unless the array has over this many elements for each update, which would make that the greater part of the work.
+const MANY_WINDOWS: usize = 1 << 17;
+const SKEWED_ELEMENTS_PER_TERM: usize = 8;
 /// Comparing this many pairs of indices takes about as long as widening one element and narrowing it again.
 const PAIRS_PER_ELEMENT: usize = 32;
 
@@ -25,32 +29,63 @@ pub(super) fn scatter(
     operands: &[Value],
     target: &Target,
 ) -> Result<Values> {
-    let (Operation::Scatter { indexing, combiner, unique_indices: false }, &[array, indices, updates]) =
-        (scatter, operands)
-    else {
+    let Operation::Scatter { indexing, combiner, unique_indices: false } = scatter else {
         return teams::scatter(builder, scatter.clone(), operands, target);
     };
-    let (ty, index_shape) = (builder.ty(array).clone(), &builder.ty(indices).shape);
-    let windows: usize = index_shape[..index_shape.len() - 1].iter().product();
-    let (elements, terms) = (ty.elements(), builder.ty(updates).elements());
-    let wide = match ty.element.bits() {
-        _ if !ty.element.is_float() || monoids(combiner).as_deref() != Some(&[BinaryOp::Add]) => None,
-        ..=32 if windows > MOST_ROUNDINGS && terms / CROWDED >= elements => Some(F64),
+    // The parts of a complex array are two arrays here.
+    let (arrays, indices, updates) =
+        (&operands[..operands.len() / 2], operands[operands.len() / 2], &operands[operands.len() / 2 + 1..]);
+    let only_adds = monoids(combiner).is_some_and(|ops| ops.iter().all(|&op| op == BinaryOp::Add));
+    let wide = arrays.iter().map(|&array| accumulator(builder, array, indices, updates[0])).collect::<Option<Vec<_>>>();
+    let Some(wide) = wide.filter(|_| only_adds) else {
+        return teams::scatter(builder, scatter.clone(), operands, target);
+    };
+    (0..arrays.len())
+        .map(|at| add_widely(builder, indexing, [arrays[at], indices, updates[at]], wide[at], target))
+        .collect()
+}
+
+fn window_count(builder: &Builder, indices: Value) -> usize {
+    builder.ty(indices).shape.iter().rev().skip(1).product()
+}
+
+/// The wider type in which to add, if the array's own may not do.
+fn accumulator(builder: &Builder, array: Value, indices: Value, updates: Value) -> Option<ElementType> {
+    let (ty, windows, terms) = (builder.ty(array), window_count(builder, indices), builder.ty(updates).elements());
+    let is_crowded = windows > MOST_ROUNDINGS && terms / CROWDED >= ty.elements();
+    let may_be_skewed = windows > MANY_WINDOWS && terms >= ty.elements() / SKEWED_ELEMENTS_PER_TERM;
+    match ty.element.bits() {
+        _ if !ty.element.is_float() => None,
+        ..=32 if is_crowded || may_be_skewed => Some(F64),
         ..32 if windows > FEW_WINDOWS => Some(F32),
         _ => None,
-    };
-    let Some(wide) = wide else { return teams::scatter(builder, scatter.clone(), operands, target) };
+    }
+}
 
+fn add_widely(
+    builder: &mut Builder,
+    indexing: &Indexing,
+    [array, indices, updates]: [Value; 3],
+    wide: ElementType,
+    target: &Target,
+) -> Result<Value> {
+    let (ty, windows) = (builder.ty(array).clone(), window_count(builder, indices));
+    let (elements, terms) = (ty.elements(), builder.ty(updates).elements());
     // A few rows of a large table are still updated in place.
     let is_sparse = terms < elements / 2 && windows.saturating_mul(windows) / PAIRS_PER_ELEMENT <= elements;
-    if is_sparse && indexing.index_batch_dimensions.is_empty() && !indexing.index_map.is_empty() {
+    if is_sparse && wide == F32 && indexing.index_batch_dimensions.is_empty() && !indexing.index_map.is_empty() {
         let first = first_occurrences(builder, indices, windows, target)?;
         let updates = merge_updates(builder, updates, &indexing.window_dimensions, first)?;
-        return teams::scatter(builder, scatter.clone(), &[array, indices, updates], target);
+        return Ok(teams::scatter(
+            builder,
+            adding(indexing.clone().into(), ty.element)?,
+            &[array, indices, updates],
+            target,
+        )?[0]);
     }
     let operands = [builder.convert(array, wide)?, indices, builder.convert(updates, wide)?];
-    let sums = builder.single(adding(indexing.clone(), wide)?, &operands)?;
-    Ok(smallvec![builder.convert(sums, ty.element)?])
+    let sums = builder.single(adding(indexing.clone().into(), wide)?, &operands)?;
+    Ok(builder.convert(sums, ty.element)?)
 }
 
 fn adding(indexing: Box<Indexing>, element: ElementType) -> Result<Operation> {

@@ -1,7 +1,9 @@
 //! Chooses which loop of each nest runs across the lanes, by estimating the cost of every candidate.
 
 use rustc_hash::FxHashMap;
-use tenon_kernel::{Access, Axis, Block, Buffer, Expression, Kernel, Reduction, Statement, Term, Value, walk};
+use tenon_kernel::{
+    Access, Axis, Block, Buffer, Carried, Expression, Kernel, Reduction, Scan, Statement, Term, Value, walk,
+};
 
 use super::interleave::is_worthwhile;
 use crate::codegen::program::Machine;
@@ -177,6 +179,31 @@ impl Estimator<'_> {
         values.into_iter().for_each(|value| self.values[value.index()] = state);
     }
 
+    fn serial(&mut self, axis: Axis, carried: &[Carried], body: &Block) -> f64 {
+        let (outer, lanes) = (self.depth(), if self.across == Some(axis) { self.lanes() } else { 1 });
+        let overhead = self.enter(self.kernel.extent(axis).div_ceil(lanes) as f64);
+        self.axis_depths[axis.index()] = self.depth();
+        self.bind(carried.iter().map(|it| it.current));
+        let cost = overhead + self.block(body);
+        self.runs.truncate(outer + 1);
+        cost
+    }
+
+    /// The cost of a scan with its axis across the lanes, if that is less than the cost `in_order`.
+    fn scan(&mut self, axis: Axis, carried: &[Carried], body: &Block, scan: &Scan, in_order: f64) -> f64 {
+        let strips = self.runs[self.depth()] * self.kernel.extent(axis).div_ceil(self.lanes()) as f64;
+        let registers: usize = scan.inputs.iter().map(|&it| self.kernel.scalar(it).bits() as usize / 32).sum();
+        // Each step of the prefix is a shuffle and the combiner, and so is the work before and after those.
+        let prefix = (registers * (1 + scan.combiner.body.len())) as f64 * (self.lanes().ilog2() + 2) as f64;
+        self.across = Some(axis);
+        let cost = self.serial(axis, carried, body) + strips * prefix;
+        self.across = None;
+        if cost < in_order {
+            self.strips.insert(axis, Strip { axis, width: self.lanes() });
+        }
+        cost.min(in_order)
+    }
+
     fn statement(&mut self, statement: &Statement) -> f64 {
         let outer = self.depth();
         let cost = match statement {
@@ -184,11 +211,12 @@ impl Estimator<'_> {
             Statement::Store(access, _) => return self.runs[outer] * self.transfer(access, 2.0),
             Statement::For { axes, body, reductions } => return self.best(axes, body, reductions),
             Statement::Update(_) => unreachable!("this backend does not ask for atomic updates"),
-            Statement::Serial { axis, carried, body, .. } => {
-                let overhead = self.enter(self.kernel.extent(*axis) as f64);
-                self.axis_depths[axis.index()] = self.depth();
-                self.bind(carried.iter().map(|it| it.current));
-                overhead + self.block(body)
+            Statement::Serial { axis, carried, body, scan } => {
+                let in_order = self.serial(*axis, carried, body);
+                match scan {
+                    Some(scan) if self.across.is_none() => self.scan(*axis, carried, body, scan, in_order),
+                    _ => in_order,
+                }
             }
             Statement::While { carried, test, body, .. } => {
                 self.enter(1.0);

@@ -1,10 +1,10 @@
-//! Integer division, for which there are no vector instructions.
+//! Division: of integers, for which there are no vector instructions, and of floats by a divisor that is used again.
 
-use tenon_kernel::Scalar::{F64, I32, I64};
+use tenon_kernel::Scalar::{F32, F64, I32, I64};
 use tenon_kernel::{Binary, Scalar, Unary};
 
 use super::{Lanes, Vectorizer};
-use crate::codegen::program::Operation;
+use crate::codegen::program::{Operation, Vector};
 
 impl Vectorizer<'_> {
     /// An `F64` quotient is close enough to truncate to the right 32-bit integer.
@@ -84,5 +84,29 @@ impl Vectorizer<'_> {
         // This brings the integer down to the low bits of the mantissa.
         let shifted = self.with_bits(Binary::Add, F64, &whole, (1.5 * 2f64.powi(52)).to_bits());
         self.unary(Unary::Convert, I64, I32, &shifted)
+    }
+}
+
+impl Vectorizer<'_> {
+    /// Whether the divisor stays the same throughout the loop, as in a softmax or a normalization.
+    /// A constant divisor is left out: it tends to be one step of a long formula, which hides the divider's time.
+    pub(super) fn reuses_divisor(&self, dividend: &Lanes, divisor: &Lanes) -> bool {
+        let is_reused = |&register: &Vector| self.writer.is_invariant(register) && !self.writer.is_constant(register);
+        !dividend.is_uniform && divisor.registers.iter().all(is_reused)
+    }
+
+    /// The correctly rounded `F32` quotient, as a product in `F64`. That is faster than the divider, and unlike the
+    /// divider of an Intel processor it is no slower for subnormal numbers.
+    ///
+    /// The product is within 2 units in its last place. A true quotient is either exactly halfway between two `F32`
+    /// numbers or at least 16 such units from there, so rounding to a multiple of 8 units restores each tie and makes no other.
+    pub(super) fn multiply_by_reciprocal(&mut self, dividend: &Lanes, divisor: &Lanes) -> Lanes {
+        let [dividend, divisor] = [dividend, divisor].map(|it| self.unary(Unary::Convert, F32, F64, it));
+        let one = self.constant(F64, F64.encode(1.0));
+        let reciprocal = self.binary(Binary::Divide, F64, &one, &divisor);
+        let product = self.binary(Binary::Multiply, F64, &dividend, &reciprocal);
+        let raised = self.with_bits(Binary::Add, I64, &product, 4);
+        let rounded = self.with_bits(Binary::And, I64, &raised, !7);
+        self.unary(Unary::Convert, F64, F32, &rounded)
     }
 }

@@ -145,6 +145,7 @@ impl Vectorizer<'_> {
                 self.each(Operation::Binary(op, I32), &[&a, &b])
             }
             (Binary::Divide | Binary::DivideUnsigned, I32) => self.divide_narrow(op, a, b),
+            (Binary::Divide, F32) if self.reuses_divisor(a, b) => self.multiply_by_reciprocal(a, b),
             (Binary::Multiply, I64) => {
                 let [a_high, b_high] =
                     [a, b].map(|it| self.each(Operation::Shift(Binary::ShiftRightUnsigned, I64, 32), &[it]));

@@ -42,7 +42,7 @@ fn contiguous(transfer: &Transfer, first: i64, lanes: usize) -> Transfer {
 
 impl Writer {
     /// A register whose lanes each come from a lane of one of `sources`.
-    fn gather_lanes(&mut self, cell: Cell, sources: &[Vector], picks: &[(usize, usize)]) -> Vector {
+    pub fn gather_lanes(&mut self, cell: Cell, sources: &[Vector], picks: &[(usize, usize)]) -> Vector {
         let (words, per_lane) = (self.machine.lanes(false), cell.bytes().div_ceil(4));
         let mut used = (0..sources.len()).filter(|&source| picks.iter().any(|pick| pick.0 == source));
         let first = used.next().expect("there is a lane");

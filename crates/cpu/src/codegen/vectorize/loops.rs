@@ -1,10 +1,12 @@
 //! Loops, branches and reductions.
 
-use tenon_kernel::{Axis, Binary, Block, Buffer, Carried, Expression, Merge, Reduction, Value};
+use tenon_kernel::{
+    Axis, Binary, Block, Buffer, Carried, Combiner, Comparison, Expression, Merge, Reduction, Scalar, Value,
+};
 
 use super::choice::unrolls;
 use super::{Counter, Lanes, Strip, Vectorizer, written};
-use crate::codegen::program::{Instruction, Limit, Operation};
+use crate::codegen::program::{Instruction, Limit, Operation, Vector};
 
 /// What a loop's body does to its state.
 type Step<'a, 'b> = &'b mut dyn FnMut(&mut Vectorizer<'a>, Vec<Lanes>) -> Vec<Lanes>;
@@ -51,7 +53,7 @@ impl<'a> Vectorizer<'a> {
     }
 
     /// Runs `step` with the axis's counter going from 0, or from the frame's bound, in steps of `width`.
-    fn count_along(
+    pub(super) fn count_along(
         &mut self,
         axis: Axis,
         width: usize,
@@ -180,18 +182,18 @@ impl<'a> Vectorizer<'a> {
                 }
                 _ => {
                     let inputs = self.get_all(reduction.inputs.iter().copied());
-                    next.extend(self.combine(reduction, own, &inputs));
+                    next.extend(self.combine(&reduction.combiner, own, &inputs));
                 }
             }
         }
         next
     }
 
-    fn combine(&mut self, reduction: &Reduction, left: &[Lanes], right: &[Lanes]) -> Vec<Lanes> {
-        self.set_all(reduction.combiner.left.iter().copied(), left);
-        self.set_all(reduction.combiner.right.iter().copied(), right);
-        self.block(&reduction.combiner.body);
-        self.get_all(reduction.combiner.outputs.iter().copied())
+    pub(super) fn combine(&mut self, combiner: &Combiner, left: &[Lanes], right: &[Lanes]) -> Vec<Lanes> {
+        self.set_all(combiner.left.iter().copied(), left);
+        self.set_all(combiner.right.iter().copied(), right);
+        self.block(&combiner.body);
+        self.get_all(combiner.outputs.iter().copied())
     }
 
     /// Combines the two halves of the strip until one lane is left, and gives that as a uniform value.
@@ -202,7 +204,7 @@ impl<'a> Vectorizer<'a> {
             totals.clear();
             for reduction in reductions {
                 let own = totals.len()..totals.len() + reduction.inputs.len();
-                totals.extend(self.combine(reduction, &lower[own.clone()], &upper[own]));
+                totals.extend(self.combine(&reduction.combiner, &lower[own.clone()], &upper[own]));
             }
         }
         let first = |total: &Lanes| {
@@ -258,22 +260,45 @@ impl<'a> Vectorizer<'a> {
         self.rebind(&variables);
     }
 
-    pub(super) fn branch(&mut self, condition: Value, body: &Block, merges: &[Merge]) {
+    /// One register in which some lane is true if `condition` holds in any lane of the strip, for a condition that compares
+    /// integers with a constant. Only the extreme of the registers is compared, which spares a comparison for each.
+    fn any_by_extreme(&mut self, condition: Value) -> Option<Vector> {
+        let &Expression::Compare(Comparison::Less, a, b) = self.kernel.expression(condition) else { return None };
+        let (side, op) = match [a, b].map(|it| self.kernel.constant(it)) {
+            _ if self.kernel.scalar(a) != Scalar::I32 => return None,
+            [_, Some(_)] => (0, Binary::Lesser),
+            [Some(_), _] => (1, Binary::Greater),
+            _ => return None,
+        };
+        let sides = [a, b].map(|it| self.get(it));
+        let mut operands = sides.each_ref().map(|it| it.register(0));
+        let extreme = Operation::Binary(op, Scalar::I32);
+        operands[side] = sides[side].registers.iter().copied().reduce(|a, b| self.writer.compute(extreme, &[a, b]))?;
+        Some(self.writer.compute(Operation::Compare(Comparison::Less, Scalar::I32), &operands))
+    }
+
+    /// If the condition `is_pending`, it has not been computed yet, and its lanes are needed only inside the branch.
+    pub(super) fn branch(&mut self, condition: Value, is_pending: bool, body: &Block, merges: &[Merge]) {
         let skipped = self.get_all(merges.iter().map(|merge| merge.skipped));
-        let variables = self.variables(&skipped);
-        let (condition, exit) = (self.get(condition), self.writer.label());
-        let or = Operation::Binary(Binary::Or, tenon_kernel::Scalar::I32);
-        let registers = condition.registers.iter().copied();
-        let mask = registers.reduce(|a, b| self.writer.compute(or, &[a, b])).unwrap_or(condition.register(0));
+        let (variables, exit) = (self.variables(&skipped), self.writer.label());
+        let lanes = |this: &mut Self| if is_pending { this.evaluate(condition) } else { this.get(condition) };
+        let mask = self.any_by_extreme(condition).unwrap_or_else(|| {
+            let (registers, or) = (lanes(self).registers, Operation::Binary(Binary::Or, Scalar::I32));
+            registers[1..].iter().fold(registers[0], |a, &b| self.writer.compute(or, &[a, b]))
+        });
         self.writer.open(&written(body), !merges.is_empty());
         self.writer.push(Instruction::JumpIfNone { mask, target: exit });
+        let is_taken = lanes(self);
+        self.set_all([condition], std::slice::from_ref(&is_taken));
         self.block(body);
         let taken = self.get_all(merges.iter().map(|merge| merge.taken));
         let merged: Vec<Lanes> =
-            taken.iter().zip(&skipped).map(|(taken, skipped)| self.select(&condition, taken, skipped)).collect();
+            taken.iter().zip(&skipped).map(|(taken, skipped)| self.select(&is_taken, taken, skipped)).collect();
         self.assign(&variables, &merged);
         self.writer.push(Instruction::Label(exit));
         self.writer.close();
         self.set_all(merges.iter().map(|merge| merge.result), &variables);
+        // What was computed inside is not valid here. If nothing later uses the condition, this is dropped.
+        self.values[condition.index()] = lanes(self);
     }
 }

@@ -11,6 +11,7 @@ mod expressions;
 mod interleave;
 mod loops;
 mod memory;
+mod scan;
 mod tidy;
 mod writer;
 
@@ -138,6 +139,10 @@ fn is_wide(ty: Scalar) -> bool {
     ty.bits() == 64
 }
 
+fn is_followed_by_branch(block: &[Statement], position: usize, value: Value) -> bool {
+    matches!(block.get(position + 1), Some(Statement::If { condition, .. }) if *condition == value)
+}
+
 /// The buffers that a block stores to.
 fn written(block: &Block) -> Vec<Buffer> {
     let mut buffers = Vec::new();
@@ -174,16 +179,26 @@ impl Vectorizer<'_> {
         values.into_iter().zip(lanes).for_each(|(value, lanes)| self.values[value.index()] = lanes.clone());
     }
 
-    fn block(&mut self, block: &Block) {
-        for statement in block {
+    fn block(&mut self, block: &[Statement]) {
+        for (position, statement) in block.iter().enumerate() {
             match statement {
+                // The branch computes its condition itself.
+                Statement::Define(value) if is_followed_by_branch(block, position, *value) => {}
                 Statement::Define(value) => self.values[value.index()] = self.evaluate(*value),
                 Statement::Store(access, value) => self.store(access, *value),
                 Statement::For { axes, body, reductions } => self.independent_loop(axes, body, reductions),
+                Statement::Serial { axis, carried, body, scan: Some(scan) }
+                    if self.across.is_none() && self.strips.contains_key(axis) =>
+                {
+                    self.scan(*axis, carried, body, scan);
+                }
                 Statement::Serial { axis, carried, body, .. } => self.serial_loop(*axis, carried, body),
                 Statement::Update(_) => unreachable!("this backend does not ask for atomic updates"),
                 Statement::While { carried, test, condition, body } => self.while_loop(carried, test, *condition, body),
-                Statement::If { condition, body, merges } => self.branch(*condition, body, merges),
+                Statement::If { condition, body, merges } => {
+                    let is_pending = position > 0 && block[position - 1] == Statement::Define(*condition);
+                    self.branch(*condition, is_pending, body, merges);
+                }
             }
         }
     }

@@ -114,6 +114,15 @@ impl Writer {
         self.word_depths[variable.0 as usize] = self.depth();
     }
 
+    /// Whether a register is computed outside the current scope, so that work on it alone moves out too.
+    pub fn is_invariant(&self, vector: Vector) -> bool {
+        self.vector_depths[vector.0 as usize].max(self.current.floor) < self.depth()
+    }
+
+    pub fn is_constant(&self, vector: Vector) -> bool {
+        self.program.vectors[vector.0 as usize].is_some()
+    }
+
     pub fn word_depth(&self, word: Word) -> usize {
         self.word_depths[word.0 as usize]
     }

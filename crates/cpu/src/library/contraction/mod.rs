@@ -24,7 +24,7 @@ mod tests;
 mod tiles;
 
 pub use kernels::Kernels;
-pub use plan::{PANEL_COLUMNS, Plan};
+pub use plan::{BLOCK_DEPTH, PANEL_COLUMNS, Plan};
 
 use super::axis::Axis;
 use super::simd::Number;

@@ -8,7 +8,7 @@ use super::{Axis, Contraction, Kernels};
 use crate::library::axis::{Dimension, LEFT, PRODUCT, RIGHT};
 
 /// The depth of a block: a strip of the left operand stays in the first-level cache while panels stream past it.
-const BLOCK_DEPTH: usize = 256;
+pub const BLOCK_DEPTH: usize = 256;
 /// A block of the right operand, which shares the second-level cache with the next one.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The same, where vectors of 512 bits promise a cache of a megabyte, and where so many rows pass over each block that

@@ -19,6 +19,15 @@ const TASK_ROWS: usize = 2048;
 const TASK_MATRICES: usize = 512;
 
 impl Plan {
+    /// The memory for partial sums that cannot go straight into the product.
+    pub fn scratch_bytes(&self) -> usize {
+        if self.aside { self.sizes[3].div_ceil(self.part_depth) * self.part_stride() } else { 0 }
+    }
+
+    fn part_stride(&self) -> usize {
+        (self.sizes[..3].iter().product::<usize>() * self.kernels.sum_bytes).next_multiple_of(64)
+    }
+
     /// # Safety
     ///
     /// Every element that the contraction describes is valid, and those of the product are distinct from each other and
@@ -40,11 +49,11 @@ impl Plan {
 
         let ([batch, rows, columns, depth], bytes) = (self.sizes, self.kernels.sum_bytes);
         let (count, row_stride) = (depth.div_ceil(self.part_depth), columns * bytes);
-        let part_stride = (batch * rows * row_stride).next_multiple_of(64);
+        let part_stride = self.part_stride();
         let dense = [(batch, rows * row_stride), (rows, row_stride), (columns, bytes)];
         let dense = dense.map(|(size, stride)| Axis::single(size, [0, 0, stride]));
         let all_rows: Axis = shape.batch.dimensions().chain(shape.rows.dimensions()).collect();
-        with_scratch(count * part_stride, |parts| {
+        with_scratch(self.scratch_bytes(), |parts| {
             let parts = Address::from_pointer(parts);
             let target = Target { start: parts, axes: dense.each_ref(), part_stride, store: Store::Replace };
             // SAFETY: The scratch memory holds every part.

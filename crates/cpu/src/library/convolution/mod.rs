@@ -171,6 +171,11 @@ fn fold_signal(shape: Contraction, offsets: [usize; 3], is_planar: bool) -> Vec<
 }
 
 impl Prepared for Convolver {
+    fn scratch_bytes(&self, _: usize) -> usize {
+        let products = self.pieces.iter().map(|(plan, _)| plan.scratch_bytes()).max();
+        self.padding.as_ref().map_or(0, |padding| padding.bytes) + products.unwrap_or(0)
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let [input, filter, output] = [buffers[0], buffers[1], buffers[2]];
         // SAFETY: The caller vouches for the buffers, and the scratch memory is as large as the padded input.

@@ -11,6 +11,7 @@ mod lu;
 mod qr;
 mod reductions;
 mod reflectors;
+mod scratch;
 
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -81,6 +82,10 @@ impl<'a> Arrays<'a> {
 }
 
 impl<T: Scalar> Prepared for Factorization<T> {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        threads.min(self.matrices) * scratch::bytes(self.operation, &self.types)
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result {
         let engine =
             Engine::new(self.isa, pool).ok_or_else(|| DeviceError::Bug("the instruction set is missing".into()))?;

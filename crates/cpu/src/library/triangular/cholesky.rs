@@ -92,6 +92,11 @@ impl<T: Field> Cholesky<T> {
 }
 
 impl<T: Field> Prepared for Cholesky<T> {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        // A product of complex numbers takes two copies of the finished rows, from the diagonal on: at most a quarter each.
+        if T::I.is_some() { threads.min(self.matrices) * self.size * self.size / 2 * size_of::<T>() } else { 0 }
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let (size, failure) = (self.size as f64, OnceLock::new());
         run_ranges(pool, self.matrices, size * (40.0 + size * (2.0 + size / 60.0)), 0, &|matrices, _| {

@@ -91,6 +91,13 @@ impl<T: Field> Solve<T> {
 }
 
 impl<T: Field> Prepared for Solve<T> {
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        // A product of complex numbers takes two more copies of the rows that are already solved.
+        let copies = if T::I.is_some() { 3 } else { 1 };
+        let tasks = threads.min(self.matrices * self.systems.div_ceil(SYSTEMS));
+        tasks * copies * self.size * self.systems.min(SYSTEMS) * size_of::<T>()
+    }
+
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let &Self { size, systems, solve, .. } = self;
         let (groups, widest, failure) = (systems.div_ceil(SYSTEMS), systems.min(SYSTEMS), OnceLock::new());

@@ -111,6 +111,11 @@ fn resolve<I: Copy + Into<i64>>(indices: &[I], rows: &mut [MaybeUninit<u32>], li
     wrong
 }
 
+/// The scratch memory that [`with_checked`] takes.
+pub fn checked_bytes(bags: &Bags) -> usize {
+    (bags.count + 1 + bags.lookups) * size_of::<u32>()
+}
+
 /// Checks a call's lookups, writes its status, and lends them to `body`.
 ///
 /// # Safety
@@ -177,6 +182,10 @@ fn status(bags: &Bags, starts: &[u32], offsets: Faults, indices: Faults) -> [i32
 pub(super) struct Routine(pub CheckBounds, pub Isa);
 
 impl CustomRoutine for Routine {
+    fn scratch_bytes(&self) -> usize {
+        checked_bytes(&self.0.0)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let (bags, repairs) = (&self.0.0, self.0.repairs());
         let offset_bytes = bags.offset_type.map_or(0, |ty| ty.bytes());

@@ -9,9 +9,9 @@ mod transpose;
 
 use tenon_runtime::library::cpu::Registry;
 
-pub use self::bounds::{Checked, with_checked};
+pub use self::bounds::{Checked, checked_bytes, with_checked};
 pub use self::memory::{Cells, prefetch, with_cells};
-pub use self::sort::{Part, with_sorted};
+pub use self::sort::{Part, sorted_bytes, with_sorted};
 pub use self::tasks::{each_range, task_count, vectorized};
 use crate::calls::{CheckBounds, InfosMetadata, SortPairs, TransposeInput, VbeMetadata};
 

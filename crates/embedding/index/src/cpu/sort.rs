@@ -21,6 +21,11 @@ pub struct Part {
     pub bits: u32,
 }
 
+/// The scratch memory that [`with_sorted`] takes.
+pub fn sorted_bytes<T>(count: usize) -> usize {
+    2 * count * size_of::<T>()
+}
+
 /// Lends `body` records, with each part in order. The parts follow one another from 0.
 ///
 /// # Safety
@@ -133,6 +138,10 @@ pub(super) fn with_sorted_pairs(
 }
 
 impl CustomRoutine for SortPairs {
+    fn scratch_bytes(&self) -> usize {
+        sorted_bytes::<(i64, i64)>(self.count)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         // SAFETY: the buffers have the types that were checked, and each task writes its own range.
         unsafe {

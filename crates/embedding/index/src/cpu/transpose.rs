@@ -6,7 +6,7 @@ use tenon_runtime::library::cpu::{CustomRoutine, Host};
 
 use super::bounds::with_starts;
 use super::memory::{Cells, Integers, with_cells};
-use super::sort::with_sorted_pairs;
+use super::sort::{sorted_bytes, with_sorted_pairs};
 use super::tasks::each_range;
 use crate::calls::TransposeInput;
 
@@ -79,6 +79,10 @@ impl TransposeInput {
 }
 
 impl CustomRoutine for TransposeInput {
+    fn scratch_bytes(&self) -> usize {
+        (self.bags + 1) * size_of::<u32>() + self.lookups * size_of::<i64>() + sorted_bytes::<(i64, i64)>(self.lookups)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let results = &buffers[self.first_result()..];
         // SAFETY: by the caller. The keys and the infos are all written before any is read.

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use tenon_embedding_index::bags::SKIPPED;
-use tenon_embedding_index::cpu::{Cells, Checked, each_range, prefetch, vectorized, with_cells, with_checked};
+use tenon_embedding_index::cpu::{
+    Cells, Checked, checked_bytes, each_range, prefetch, vectorized, with_cells, with_checked,
+};
 use tenon_embedding_optimizers::cpu::rows::{dot, widen};
-use tenon_embedding_optimizers::cpu::{Contribution, apply};
+use tenon_embedding_optimizers::cpu::{Contribution, apply, step_bytes};
 use tenon_runtime::device::Address;
 use tenon_runtime::library::Result;
 use tenon_runtime::library::cpu::{CustomRoutine, Host};
@@ -66,7 +68,18 @@ fn with_contributions(
     })
 }
 
+/// Whether the gradients of one feature lie apart, with those of the other features between them.
+fn is_strided(layout: &Layout) -> bool {
+    layout.pooling != Pooling::None && layout.bags.batch_sizes.is_none() && layout.segments.len() > 1
+}
+
 impl CustomRoutine for Routine<Backward> {
+    fn scratch_bytes(&self) -> usize {
+        let layout = &self.0.layout;
+        let packed = if is_strided(layout) { layout.output.elements() * size_of::<f32>() } else { 0 };
+        packed + step_bytes(&layout.bags)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let &Self(Backward { ref layout, is_weighted, ref update }, isa) = self;
         // SAFETY: by the caller, and the gradient has the output's layout.
@@ -76,9 +89,7 @@ impl CustomRoutine for Routine<Backward> {
                     return Ok(());
                 }
                 let gradient = Cells::new(buffers[update.gradient], layout.output.elements()).all();
-                let is_strided =
-                    layout.pooling != Pooling::None && layout.bags.batch_sizes.is_none() && layout.segments.len() > 1;
-                let packs = is_strided && checked.used().len() >= PACKED_LENGTH * layout.bags.count;
+                let packs = is_strided(layout) && checked.used().len() >= PACKED_LENGTH * layout.bags.count;
                 with_contributions(
                     layout,
                     checked,
@@ -127,6 +138,11 @@ impl Routine<WeightsGradient> {
 }
 
 impl CustomRoutine for Routine<WeightsGradient> {
+    fn scratch_bytes(&self) -> usize {
+        let bags = &self.0.layout.bags;
+        checked_bytes(bags) + bags.lookups * size_of::<Contribution>()
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let layout = &self.0.layout;
         // SAFETY: by the caller, and each task has its own range.

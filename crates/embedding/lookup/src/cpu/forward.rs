@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tenon_embedding_index::cpu::{Cells, each_range, with_checked};
+use tenon_embedding_index::cpu::{Cells, checked_bytes, each_range, with_checked};
 use tenon_runtime::device::Address;
 use tenon_runtime::library::Result;
 use tenon_runtime::library::cpu::{CustomRoutine, Host};
@@ -13,6 +13,10 @@ use crate::calls::Lookup;
 use crate::layout::Pooling;
 
 impl CustomRoutine for Routine<Lookup> {
+    fn scratch_bytes(&self) -> usize {
+        checked_bytes(&self.0.layout.bags)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let &Self(Lookup { ref layout, is_weighted, format, output }, isa) = self;
         let (output, element_bytes) = (buffers[output], format.row_bytes(1));

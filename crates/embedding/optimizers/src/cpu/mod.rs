@@ -6,8 +6,10 @@ mod step;
 use std::ops::Range;
 use std::slice;
 
+use tenon_embedding_index::bags::Bags;
 use tenon_embedding_index::cpu::{
-    Cells, Checked, Part, each_range, prefetch, task_count, vectorized, with_cells, with_checked, with_sorted,
+    Cells, Checked, Part, checked_bytes, each_range, prefetch, sorted_bytes, task_count, vectorized, with_cells,
+    with_checked, with_sorted,
 };
 use tenon_runtime::device::Address;
 use tenon_runtime::library::Result;
@@ -48,6 +50,11 @@ impl Record {
     fn position(self) -> usize {
         self.0 as u32 as usize
     }
+}
+
+/// The scratch memory for checking lookups, listing their contributions and [applying](apply) those.
+pub fn step_bytes(bags: &Bags) -> usize {
+    checked_bytes(bags) + bags.lookups * size_of::<Contribution>() + sorted_bytes::<Record>(bags.lookups)
 }
 
 /// Gives one step to every row that is looked up.
@@ -227,6 +234,10 @@ impl Job<'_> {
 struct Routine(UpdateRows, Isa);
 
 impl CustomRoutine for Routine {
+    fn scratch_bytes(&self) -> usize {
+        step_bytes(&self.0.bags)
+    }
+
     unsafe fn run(&self, buffers: &[Address], host: &dyn Host) -> Result<()> {
         let Self(UpdateRows { bags, update }, isa) = self;
         let contribution = |position| Contribution { offset: position * update.tables[0].width, scale: 1.0 };

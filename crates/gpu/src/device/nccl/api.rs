@@ -73,6 +73,7 @@ functions! {
     destroy = ncclCommDestroy(Address) -> Status;
     abort = ncclCommAbort(Address) -> Status;
     state = ncclCommGetAsyncError(Address, *mut Status) -> Status;
+    size = ncclCommCount(Address, *mut c_int) -> Status;
     group_start = ncclGroupStart() -> Status;
     group_end = ncclGroupEnd() -> Status;
     all_reduce = ncclAllReduce(Address, Address, usize, c_uint, c_uint, Address, Address) -> Status;

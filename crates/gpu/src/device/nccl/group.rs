@@ -101,7 +101,10 @@ impl Group {
                 _ => std::thread::yield_now(),
             }
         }
-        Ok(())
+        // Releases 2.19 to 2.25 reset this thread's group state only at the next call on the same communicator, and crash
+        // if the thread turns to another first. Asking for the size is such a call.
+        // SAFETY: the communicators are live and idle, and the pointer is to an integer.
+        communicators.iter().try_for_each(|&it| shared.api.check(unsafe { (shared.api.size)(it, &mut 0) }))
     }
 
     /// How an error names the members that are waited for.

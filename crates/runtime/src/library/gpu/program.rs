@@ -9,6 +9,17 @@ pub struct Architecture {
     pub name: String,
     /// 32 or 64.
     pub wave_lanes: usize,
+    /// How the vendor's BLAS multiplies `F16` here.
+    pub f16_products: NarrowProducts,
+    pub bf16_products: NarrowProducts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NarrowProducts {
+    Exact,
+    /// Subnormal operands count as zero.
+    Flushed,
+    Unsupported,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +32,13 @@ pub struct Program {
     pub functions: Vec<String>,
     /// One for each routine.
     pub recipes: Vec<Recipe>,
+}
+
+impl Program {
+    /// The most that any routine needs.
+    pub fn scratch_bytes(&self) -> usize {
+        self.recipes.iter().map(|recipe| recipe.scratch_bytes).max().unwrap_or(0)
+    }
 }
 
 /// The work of one routine.

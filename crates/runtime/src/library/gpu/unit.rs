@@ -18,6 +18,7 @@ pub const MOST_BLOCKS: usize = 1 << 21;
 pub struct Unit {
     pub wave: usize,
     pub has_blas: bool,
+    pub architecture: Architecture,
     /// The library and the name of the hand-written files that the functions use, each after those that it does.
     files: Vec<(&'static str, &'static str)>,
     /// Each function's text without its name, and its position.
@@ -40,6 +41,7 @@ impl Unit {
         Self {
             wave: architecture.wave_lanes,
             has_blas,
+            architecture: architecture.clone(),
             files: vec![(BACKEND, "dialect.cu"), (BACKEND, "common.cu")],
             functions: FxHashMap::default(),
             program: Program::default(),

@@ -59,6 +59,8 @@ pub struct Gemm {
     pub accumulator: Element,
     /// What each matrix must be aligned to, beyond its elements.
     pub alignment: usize,
+    /// Whether subnormal operands of 16 bits count as zero. The driver sets it.
+    pub flushes: bool,
 }
 
 /// One matrix as it lies in memory.
@@ -138,6 +140,12 @@ impl Gemm {
             if self.precision != stored.element {
                 values.iter_mut().for_each(|value| *value = self.precision.round(*value));
             }
+            let least_normal = match stored.element {
+                Element::Half if self.flushes => 2f64.powi(-14),
+                Element::Brain if self.flushes => f32::MIN_POSITIVE.into(),
+                _ => 0.0,
+            };
+            values.iter_mut().filter(|value| (**value).into().abs() < least_normal).for_each(|it| *it = T::default());
             Ok(values)
         };
         // BLAS reads neither operand when `alpha` is zero, and not the result when `beta` is.
@@ -186,8 +194,12 @@ impl Session {
             );
             return self.refuse(Status::INVALID_HANDLE, finding);
         }
+        if self.vendor == Vendor::Cuda && gemm.precision == Element::Brain && self.settings.capability.0 < 8 {
+            return self.refuse(Status::INVALID_VALUE, "bad call: cuBLAS may refuse bf16 before Ampere");
+        }
+        let flushes = self.vendor == Vendor::Hip && self.settings.architecture.starts_with("gfx90a");
         self.pass(Site::Blas, device)?;
         self.probes.blas_calls += u64::from(self.queues[queue].capture.is_none());
-        self.submit(queue, Work::Product(*gemm))
+        self.submit(queue, Work::Product(Gemm { flushes, ..*gemm }))
     }
 }

@@ -1,5 +1,7 @@
 //! The stand-in for `libhipblas.so.2`, with the types that it offers on rocBLAS.
 
+use std::path::Path;
+
 use simulator_blas::Element::{self, Brain, Double, Half, Single};
 use simulator_blas::{Blas, Call, Compute, Error, Handle, Out, Outcome, data_type, export, export_products, put};
 
@@ -30,6 +32,14 @@ export! { BLAS:
 
 export_products!(BLAS: "hipblasGemmEx" "hipblasGemmStridedBatchedEx" "hipblasGemmBatchedEx" => multiply_old);
 export_products!(BLAS: "hipblasGemmEx_v2" "hipblasGemmStridedBatchedEx_v2" "hipblasGemmBatchedEx_v2" => multiply_new);
+
+/// The real library aborts the process if it has no kernels for the GPU.
+fn check_kernels() -> Outcome {
+    let architecture = simulator_blas::architecture();
+    let name = format!("TensileLibrary_lazy_{}.dat", architecture.split(':').next().unwrap_or_default());
+    let is_there = std::env::var_os("ROCBLAS_TENSILE_LIBPATH").is_some_and(|it| Path::new(&it).join(&name).exists());
+    if is_there { Ok(()) } else { Err(Error::Unsupported(format!("rocBLAS would abort, for want of {name}"))) }
+}
 
 /// Reads a `hipblasDatatype_t`.
 fn old_data_type(code: u32) -> Outcome<Element> {
@@ -66,6 +76,7 @@ unsafe fn multiply_new(call: Call) -> Outcome {
 /// The scalars must be null, or of the accumulator's type.
 unsafe fn multiply(call: &Call, element: fn(u32) -> Outcome<Element>, accumulator: Element) -> Outcome {
     let context = BLAS.context(call.handle)?;
+    check_kernels()?;
     if call.algorithm != DEFAULT_ALGORITHM {
         return Err(Error::BadEnumerator(format!("{} is not an algorithm", call.algorithm)));
     }

@@ -60,7 +60,9 @@ unsafe extern "C" fn create(
     }
     // SAFETY: the caller passes C strings.
     let (source, headers, names) = unsafe { (CStr::from_ptr(source), strings(headers, count), strings(names, count)) };
-    let source = format!("{}\n#line 1\n{}", include_str!("prelude.cu"), source.to_string_lossy());
+    // AMD's constraint for a vector register is NVIDIA's for a float.
+    let source = source.to_string_lossy().replace(r#""+v"("#, r#""+f"("#);
+    let source = format!("{}\n#line 1\n{source}", include_str!("prelude.cu"));
     let headers = headers.into_iter().zip(names).map(Into::into).collect();
     put(out, Box::new(Program { source, headers, code: Vec::new(), log: Vec::new() }))
         .map_or(INVALID_PROGRAM, |()| SUCCESS)
