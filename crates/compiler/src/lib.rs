@@ -68,20 +68,37 @@ pub fn compile_to_hlo(module: &Module, target: &Target) -> Result<Vec<u8>, Error
 
 fn optimize(module: &Module, target: &Target, dump: &dump::Dump) -> Result<Function, Error> {
     dump.write("0-input", module)?;
-    let mut function = rewrite::simplify(rewrite::apply_layouts(module)?.as_ref().unwrap_or(&module.main))?;
-    if let Some(bytes) = target.block_bytes.filter(|&bytes| rewrite::has_large_product(&function, bytes)) {
-        function = rewrite::compute_in_blocks(&function, bytes)?;
+    let hoisting = rewrite::Hoisting::new(target, true);
+    let mut function = rewrite::simplify(rewrite::apply_layouts(module)?.as_ref().unwrap_or(&module.main), hoisting)?;
+    if let Some(rewritten) = rewrite::add_in_place(&function)? {
+        function = rewrite::simplify(&rewritten, hoisting)?;
     }
+    function = rewrite::compute_in_blocks(&function, target, &|part| working_memory(part, target))?.unwrap_or(function);
     dump.write("1-simplified", &function)?;
-    function = rewrite::simplify(&match &target.catalog {
+    function = legalize(function, target)?;
+    dump.write("2-expanded", &function)?;
+    Ok(function)
+}
+
+/// Leaves only the operations that the target's kernels and library run as they stand.
+fn legalize(mut function: Function, target: &Target) -> Result<Function, Error> {
+    let hoisting = rewrite::Hoisting::new(target, false);
+    function = match &target.catalog {
         Some(catalog) => rewrite::fit_catalog(&function, &**catalog)?,
         None => rewrite::expand(&rewrite::split_complex(&function)?.unwrap_or(function), target)?,
-    })?;
+    };
+    function = rewrite::simplify(&function, hoisting)?;
     if let Some(panel) = target.panel_columns
         && let Some(laid_out) = rewrite::lay_out_weights(&function, panel)?
     {
-        function = rewrite::simplify(&laid_out)?;
+        function = rewrite::simplify(&laid_out, hoisting)?;
     }
-    dump.write("2-expanded", &function)?;
     Ok(function)
+}
+
+/// The bytes of temporaries that a part of a program would need as it stands.
+fn working_memory(part: Function, target: &Target) -> Result<usize, Error> {
+    let module = Module::new("", legalize(rewrite::simplify(&part, rewrite::Hoisting::new(target, false))?, target)?);
+    let plan = schedule::schedule(&module, &fuse::Fusion::new(&module.main, target)?, target, &Options::default())?;
+    Ok(plan.arenas[0].bytes)
 }

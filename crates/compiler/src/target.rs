@@ -26,8 +26,12 @@ pub struct Target {
     pub custom_calls: Vec<String>,
     /// The fast memory that one grid position of a kernel may use for values between its loops.
     pub local_bytes: usize,
-    /// The size of array that stays in the caches from one step to the next, if far larger ones are best cut down to it.
-    pub block_bytes: Option<usize>,
+    /// The size of array that stays in the caches from one step to the next. Far larger ones are computed in such blocks.
+    pub cache_bytes: Option<usize>,
+    /// The fewest blocks for which that pays, given what it costs to start a kernel.
+    pub fewest_blocks: usize,
+    /// The library is as fast on a block of a product as on the whole, so that large products are cut up too.
+    pub blocks_products: bool,
     /// The width of the panels that the library packs a right operand into, if it reads such panels in place.
     pub panel_columns: Option<usize>,
     /// The fewest grid positions that keep the device busy. Large kernels are not fused below it.

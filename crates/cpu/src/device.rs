@@ -114,7 +114,9 @@ fn target(registry: &Registry) -> Target {
         offers_fft: true,
         custom_calls: registry.targets(),
         local_bytes: 1 << 17,
-        block_bytes: Some(1 << 21),
+        cache_bytes: Some(1 << 21),
+        fewest_blocks: 4,
+        blocks_products: true,
         panel_columns: Some(library::PANEL_COLUMNS),
         // Not the number of threads: fusion decides the order of sums, which must be the same for any number.
         parallelism: 32,
@@ -239,7 +241,7 @@ impl Loaded for Routines {
 
     fn scratch_bytes(&self) -> usize {
         let bytes = |routine: &Ready| match routine {
-            Ready::Kernel(_) => 0,
+            Ready::Kernel(kernel) => kernel.scratch_bytes(),
             Ready::Library(call) => call.scratch_bytes(self.threads.count()),
             Ready::Custom(call) => call.scratch_bytes(),
         };

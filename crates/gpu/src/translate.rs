@@ -22,7 +22,10 @@ pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
         local_bytes: codegen::LOCAL_BYTES,
         accumulates: false,
         product_block_depth: 1,
-        block_bytes: None,
+        // A third of the second-level cache of an A100 or an H100.
+        cache_bytes: Some(14 << 20),
+        fewest_blocks: 16,
+        blocks_products: false,
         panel_columns: None,
         // Two blocks for each multiprocessor of a large GPU.
         parallelism: 256,

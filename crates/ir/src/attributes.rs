@@ -172,6 +172,12 @@ pub struct CustomCall {
 impl CustomCall {
     /// Whether each partition calls this target with its own shards, as `jax.debug.print(partitioned=True)` asks.
     pub fn takes_shards(target: &[u8]) -> bool {
-        target.starts_with(b"xla_ffi_partitioned_python_")
+        target.starts_with(b"xla_ffi_partitioned_python_") || Self::only_orders(target)
+    }
+
+    /// Whether this target runs nothing. It keeps its operands from being removed as dead code, and asks that they be
+    /// computed in the order given.
+    pub fn only_orders(target: &[u8]) -> bool {
+        matches!(target, b"control_dep" | b"dce_sink")
     }
 }

@@ -258,6 +258,11 @@ impl Operation {
         )
     }
 
+    /// Whether this is a custom call that [only orders](CustomCall::only_orders) its operands.
+    pub fn is_ordering(&self) -> bool {
+        matches!(self, Self::CustomCall(call) if CustomCall::only_orders(call.target.as_bytes()) && call.results.is_empty())
+    }
+
     /// The functions nested directly in this operation.
     pub fn functions(&self) -> Vec<&Arc<Function>> {
         match self {

@@ -115,6 +115,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         &Operation::Place(space) => Some(Call::whole(Callee::Transfer(space), instruction)),
         Operation::Collective(_) | Operation::Rank => Some(Call::whole(Callee::Devices, instruction)),
         Operation::AfterAll => Some(Call::whole(Callee::Nothing, instruction)),
+        operation if operation.is_ordering() => Some(Call::whole(Callee::Nothing, instruction)),
         Operation::CustomCall(call) if target.custom_calls.contains(&call.target) => {
             let operands = instruction.operands.iter().map(|&operand| function.ty(operand).clone()).collect();
             Some(Call::whole(Callee::Routine(Routine::Custom { call: (**call).clone(), operands }.into()), instruction))

@@ -18,6 +18,7 @@ pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, catalo
             Role::Control(nested.collect::<Result<_>>()?)
         }
         Operation::AfterAll => Call::whole(Callee::Nothing, instruction),
+        _ if operation.is_ordering() => Call::whole(Callee::Nothing, instruction),
         Operation::Collective(_) | Operation::Rank => Call::whole(Callee::Devices, instruction),
         Operation::Send(_) | Operation::Receive { .. } => Call::whole(Callee::Host, instruction),
         _ => {

@@ -1,11 +1,11 @@
-//! Gathers roots into kernels, and puts the tasks in order.
+//! Gathers roots into kernels. Tasks keep the order of their nodes, except where a root joins a kernel elsewhere.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use num_integer::gcd;
 use tenon_ir::Value;
 
+use super::order::Node;
 use super::{Fusion, Role, Root, Task};
 
 /// Work up to this is done sooner by one thread than shared between several.
@@ -39,6 +39,8 @@ struct Entry {
     turn: usize,
     /// Another task must come after it, so its turn is fixed.
     is_awaited: bool,
+    /// The memory that it takes sooner than need be, for roots that joined it after its place was fixed.
+    early_bytes: usize,
 }
 
 struct Grouper<'a> {
@@ -49,62 +51,38 @@ struct Grouper<'a> {
     producers: Vec<Option<(usize, usize)>>,
     /// For each stored value, the entries that have read it so far, each with the rows of that read.
     readers: Vec<Vec<(usize, usize)>>,
+    /// For each instruction that is placed, its entry.
+    placed: Vec<Option<usize>>,
+    /// For each value that is counted in an entry's `early_bytes`, its share. A result of the function has none.
+    early_bytes: Vec<Option<usize>>,
     latest_serial: Option<usize>,
 }
 
-pub(super) fn group(fusion: &Fusion) -> Vec<Task> {
+pub(super) fn group(fusion: &Fusion, nodes: Vec<Node>) -> Vec<Task> {
     let values = fusion.function.value_count();
-    let (producers, readers) = (vec![None; values], vec![Vec::new(); values]);
-    let mut grouper = Grouper { fusion, entries: Vec::new(), turns: 0, producers, readers, latest_serial: None };
-    for (position, root) in ordered_units(fusion) {
+    let mut grouper = Grouper {
+        fusion,
+        entries: Vec::new(),
+        turns: 0,
+        producers: vec![None; values],
+        readers: vec![Vec::new(); values],
+        placed: vec![None; fusion.roles.len()],
+        early_bytes: vec![None; values],
+        latest_serial: None,
+    };
+    fusion.function.results().iter().for_each(|&result| grouper.early_bytes[fusion.source(result).index()] = Some(0));
+    for Node { position, root, inputs, barriers, control_predecessors, .. } in nodes {
+        let after = barriers.iter().chain(&control_predecessors).filter_map(|&it| grouper.placed[it]).collect();
         match root {
-            Some(root) => grouper.add_root(root),
-            None => grouper.add_single(position),
+            Some(root) => grouper.add_root(root, after),
+            None => grouper.add_single(position, &inputs, after),
         }
     }
     grouper.entries.sort_by_key(|entry| entry.turn);
-    grouper.entries.into_iter().map(|entry| entry.task).collect()
-}
-
-/// The roots, calls and control flow in program order, except that an update in place waits for as long as anything
-/// else can run: a reader of the old array that came after it would force a copy.
-fn ordered_units(fusion: &Fusion) -> Vec<(usize, Option<Root>)> {
-    let instructions = fusion.function.instructions();
-    let mut roots: Vec<Option<Root>> = vec![None; instructions.len()];
-    let (mut waiting, mut followers) = (vec![0; instructions.len()], vec![Vec::new(); instructions.len()]);
-    let (mut ready, mut latest_effect) = (BinaryHeap::new(), None);
-    let is_unit = |position: usize| !matches!(fusion.roles[position], Role::Unused | Role::Inline | Role::Constant);
-    let priority =
-        |root: &Option<Root>, position| Reverse((root.as_ref().is_some_and(|it| !it.updates.is_empty()), position));
-    for position in (0..instructions.len()).filter(|&position| is_unit(position)) {
-        roots[position] =
-            matches!(fusion.roles[position], Role::Root | Role::Loop(_)).then(|| Root::new(fusion, position));
-        let sources = roots[position]
-            .as_ref()
-            .map_or_else(|| fusion.inputs(&Task::Single(position)), |it| it.sources().collect());
-        let effect =
-            instructions[position].operation.has_side_effect().then(|| latest_effect.replace(position)).flatten();
-        for earlier in
-            sources.into_iter().filter_map(|it| fusion.function.position(it)).filter(|&it| is_unit(it)).chain(effect)
-        {
-            followers[earlier].push(position);
-            waiting[position] += 1;
-        }
-        if waiting[position] == 0 {
-            ready.push(priority(&roots[position], position));
-        }
-    }
-    let mut units = Vec::new();
-    while let Some(Reverse((_, position))) = ready.pop() {
-        units.push((position, roots[position].take()));
-        for &follower in &followers[position] {
-            waiting[follower] -= 1;
-            if waiting[follower] == 0 {
-                ready.push(priority(&roots[follower], follower));
-            }
-        }
-    }
-    units
+    // A barrier has done its work once the order is fixed.
+    let is_work =
+        |task: &Task| !matches!(*task, Task::Single(position) if matches!(fusion.roles[position], Role::Inline));
+    grouper.entries.into_iter().map(|entry| entry.task).filter(is_work).collect()
 }
 
 impl Grouper<'_> {
@@ -115,7 +93,7 @@ impl Grouper<'_> {
 
     fn open(&mut self, task: Task) -> usize {
         let turn = self.next_turn();
-        self.entries.push(Entry { task, turn, is_awaited: false });
+        self.entries.push(Entry { task, turn, is_awaited: false, early_bytes: 0 });
         self.entries.len() - 1
     }
 
@@ -124,14 +102,16 @@ impl Grouper<'_> {
     }
 
     fn record_results(&mut self, position: usize, entry: usize, rows: usize) {
+        self.placed[position] = Some(entry);
         for result in &self.fusion.function.instructions()[position].results {
             self.producers[result.index()] = Some((entry, rows));
         }
     }
 
-    fn add_single(&mut self, position: usize) {
+    fn add_single(&mut self, position: usize, inputs: &[Value], after: Vec<usize>) {
         let entry = self.open(Task::Single(position));
-        for input in self.fusion.inputs(&Task::Single(position)) {
+        after.into_iter().for_each(|earlier| self.entries[earlier].is_awaited = true);
+        for &input in inputs {
             if let Some(producer) = self.producer(input) {
                 self.entries[producer].is_awaited = true;
             }
@@ -152,14 +132,14 @@ impl Grouper<'_> {
         }
     }
 
-    fn add_root(&mut self, root: Root) {
+    fn add_root(&mut self, root: Root, after: Vec<usize>) {
         let is_loop = matches!(self.fusion.roles[root.position], Role::Loop(_));
         let least_rows = if is_loop { 1 } else { self.rows_to_use(root.work(), root.rows) };
         let code = if is_loop { MOST_COST / 8 } else { root.cost };
         let earlier_readers =
             root.updates.iter().flat_map(|(source, _)| &self.readers[source.index()]).map(|&(it, _)| it);
         let mut before: Vec<usize> =
-            root.sources().filter_map(|source| self.producer(source)).chain(earlier_readers).collect();
+            root.sources().filter_map(|source| self.producer(source)).chain(earlier_readers).chain(after).collect();
         before.sort_unstable_by_key(|&entry| Reverse(self.entries[entry].turn));
         before.dedup();
         let earliest = before.first().map_or(0, |&entry| self.entries[entry].turn);
@@ -179,9 +159,9 @@ impl Grouper<'_> {
         // Rows that unrelated roots happen to have in common would only cut their loops at awkward places.
         let serial = self.latest_serial.filter(|_| least_rows == 1).map(|entry| (entry, 1));
         let joined = producers.chain(siblings).chain(serial).find_map(|(entry, shared_rows)| {
-            let Entry { task: Task::Kernel(group), turn, is_awaited } = &self.entries[entry] else { return None };
+            let Entry { task: Task::Kernel(group), turn, is_awaited, .. } = &self.entries[entry] else { return None };
             let rows = gcd(self.rows_together(&root, entry, group)?, shared_rows);
-            let can_run = *turn >= earliest || !is_awaited;
+            let can_run = !is_awaited || (*turn >= earliest && self.may_run_early(&root, entry));
             (can_run && rows >= least_rows.max(group.least_rows) && group.code + code <= MOST_COST)
                 .then_some((entry, rows))
         });
@@ -189,6 +169,9 @@ impl Grouper<'_> {
             (self.open(Task::Kernel(Group { roots: Vec::new(), rows: 0, least_rows: 1, work: 0, code: 0 })), root.rows)
         });
 
+        if self.entries[entry].is_awaited {
+            self.count_early_bytes(&root, entry);
+        }
         if self.entries[entry].turn < earliest {
             self.entries[entry].turn = self.next_turn();
         }
@@ -205,6 +188,51 @@ impl Grouper<'_> {
             if group.is_serial() {
                 self.latest_serial = Some(entry);
             }
+        }
+    }
+
+    /// The results of a root that take working memory, each with its size.
+    fn temporaries(&self, root: &Root) -> Vec<(Value, usize)> {
+        let function = self.fusion.function;
+        let is_new =
+            |&&it: &&Value| self.early_bytes[it.index()].is_none() && root.updates.iter().all(|update| update.1 != it);
+        function.instructions()[root.position]
+            .results
+            .iter()
+            .filter(is_new)
+            .map(|&it| (it, function.ty(it).bytes()))
+            .collect()
+    }
+
+    /// An entry's `early_bytes` with a root added. What the root reads from that same entry is taken to be used up.
+    fn early_bytes_with(&self, root: &Root, entry: usize) -> usize {
+        let own_reads = root.reads.iter().filter(|read| self.producer(read.source) == Some(entry));
+        let used_up: usize = own_reads.filter_map(|read| self.early_bytes[read.source.index()]).sum();
+        let added = self.temporaries(root).into_iter().map(|(_, bytes)| bytes);
+        added.fold(self.entries[entry].early_bytes - used_up, usize::saturating_add)
+    }
+
+    /// Joining a kernel whose place is fixed runs a root early, and so keeps its results alive for longer. That is worth
+    /// at most as much memory as the array that need not be read again.
+    fn may_run_early(&self, root: &Root, entry: usize) -> bool {
+        let is_shared = |&source: &Value| {
+            self.producer(source) == Some(entry) || self.readers[source.index()].last().is_some_and(|it| it.0 == entry)
+        };
+        let shared = root.reads.iter().map(|read| read.source).filter(is_shared);
+        let most =
+            shared.map(|it| self.fusion.function.ty(it).bytes()).fold(self.fusion.target.local_bytes, usize::max);
+        self.early_bytes_with(root, entry) <= most
+    }
+
+    fn count_early_bytes(&mut self, root: &Root, entry: usize) {
+        self.entries[entry].early_bytes = self.early_bytes_with(root, entry);
+        for read in &root.reads {
+            if self.producer(read.source) == Some(entry) {
+                self.early_bytes[read.source.index()] = Some(0);
+            }
+        }
+        for (result, bytes) in self.temporaries(root) {
+            self.early_bytes[result.index()] = Some(bytes);
         }
     }
 

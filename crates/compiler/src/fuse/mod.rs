@@ -5,7 +5,8 @@
 //!    *root*, computed once into memory.
 //! 3. [`roots`] finds what each root reads, and in how many *rows*: a root with `n` rows splits into `n` equal parts,
 //!    each of which reads only the same part of its source.
-//! 4. [`groups`] puts roots together while they have enough rows in common. The rows are the kernel's grid, and a root
+//! 4. [`order`] puts the roots and calls in an order that needs little memory.
+//! 5. [`groups`] puts roots together while they have enough rows in common. The rows are the kernel's grid, and a root
 //!    that only its own kernel reads lives in the cache, a row at a time, or in a register.
 //!
 //! For a target that has a catalog, [`catalog`] takes the place of the first, and leaves no roots.
@@ -13,17 +14,21 @@
 mod calls;
 mod catalog;
 mod groups;
+mod order;
 mod pieces;
 mod placement;
 mod roots;
 mod stages;
+mod updates;
 
 pub(crate) use calls::{Call, Callee};
 pub(crate) use groups::Group;
 pub(crate) use pieces::Pieces;
+pub(crate) use placement::cost;
 pub(crate) use roots::{Fold, Root};
 pub(crate) use stages::{overwritable, stages};
 use tenon_ir::{ElementType, Function, Instruction, Operation, Value};
+pub(crate) use updates::is_placed_update;
 
 use crate::Target;
 use crate::error::Result;
@@ -40,6 +45,12 @@ pub(crate) struct Fusion<'a> {
     pub use_counts: Vec<u32>,
     /// For each value, the one whose memory it would share: itself, unless it is a reshape or the like.
     sources: Vec<Value>,
+    /// For each value, the position of the last barrier on the way from its source.
+    barriers: Vec<Option<usize>>,
+    /// For each result, the position of the parameter whose memory it can take over.
+    origins: Vec<Option<usize>>,
+    /// An estimate of the most working memory that its tasks hold at once.
+    peak_bytes: usize,
 }
 
 pub(crate) enum Role<'a> {
@@ -66,11 +77,17 @@ impl<'a> Fusion<'a> {
     pub fn new(function: &'a Function, target: &'a Target) -> Result<Self> {
         let mut sources = vec![None; function.value_count()];
         function.parameters().iter().for_each(|&parameter| sources[parameter.index()] = Some(parameter));
-        for instruction in function.instructions() {
-            for (position, &result) in instruction.results.iter().enumerate() {
-                let is_alias = is_alias(function, instruction);
-                sources[result.index()] =
-                    if is_alias { sources[instruction.operands[position].index()] } else { Some(result) };
+        let mut barriers = vec![None; function.value_count()];
+        for (position, instruction) in function.instructions().iter().enumerate() {
+            let is_alias = is_alias(function, instruction);
+            for (index, &result) in instruction.results.iter().enumerate() {
+                sources[result.index()] = Some(result);
+                if is_alias {
+                    let operand = instruction.operands[index].index();
+                    sources[result.index()] = sources[operand];
+                    barriers[result.index()] =
+                        (instruction.operation == Operation::Barrier).then_some(position).or(barriers[operand]);
+                }
             }
         }
         let mut fusion = Self {
@@ -80,6 +97,9 @@ impl<'a> Fusion<'a> {
             tasks: Vec::new(),
             use_counts: function.use_counts(),
             sources: sources.into_iter().flatten().collect(),
+            barriers,
+            origins: Vec::new(),
+            peak_bytes: 0,
         };
         fusion.roles = match &target.catalog {
             Some(offered) => function
@@ -90,12 +110,19 @@ impl<'a> Fusion<'a> {
             None => calls::assign_roles(&fusion)?,
         };
         placement::place(&mut fusion);
-        fusion.tasks = groups::group(&fusion);
+        fusion.origins = fusion.find_origins();
+        let (nodes, peak_bytes) = order::order(&fusion);
+        fusion.tasks = groups::group(&fusion, nodes);
+        fusion.peak_bytes = peak_bytes;
         Ok(fusion)
     }
 
     pub fn source(&self, value: Value) -> Value {
         self.sources[value.index()]
+    }
+
+    fn barrier(&self, value: Value) -> Option<usize> {
+        self.barriers[value.index()]
     }
 
     pub fn scattering(&self, instruction: &Instruction) -> Scattering {
@@ -113,13 +140,15 @@ impl<'a> Fusion<'a> {
     pub fn inputs(&self, task: &Task) -> Vec<Value> {
         match task {
             Task::Kernel(group) => group.roots.iter().flat_map(Root::sources).collect(),
-            Task::Single(position) => {
-                let operands = match &self.roles[*position] {
-                    Role::Call(call) => &call.inputs[..],
-                    _ => &self.function.instructions()[*position].operands,
-                };
-                operands.iter().map(|&operand| self.source(operand)).collect()
-            }
+            &Task::Single(position) => self.operands(position).iter().map(|&operand| self.source(operand)).collect(),
+        }
+    }
+
+    /// The operands of an instruction that is not a root. A call may look through some of them.
+    fn operands(&self, position: usize) -> &[Value] {
+        match &self.roles[position] {
+            Role::Call(call) => &call.inputs,
+            _ => &self.function.instructions()[position].operands,
         }
     }
 }

@@ -2,16 +2,19 @@
 
 use tenon_ir::{BinaryOp, Function, Instruction, Operation, UnaryOp, Value};
 
-use super::roots::{self, Root};
+use super::roots::Root;
+use super::updates::updated_by_kernel;
 use super::{Fusion, Role, is_alias, is_regrouping};
 
 /// An expression of at most this cost is cheaper to compute again than to store and load.
 const CHEAP: usize = 3;
 /// Kernels are built by recursion over inline expressions, so their depth is limited.
 const DEEPEST: usize = 128;
+/// Saving one part in this many of an array is worth it if that may spare a copy of the whole.
+const SAVED_SHARE: usize = 4;
 
 /// The cost of an instruction for one element, in simple operations.
-pub(super) fn cost(function: &Function, instruction: &Instruction) -> usize {
+pub(crate) fn cost(function: &Function, instruction: &Instruction) -> usize {
     use UnaryOp::*;
     let element = || function.ty(instruction.results[0]).element;
     match &instruction.operation {
@@ -35,13 +38,15 @@ struct Wanted {
     /// Some element would be computed more than once.
     repeatedly: bool,
     depth: usize,
+    /// The position of the last root that computes it.
+    until: usize,
 }
 
 impl Wanted {
-    const IN_MEMORY: Self = Self { in_memory: true, by: None, repeatedly: false, depth: 0 };
+    const IN_MEMORY: Self = Self { in_memory: true, by: None, repeatedly: false, depth: 0, until: 0 };
 
     fn by(user: usize) -> Self {
-        Self { by: Some(user), ..Self::default() }
+        Self { by: Some(user), until: user, ..Self::default() }
     }
 
     fn add(&mut self, other: Self) {
@@ -49,12 +54,18 @@ impl Wanted {
         self.in_memory |= other.in_memory;
         self.by = self.by.or(other.by);
         self.depth = self.depth.max(other.depth);
+        self.until = self.until.max(other.until);
     }
 }
 
 pub(super) fn place(fusion: &mut Fusion) {
     let function = fusion.function;
     let costs = expression_costs(fusion);
+    // For each array, the position of the first instruction that would change it in place.
+    let mut updated_at = vec![usize::MAX; function.value_count()];
+    for position in (0..function.instructions().len()).rev() {
+        fusion.updates(position).into_iter().for_each(|(source, _)| updated_at[source.index()] = position);
+    }
     let mut wanted = vec![Wanted::default(); function.value_count()];
     function.results().iter().for_each(|result| wanted[result.index()] = Wanted::IN_MEMORY);
 
@@ -71,7 +82,14 @@ pub(super) fn place(fusion: &mut Fusion) {
             // What only moves elements costs nothing itself, so it leaves the question to its operand.
             let is_costly =
                 cost(function, instruction) > 0 && own.repeatedly && costs[instruction.results[0].index()] > CHEAP;
-            if own.in_memory || is_costly || own.depth > DEEPEST {
+            // As in a swap, a part of an array is read before an update and wanted after it.
+            let array = fusion.source(instruction.operands[0]);
+            let is_saved = matches!(
+                instruction.operation,
+                Operation::Slice(_) | Operation::DynamicSlice(_) | Operation::Gather { .. }
+            ) && own.until > updated_at[array.index()]
+                && elements <= function.ty(array).elements() / SAVED_SHARE;
+            if own.in_memory || is_costly || is_saved || own.depth > DEEPEST {
                 fusion.roles[position] = Role::Root;
             }
         } else if let (Role::Inline, Operation::Iota { .. }) = (&fusion.roles[position], &instruction.operation)
@@ -93,7 +111,7 @@ pub(super) fn place(fusion: &mut Fusion) {
             Role::Control(_) => Wanted::IN_MEMORY,
             _ => Wanted::by(position),
         };
-        let in_place = roots::updated_in_place(fusion, instruction);
+        let in_place = updated_by_kernel(fusion, instruction);
         for (index, &operand) in instruction.operands.iter().enumerate() {
             let size = function.ty(operand).elements();
             let how = match &instruction.operation {
@@ -137,7 +155,7 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
 fn separate_updates(fusion: &mut Fusion) {
     let function = fusion.function;
     for (position, instruction) in function.instructions().iter().enumerate() {
-        let in_place = roots::updated_in_place(fusion, instruction);
+        let in_place = updated_by_kernel(fusion, instruction);
         if in_place.is_empty() || !matches!(fusion.roles[position], Role::Root) {
             continue;
         }

@@ -7,20 +7,20 @@ use tenon_ir::{Function, Instruction, Operation, Value};
 
 use super::pieces::{Piece, Pieces};
 use super::placement::cost;
+use super::updates::updated_by_kernel;
 use super::{Fusion, Role, Task, is_regrouping};
 use crate::combiner::{ORDERED_TERMS, commutes, monoids};
 use crate::rewrite::trip_count;
 use crate::scattering::Scattering;
 use crate::view::{View, Windows, strides};
 
-/// An array of at most this many elements is updated by copying it, which lets the update fuse with its producer.
-const SMALL_COPY: usize = 256;
-
 /// An instruction that a kernel computes into memory, with the inline expressions that lead to it.
 #[derive(Clone)]
 pub(crate) struct Root {
     pub position: usize,
     pub reads: Vec<Read>,
+    /// The positions of the barriers that it reads through.
+    pub barriers: Vec<usize>,
     /// Stored values that become results by changing in place, each with that result.
     pub updates: Vec<(Value, Value)>,
     /// The work divides into this many independent rows, or into any divisor of it.
@@ -104,21 +104,6 @@ impl Fold {
     }
 }
 
-/// The positions of the operands that become the results of the same position by changing in place.
-pub(super) fn updated_in_place(fusion: &Fusion, instruction: &Instruction) -> SmallVec<[usize; 4]> {
-    if !matches!(
-        instruction.operation,
-        Operation::DynamicUpdateSlice | Operation::Scatter { .. } | Operation::While { .. }
-    ) {
-        return SmallVec::new();
-    }
-    let is_large = |value: Value| fusion.function.ty(value).elements() > SMALL_COPY;
-    // A kernel that starts with a copy has one row, which is too few for many updates.
-    let is_parallel = fusion.scattering(instruction) != Scattering::InOrder
-        && is_large(instruction.operands[instruction.operands.len() - 1]);
-    (0..instruction.results.len()).filter(|&index| is_parallel || is_large(instruction.results[index])).collect()
-}
-
 /// How an inline instruction reads its operands.
 fn operand_reads(function: &Function, instruction: &Instruction, result: Value) -> SmallVec<[Read; 4]> {
     let (operands, ty) = (&instruction.operands, function.ty(result));
@@ -146,8 +131,9 @@ fn operand_reads(function: &Function, instruction: &Instruction, result: Value) 
     }
 }
 
-/// Follows reads through inline instructions. Gives the reads of stored values, and the cost of what lies between.
-fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, usize) {
+/// Follows reads through inline instructions. Gives the reads of stored values, and the cost and the barriers of what lies
+/// between.
+fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, usize, Vec<usize>) {
     let mut reached: FxHashMap<Value, Read> = FxHashMap::default();
     // Taking the latest value first visits each one once, after all of its users.
     let mut pending = std::collections::BinaryHeap::new();
@@ -159,12 +145,14 @@ fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, 
             });
         };
     reads.into_iter().for_each(|read| reach(&mut pending, &mut reached, read));
-    let (mut stored, mut total) = (Vec::new(), 1);
+    let (mut stored, mut total, mut barriers) = (Vec::new(), 1, Vec::new());
     while let Some(value) = pending.pop() {
         let read = reached[&value];
         match fusion.function.definition(value).filter(|_| !fusion.is_stored(value)) {
             Some(instruction) if !(read.is_regrouped && instruction.operands.is_empty()) => {
                 total += cost(fusion.function, instruction);
+                barriers
+                    .extend(fusion.function.position(value).filter(|_| instruction.operation == Operation::Barrier));
                 for next in operand_reads(fusion.function, instruction, value) {
                     reach(&mut pending, &mut reached, next.meet(read));
                 }
@@ -175,7 +163,7 @@ fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, 
             }
         }
     }
-    (stored, total)
+    (stored, total, barriers)
 }
 
 impl Root {
@@ -184,11 +172,12 @@ impl Root {
         let instruction = &function.instructions()[position];
         let (operands, size) = (&instruction.operands, |value: Value| function.ty(value).elements());
         let elements = instruction.results.first().map_or(1, |&result| size(result));
-        let in_place = updated_in_place(fusion, instruction);
+        let in_place = updated_by_kernel(fusion, instruction);
         let updates = in_place.iter().map(|&it| (fusion.source(operands[it]), instruction.results[it])).collect();
         let mut root = Self {
             position,
             reads: Vec::new(),
+            barriers: Vec::new(),
             updates,
             rows: 1,
             result_rows: 1,
@@ -246,8 +235,9 @@ impl Root {
                 reads = operand_reads(function, instruction, instruction.results[0]).into_iter().map(Some).collect();
             }
         }
-        let (reads, cost) = trace(fusion, reads.into_iter().flatten());
-        Self { reads, cost: root.cost.saturating_add(cost), ..root }
+        let (reads, cost, mut barriers) = trace(fusion, reads.into_iter().flatten());
+        barriers.extend(in_place.iter().filter_map(|&it| fusion.barrier(operands[it])));
+        Self { reads, barriers, cost: root.cost.saturating_add(cost), ..root }
     }
 
     /// The stored values that an inline expression reads.

@@ -1,10 +1,11 @@
-//! Loop simplification: a loop carries only what changes and is needed, and computes nothing twice that it could once.
+//! Loop simplification: a loop carries only what changes and is needed, and invariant work moves out where that pays.
 
 use std::sync::Arc;
 
 use tenon_ir::{BinaryOp, Builder, Direction, ElementType, Function, Instruction, Operation, Value, Values};
 
 use super::declare;
+use super::hoisting::Hoisting;
 use super::prune::{extract, liveness, prune};
 use super::simplify::{Simplifier, simplify};
 use crate::error::Result;
@@ -24,7 +25,7 @@ impl Simplifier<'_> {
         let mut results: Values = operands[..body.results().len()].into();
 
         let next: Vec<Value> = carried.iter().map(|&position| body.results()[position]).collect();
-        let (body, hoisted) = split_invariants(&body.with_results(&next), &carried)?;
+        let (body, hoisted) = split_invariants(&body.with_results(&next), &carried, self.hoisting)?;
         let hoisted = self.inline(&hoisted, &operands)?;
         operands.extend(hoisted);
 
@@ -57,7 +58,7 @@ impl Simplifier<'_> {
             let function = builder.finish(&results);
             // Only a constant that has moved in gives the rules anything new, and they are costly on nested loops.
             let has_new_constant = (0..operands.len()).any(|it| is_used(it) && !passed.contains(&it));
-            if has_new_constant { simplify(&function) } else { prune(function) }
+            if has_new_constant { simplify(&function, self.hoisting) } else { prune(function) }
         };
         let operation = Operation::While {
             condition: rewire(condition)?.in_place_of(condition),
@@ -73,28 +74,10 @@ impl Simplifier<'_> {
 
 /// Splits a body in two: what remains, with more parameters after its own, and a function that computes those from
 /// the loop's operands.
-fn split_invariants(body: &Function, carried: &[usize]) -> Result<(Function, Function)> {
-    let mut invariant = vec![true; body.value_count()];
-    carried.iter().for_each(|&position| invariant[body.parameters()[position].index()] = false);
-    // Values that are cheaper to make again than to keep in memory: those that spread a few numbers.
-    let mut remade = vec![false; body.value_count()];
-    for instruction in body.instructions() {
-        let is_invariant = instruction.operands.iter().all(|operand| invariant[operand.index()])
-            && !instruction.operation.has_side_effect()
-            // A loop that never runs must not start one that never ends.
-            && !matches!(instruction.operation, Operation::While { .. } | Operation::Case(_) | Operation::CustomCall(_));
-        let is_remade = match &instruction.operation {
-            Operation::Constant(literal) => literal.ty().elements() == 1,
-            Operation::Broadcast { .. } | Operation::Reshape(_) | Operation::Iota { .. } => true,
-            operation => operation.is_elementwise() && instruction.operands.iter().all(|it| remade[it.index()]),
-        };
-        for result in &instruction.results {
-            (invariant[result.index()], remade[result.index()]) = (is_invariant, is_remade);
-        }
-    }
-    let is_hoisted = |instruction: &Instruction| {
-        instruction.results.first().is_some_and(|result| invariant[result.index()] && !remade[result.index()])
-    };
+fn split_invariants(body: &Function, carried: &[usize], hoisting: Hoisting) -> Result<(Function, Function)> {
+    let hoisted_values = hoisting.choose(body, carried);
+    let is_hoisted =
+        |instruction: &Instruction| instruction.results.first().is_some_and(|it| hoisted_values[it.index()]);
     let mut builder = Builder::with_room_for(body);
     let parameters = declare(&mut builder, body.parameter_types())?;
     let mut hoisted = Vec::new();

@@ -6,21 +6,25 @@ mod catalog;
 mod complex;
 mod expand;
 mod formula;
+mod hoisting;
 mod interleaving;
 mod layouts;
 mod loops;
 mod prune;
 mod seen;
 mod simplify;
+mod sparse_sums;
 mod weights;
 
-pub(crate) use blocking::{compute_in_blocks, has_large_product};
+pub(crate) use blocking::compute_in_blocks;
 pub(crate) use catalog::fit_catalog;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};
+pub(crate) use hoisting::Hoisting;
 pub(crate) use layouts::apply_layouts;
 pub(crate) use loops::trip_count;
 pub(crate) use simplify::simplify;
+pub(crate) use sparse_sums::add_in_place;
 use tenon_ir::{Builder, Function, Instruction, Value, Values};
 
 pub(crate) use weights::lay_out_weights;

@@ -9,6 +9,7 @@ use tenon_ir::{
     Values, infer,
 };
 
+use super::hoisting::Hoisting;
 use super::prune::prune;
 use super::rebuild;
 use super::seen::{Key, Seen};
@@ -18,10 +19,11 @@ use crate::view::window_shape;
 /// Folding runs on the slow reference evaluator, so it is kept to arrays of at most this many elements.
 const FOLD_LIMIT: usize = 64;
 
-pub(crate) fn simplify(function: &Function) -> Result<Function> {
+pub(crate) fn simplify(function: &Function, hoisting: Hoisting) -> Result<Function> {
     let mut seen = Seen::default();
     prune(rebuild(function, |builder, instruction, operands| {
-        Simplifier { builder, seen: &mut seen }.emit(instruction.operation.map_functions(simplify)?, operands)
+        let operation = instruction.operation.map_functions(|nested| simplify(nested, hoisting))?;
+        Simplifier { builder, seen: &mut seen, hoisting }.emit(operation, operands)
     })?)
 }
 
@@ -29,6 +31,7 @@ pub(crate) fn simplify(function: &Function) -> Result<Function> {
 pub(super) struct Simplifier<'a> {
     pub builder: &'a mut Builder,
     seen: &'a mut Seen,
+    pub hoisting: Hoisting,
 }
 
 impl Simplifier<'_> {
@@ -118,9 +121,9 @@ impl Simplifier<'_> {
     }
 
     pub fn inline(&mut self, function: &Function, arguments: &[Value]) -> Result<Values> {
-        let seen = &mut *self.seen;
+        let (seen, hoisting) = (&mut *self.seen, self.hoisting);
         self.builder.copy(function, arguments, |builder, instruction, operands| {
-            Simplifier { builder, seen }.emit(instruction.operation.clone(), operands)
+            Simplifier { builder, seen, hoisting }.emit(instruction.operation.clone(), operands)
         })
     }
 

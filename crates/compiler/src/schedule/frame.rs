@@ -1,11 +1,11 @@
 //! Which slot holds each value of one function, and when a slot may be written.
 
 use rustc_hash::FxHashMap;
-use tenon_ir::{Function, Instruction, MemorySpace, Operation, Value};
+use tenon_ir::Value;
 
 use super::Scheduler;
 use crate::error::Result;
-use crate::fuse::{Fusion, Role, Task};
+use crate::fuse::{Fusion, Task};
 use crate::plan::BufferId;
 
 pub(super) struct Frame<'a, 'b> {
@@ -85,7 +85,7 @@ impl<'a, 'b> Frame<'a, 'b> {
     }
 
     /// The slot of an operand, if this task may write it once it has read it.
-    fn inheritable(&self, source: Value) -> Option<BufferId> {
+    pub fn inheritable(&self, source: Value) -> Option<BufferId> {
         let slot = self.slots[source.index()]?;
         (self.owned.get(&slot)?.value == Some(source) && !self.escapes(source)).then_some(slot)
     }
@@ -136,30 +136,10 @@ impl<'a, 'b> Frame<'a, 'b> {
     }
 }
 
-/// Whether an instruction sends to the host an array that has just been updated. The array then lives there all along,
-/// which is how a loop stacks its offloaded values.
-pub(super) fn is_placed_update(function: &Function, instruction: &Instruction) -> bool {
-    matches!(instruction.operation, Operation::Place(space) if space != MemorySpace::Device)
-        && function.definition(instruction.operands[0]).is_some_and(|it| it.operation == Operation::DynamicUpdateSlice)
-}
-
 /// The stored values that a task would change in place, each with the result that it becomes.
 fn updates(fusion: &Fusion, task: &Task) -> Vec<(Value, Value)> {
     match *task {
         Task::Kernel(ref group) => group.roots.iter().flat_map(|root| root.updates.clone()).collect(),
-        Task::Single(position) => {
-            let instruction = &fusion.function.instructions()[position];
-            let pair = |(operand, result): (usize, usize)| {
-                (fusion.source(instruction.operands[operand]), instruction.results[result])
-            };
-            match (&instruction.operation, &fusion.roles[position]) {
-                (Operation::While { .. }, Role::Control(_)) => {
-                    (0..instruction.results.len()).map(|it| pair((it, it))).collect()
-                }
-                (Operation::CustomCall(call), _) => call.aliases.iter().copied().map(pair).collect(),
-                _ if is_placed_update(fusion.function, instruction) => vec![pair((0, 0))],
-                _ => Vec::new(),
-            }
-        }
+        Task::Single(position) => fusion.updates(position).into_vec(),
     }
 }

@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_ir::{Exchange, Instruction, MemorySpace, Operation, Value};
 
-use super::frame::{Frame, is_placed_update};
+use super::frame::Frame;
 use crate::error::{Error, Result};
-use crate::fuse::{Call, Callee, Fusion, Group, Role, Task, overwritable, stages};
+use crate::fuse::{Call, Callee, Fusion, Group, Role, Task, is_placed_update, overwritable, stages};
 use crate::lower::{fits_locally, lower};
 use crate::plan::{BufferId, Routine, Step};
 use crate::rewrite::trip_count;
@@ -33,9 +33,9 @@ impl Frame<'_, '_> {
                 self.exchange(instruction);
                 Ok(())
             }
-            (Role::Call(call), _) => self.call(instruction, call),
+            (Role::Call(call), _) => self.call(position, call),
             (Role::Control(nested), Operation::While { .. }) => self.repeat(instruction, &nested[0], &nested[1]),
-            (Role::Control(branches), _) => self.branch(instruction, branches),
+            (Role::Control(branches), _) => self.branch(position, branches),
             _ => Err(Error::Bug(format!("the instruction at {} is not a task", instruction.location))),
         }
     }
@@ -79,6 +79,13 @@ impl Frame<'_, '_> {
         self.scheduler.push(Step::Launch { routine, buffers: buffers.clone(), location }, &buffers, group.work);
     }
 
+    /// How many of the operands each stored value stands behind.
+    fn source_counts(&self, operands: &[Value]) -> FxHashMap<Value, usize> {
+        let mut counts = FxHashMap::default();
+        operands.iter().for_each(|&operand| *counts.entry(self.fusion.source(operand)).or_default() += 1);
+        counts
+    }
+
     /// Gives each result a slot, where `update` names the operand that it starts as, if any.
     fn allocate_results(
         &mut self,
@@ -86,8 +93,7 @@ impl Frame<'_, '_> {
         results: &[Value],
         update: impl Fn(usize) -> Option<usize>,
     ) -> Vec<BufferId> {
-        let mut counts = FxHashMap::<Value, usize>::default();
-        operands.iter().for_each(|&operand| *counts.entry(self.fusion.source(operand)).or_default() += 1);
+        let counts = self.source_counts(operands);
         let allocate = |(position, &result): (usize, &Value)| match update(position).map(|operand| operands[operand]) {
             Some(operand) => self.allocate_update(result, operand, counts[&self.fusion.source(operand)] == 1),
             None => self.allocate(result, &[], |_| false),
@@ -95,12 +101,9 @@ impl Frame<'_, '_> {
         results.iter().enumerate().map(allocate).collect()
     }
 
-    fn call(&mut self, instruction: &Instruction, call: &Call) -> Result<()> {
-        let aliases = match (&instruction.operation, &call.callee) {
-            (Operation::CustomCall(call), _) => &call.aliases[..],
-            (_, Callee::Routine(routine)) if let Routine::Library(call) = &**routine => call.aliases(),
-            _ => &[],
-        };
+    fn call(&mut self, position: usize, call: &Call) -> Result<()> {
+        let (instruction, aliases) =
+            (&self.fusion.function.instructions()[position], self.fusion.update_pairs(position));
         let alias = |result| aliases.iter().find(|alias| alias.1 == result).map(|alias| alias.0);
         let mut inputs = self.slots(&call.inputs);
         let outputs = self.allocate_results(&call.inputs, &call.outputs, alias);
@@ -193,9 +196,16 @@ impl Frame<'_, '_> {
         Ok(())
     }
 
-    fn branch(&mut self, instruction: &Instruction, branches: &[Fusion]) -> Result<()> {
-        let operands = self.slots(&instruction.operands);
-        let results = self.allocate_results(&instruction.operands, &instruction.results, |_| None);
+    fn branch(&mut self, position: usize, branches: &[Fusion]) -> Result<()> {
+        let instruction = &self.fusion.function.instructions()[position];
+        let (operands, counts) = (self.slots(&instruction.operands), self.source_counts(&instruction.operands));
+        // An array that is not needed afterwards stays where it is. Any other is copied only by a branch that passes it on.
+        let mut updated = vec![None; instruction.results.len()];
+        for (operand, result) in self.fusion.update_pairs(position) {
+            let source = self.fusion.source(instruction.operands[operand]);
+            updated[result] = (counts[&source] == 1 && self.inheritable(source).is_some()).then_some(operand);
+        }
+        let results = self.allocate_results(&instruction.operands, &instruction.results, |result| updated[result]);
         let switch = self.scheduler.push(Step::Jump(0), &[&operands[..], &results].concat(), 0);
         let (mut targets, mut exits) = (Vec::new(), Vec::new());
         for branch in branches {

@@ -18,7 +18,7 @@ use tenon_kernel::Kernel;
 use tenon_runtime::device::{Address, DeviceError};
 use vectorize::Division;
 
-use crate::allocator::with_scratch;
+use crate::allocator::{SCRATCH_BYTES, with_scratch};
 use crate::isa::Isa;
 use crate::pool::Pool;
 
@@ -99,6 +99,12 @@ fn compile_portable(kernel: &Kernel) -> CompiledKernel {
 }
 
 impl CompiledKernel {
+    /// A kernel that is a whole loop may keep large arrays in its frame. It runs on one thread, and any other's frame is
+    /// sized for a core's cache.
+    pub fn scratch_bytes(&self) -> usize {
+        if self.entry.frame_bytes > SCRATCH_BYTES { self.entry.frame_bytes } else { 0 }
+    }
+
     /// # Safety
     ///
     /// `buffers` are valid for the kernel's arguments. Meanwhile nothing else writes them, or reads those it writes.

@@ -91,8 +91,6 @@ impl<'p> Importer<'p> {
                 return self.start_collective(operation, name, operands);
             }
             _ if asynchronous::collective(target, "-done").is_some() => return Ok(operands.into()),
-            // A control dependency changes no value, and a plan's steps never overlap.
-            b"dce_sink" | b"control_dep" => return Ok(Values::new()),
             // Its contents are unspecified, but must not be those of an earlier array.
             b"AllocateBuffer" => return Ok([self.builder().fill(operation.declared_static(0)?, 0.0)?][..].into()),
             // How these were serialized before there were composites.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use tenon_ir::{Builder, Direction, ElementType, Function, Instruction, Operation, TensorType};
 
+use crate::Target;
 use crate::combiner::same_formulas;
 use crate::error::Result;
+use crate::rewrite::Hoisting;
 use crate::rewrite::formula::{Array, Formula};
 use crate::rewrite::{declare, simplify};
 
@@ -31,7 +33,11 @@ pub(super) fn commuting_combiner(
         return Ok(None);
     }
     for better in [Direction::Greater, Direction::Less] {
-        if same_formulas(combiner, &simplify(&keeping_the_left(types, better)?)?, 0) {
+        if same_formulas(
+            combiner,
+            &simplify(&keeping_the_left(types, better)?, Hoisting::new(&Target::default(), false))?,
+            0,
+        ) {
             return Ok(Some(Arc::new(keeping_the_least_index(types, better)?)));
         }
     }

@@ -92,7 +92,7 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
 }
 
 /// The combiner that applies one operation.
-fn combiner(op: BinaryOp, element: ElementType) -> Result<Arc<Function>> {
+pub(super) fn combiner(op: BinaryOp, element: ElementType) -> Result<Arc<Function>> {
     let mut builder = Builder::new();
     let parameters = super::declare(&mut builder, [&TensorType::scalar(element); 2])?;
     let result = builder.binary(op, parameters[0], parameters[1])?;

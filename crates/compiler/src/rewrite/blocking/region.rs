@@ -1,0 +1,228 @@
+//! Finds the instructions that can run together a block at a time, and the dimension to cut.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenon_ir::{Function, Instruction, Operation, TensorType, Value};
+
+use super::dimensions::{Cut, cuts, may_be_cut};
+use super::{WorkingMemory, body, least_bytes};
+use crate::Target;
+use crate::error::Result;
+
+/// An array counts as small beside one that has this many times its elements.
+const SMALLER: usize = 4;
+/// With fewer rows in a block, its products would spend their time reading the other operand.
+const LEAST_ROWS: usize = 64;
+/// A block has at least this many elements for each of a partial result, so that accumulating those is a small share.
+const ELEMENTS_PER_PARTIAL: usize = 2;
+/// Bounds the search from each instruction, so that the pass takes linear time.
+const MOST_INSTRUCTIONS: usize = 512;
+
+/// Instructions that run in one loop.
+#[derive(Default)]
+pub(super) struct Region {
+    /// Their positions, ascending, each with how it is cut.
+    pub members: Vec<(usize, Cut)>,
+    /// The positions of instructions between the members that use the loop's results.
+    pub deferred: Vec<usize>,
+    /// The values that others use.
+    pub outputs: Vec<Value>,
+    /// The size of the dimension that is cut, and of one block along it.
+    pub size: usize,
+    pub length: usize,
+}
+
+pub(super) struct Search<'a> {
+    pub function: &'a Function,
+    target: &'a Target,
+    /// For each value, the positions of the instructions that use it.
+    users: Vec<Vec<usize>>,
+    is_result: Vec<bool>,
+    /// For each value, whether it is large and made from small arrays alone, with no product.
+    pub is_generated: Vec<bool>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(function: &'a Function, target: &'a Target) -> Self {
+        let count = function.value_count();
+        let (mut users, mut is_result, mut is_generated) =
+            (vec![Vec::new(); count], vec![false; count], vec![false; count]);
+        let is_large = |value: Value| function.ty(value).bytes() >= least_bytes(target);
+        for (position, Instruction { operation, operands, results, .. }) in function.instructions().iter().enumerate() {
+            operands.iter().for_each(|operand| users[operand.index()].push(position));
+            let is_plain = may_be_cut(operation) && !matches!(operation, Operation::Dot(_));
+            if is_plain && operands.iter().all(|&it| is_generated[it.index()] || !is_large(it)) {
+                results.iter().for_each(|&result| is_generated[result.index()] = is_large(result));
+            }
+        }
+        function.results().iter().for_each(|result| is_result[result.index()] = true);
+        Self { function, target, users, is_result, is_generated }
+    }
+
+    /// The regions by their last positions, and for each instruction whether one of them writes it.
+    pub fn regions(&self, memory: WorkingMemory) -> Result<(FxHashMap<usize, Region>, Vec<bool>)> {
+        let instructions = self.function.instructions();
+        let (mut regions, mut is_taken, mut is_fused) =
+            (FxHashMap::default(), vec![false; instructions.len()], FxHashSet::default());
+        for (start, instruction) in instructions.iter().enumerate() {
+            let is_new = !is_taken[start] && !is_fused.contains(&start);
+            let found = (is_new && self.may_start(instruction)).then(|| self.region(start)).flatten();
+            let Some((mut region, lengths)) = found else { continue };
+            let positions = || region.members.iter().map(|member| member.0).chain(region.deferred.iter().copied());
+            if positions().any(|position| is_taken[position]) {
+                continue;
+            }
+            // A product is always stored. Whether anything else would be is best learnt by compiling the region whole.
+            let first = self.result_type(start);
+            let bytes = if self.is_product(start) { first.bytes() } else { memory(body::whole(self, &region)?)? };
+            if bytes < first.bytes() / SMALLER {
+                is_fused.extend(
+                    positions().filter(|&it| instructions[it].results.iter().any(|&it| self.is_comparable(it, first))),
+                );
+                continue;
+            }
+            positions().for_each(|position| is_taken[position] = true);
+            region.length = self.block_length(region.size, bytes.min(first.bytes()), lengths);
+            regions.insert(region.members[region.members.len() - 1].0, region);
+        }
+        Ok((regions, is_taken))
+    }
+
+    fn result_type(&self, position: usize) -> &'a TensorType {
+        self.function.ty(self.function.instructions()[position].results[0])
+    }
+
+    fn is_product(&self, position: usize) -> bool {
+        matches!(self.function.instructions()[position].operation, Operation::Dot(_))
+    }
+
+    /// Whether a value is not small beside the region's `first`.
+    fn is_comparable(&self, value: Value, first: &TensorType) -> bool {
+        self.function.ty(value).elements() > first.elements() / SMALLER
+    }
+
+    fn may_start(&self, Instruction { operation, operands, results, .. }: &Instruction) -> bool {
+        let bytes = |&value: &Value| self.function.ty(value).bytes();
+        let is_large = matches!(results[..], [result] if bytes(&result) >= least_bytes(self.target));
+        is_large
+            && match operation {
+                Operation::Dot(_) => {
+                    self.target.blocks_products && operands.iter().all(|it| bytes(it) <= bytes(&results[0]) / SMALLER)
+                }
+                Operation::Reduce { .. } => true,
+                other => other.is_elementwise(),
+            }
+    }
+
+    /// The region that starts with the instruction at a position, if all that is large ends within it, and the lengths
+    /// that its blocks may have.
+    fn region(&self, start: usize) -> Option<(Region, RangeInclusive<usize>)> {
+        let (instructions, first) = (self.function.instructions(), self.result_type(start));
+        // Walk its descendants in order, up to the last user of a large one.
+        let (mut pending, mut large_users) = (BTreeSet::from([start]), BTreeSet::from([start]));
+        let mut descendants = Vec::new();
+        while let Some(position) = pending.pop_first().filter(|position| large_users.last() >= Some(position)) {
+            let instruction = &instructions[position];
+            let uses_large = large_users.contains(&position);
+            if descendants.len() == MOST_INSTRUCTIONS
+                || instruction.operation.has_side_effect()
+                || (uses_large && !may_be_cut(&instruction.operation))
+            {
+                return None;
+            }
+            descendants.push(position);
+            for &result in &instruction.results {
+                let users = &self.users[result.index()];
+                if users.len() > MOST_INSTRUCTIONS {
+                    return None;
+                }
+                pending.extend(users);
+                if uses_large && self.is_comparable(result, first) {
+                    // Only a region that starts with a product is worth the smaller products that blocks mean.
+                    if self.is_result[result.index()] || (self.is_product(position) && !self.is_product(start)) {
+                        return None;
+                    }
+                    large_users.extend(users);
+                }
+            }
+        }
+
+        // The loop holds the users of large values, and whatever those need.
+        let (mut region, mut inside) = (Region::default(), large_users);
+        for position in descendants.into_iter().rev() {
+            let users = |result: &Value| &self.users[result.index()];
+            if !inside.contains(&position)
+                && !instructions[position].results.iter().flat_map(users).any(|it| inside.contains(it))
+            {
+                region.deferred.push(position);
+                continue;
+            }
+            inside.insert(position);
+            let is_output =
+                |result: &&Value| self.is_result[result.index()] || users(result).iter().any(|it| !inside.contains(it));
+            region.outputs.extend(instructions[position].results.iter().filter(is_output));
+        }
+        region.deferred.reverse();
+        region.outputs.reverse();
+        if region.outputs.iter().any(|&output| self.is_comparable(output, first)) {
+            return None;
+        }
+
+        // Outer dimensions give contiguous blocks. A product reads any strides, so it first tries to do without partial results.
+        let attempts = [false, true].into_iter().skip(usize::from(!self.is_product(start)));
+        let mut attempts = attempts.flat_map(|may_accumulate| (0..first.rank()).map(move |it| (it, may_accumulate)));
+        let lengths = attempts.find_map(|(dimension, may_accumulate)| {
+            region.members = self.follow(&inside, dimension, may_accumulate)?;
+            (region.size, region.length) = (first.shape[dimension], first.shape[dimension]);
+            Some(self.allowed_lengths(&region)).filter(|lengths| !lengths.is_empty())
+        })?;
+        Some((region, lengths))
+    }
+
+    /// How each instruction is cut if the first is cut along `dimension`, unless one of them mixes the blocks.
+    fn follow(&self, positions: &BTreeSet<usize>, dimension: usize, may_accumulate: bool) -> Option<Vec<(usize, Cut)>> {
+        let (mut members, mut dimensions) = (Vec::new(), FxHashMap::default());
+        for &position in positions {
+            let instruction = &self.function.instructions()[position];
+            let fits = |(cut, wanted): &(Cut, Vec<Option<usize>>)| match cut {
+                _ if members.is_empty() => matches!(*cut, Cut::Along(own) if own == dimension),
+                Cut::Partial(..) if !may_accumulate => false,
+                // A partial result has no dimension, so nothing within the loop can use it.
+                _ => (instruction.operands.iter().zip(wanted)).all(|(operand, wanted)| {
+                    dimensions.get(operand).is_none_or(|own| wanted.is_some() && own == wanted)
+                }),
+            };
+            let (cut, _) =
+                may_be_cut(&instruction.operation).then(|| cuts(self.function, instruction))?.into_iter().find(fits)?;
+            let own = if let Cut::Along(own) = cut { Some(own) } else { None };
+            dimensions.extend(instruction.results.iter().map(|&result| (result, own)));
+            members.push((position, cut));
+        }
+        Some(members)
+    }
+
+    fn allowed_lengths(&self, region: &Region) -> RangeInclusive<usize> {
+        let row_elements = self.result_type(region.members[0].0).elements() / region.size;
+        let partials = region.members.iter().filter(|member| matches!(member.1, Cut::Partial(..)));
+        let partial_elements: usize = partials.map(|member| self.result_type(member.0).elements()).sum();
+        let cuts_matrix =
+            |(position, cut): &(usize, Cut)| match (&self.function.instructions()[*position].operation, cut) {
+                (Operation::Dot(dot), Cut::Along(dimension)) => *dimension >= dot.left_batch.len(),
+                (Operation::Dot(_), Cut::Partial(..)) => true,
+                _ => false,
+            };
+        let least = if region.members.iter().any(cuts_matrix) { LEAST_ROWS } else { 1 };
+        let least = least.max((ELEMENTS_PER_PARTIAL * partial_elements).div_ceil(row_elements));
+        least..=region.size / if partial_elements > 0 { SMALLER } else { 2 }
+    }
+
+    /// The length at which a block fits in the cache, if all `size` rows together take `bytes`.
+    fn block_length(&self, size: usize, bytes: usize, allowed: RangeInclusive<usize>) -> usize {
+        let (least, most) = allowed.into_inner();
+        let fitting = (self.target.cache_bytes.unwrap_or(usize::MAX) / bytes.div_ceil(size)).clamp(least, most);
+        // A length that divides the size spares a second copy of the code for the rest.
+        (least.max(fitting / 2)..=fitting).rev().find(|&length| size.is_multiple_of(length)).unwrap_or(fitting)
+    }
+}
