@@ -39,7 +39,7 @@ pub use cost::Cost;
 pub use error::Error;
 pub use library::LibraryCall;
 pub use plan::Plan;
-pub use target::{Catalog, Target, WholeOperation};
+pub use target::{Catalog, Hardware, Library, Target, WholeOperation};
 use tenon_ir::{Function, Module};
 
 #[derive(Clone, Debug, Default)]
@@ -88,7 +88,7 @@ fn legalize(mut function: Function, target: &Target) -> Result<Function, Error> 
         None => rewrite::expand(&rewrite::split_complex(&function)?.unwrap_or(function), target)?,
     };
     function = rewrite::simplify(&function, hoisting)?;
-    if let Some(panel) = target.panel_columns
+    if let Some(panel) = target.library.panel_columns
         && let Some(laid_out) = rewrite::lay_out_weights(&function, panel)?
     {
         function = rewrite::simplify(&laid_out, hoisting)?;

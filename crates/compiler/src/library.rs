@@ -69,7 +69,7 @@ pub struct MatrixProduct {
     pub left: View,
     pub right: View,
     pub product: View,
-    /// Adds the product to what its buffer holds. Only for a target that [`accumulates`](crate::Target::accumulates).
+    /// Adds the product to what its buffer holds. Only for a target that [`accumulates`](crate::Library::accumulates).
     pub accumulates: bool,
 }
 

@@ -28,7 +28,7 @@ impl Scattering {
         let arrays = operands.len() / 2;
         let (indices, updates) = (function.ty(operands[arrays]), function.ty(operands[arrays + 1]).elements());
         let windows: usize = indices.shape[..indices.rank() - 1].iter().product();
-        if !target.has_teams || updates <= UNROLLED_UPDATES {
+        if !target.hardware.has_atomics || updates <= UNROLLED_UPDATES {
             Self::InOrder
         } else if *unique_indices || windows == 1 {
             Self::Apart

@@ -8,48 +8,117 @@ use tenon_ir::{ElementType, Function, Instruction, Operation, TensorType, Values
 /// A backend, as data. The compiler asks nothing else about where a plan will run.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
-    /// The operand types of [`LibraryCall::MatrixProduct`](crate::LibraryCall). Other products become kernels.
+    pub hardware: Hardware,
+    pub library: Library,
+    /// The custom call targets that the backend provides. Any other is left to the host.
+    pub custom_calls: Vec<String>,
+    /// Results must have the same bits on every run, which rules out atomic updates whose order matters.
+    pub deterministic: bool,
+    /// Set for a backend that generates no code and runs only whole operations. The other fields then keep their
+    /// defaults, and each buffer of the plan is the whole of a block.
+    pub catalog: Option<Arc<dyn Catalog>>,
+}
+
+/// The device itself. The default is one scalar core, for which nothing is split or blocked.
+#[derive(Clone, Debug)]
+pub struct Hardware {
+    /// A CPU's cores or a GPU's multiprocessors. This counts the machine's, however many threads a run may use, since it
+    /// decides the order of sums.
+    pub cores: usize,
+    /// The threads that usually share one grid position of a kernel: those of a thread block, or 1 on a CPU.
+    pub block_threads: usize,
+    /// The `f32` elements in a vector register, or the threads in a warp.
+    pub vector_lanes: usize,
+    /// The fast memory in which one grid position keeps values between its loops: shared memory, or part of a core's cache.
+    pub local_bytes: usize,
+    /// The second-level caches of all cores together.
+    pub cache_bytes: usize,
+    /// About how much memory the device could read in the time that it takes to start a kernel.
+    pub launch_bytes: usize,
+    /// Kernels may update memory atomically.
+    pub has_atomics: bool,
+    /// Pinned host memory is apart from the device's but within reach of its routines, so a program can keep values there.
+    pub offloads: bool,
+}
+
+impl Default for Hardware {
+    fn default() -> Self {
+        Self {
+            cores: 1,
+            block_threads: 1,
+            vector_lanes: 1,
+            local_bytes: 0,
+            cache_bytes: 0,
+            launch_bytes: usize::MAX,
+            has_atomics: false,
+            offloads: false,
+        }
+    }
+}
+
+/// Two grid positions for each core let one wait for memory, or finish late, without leaving the core idle.
+const POSITIONS_PER_CORE: usize = 2;
+/// With fewer grid positions, a few cores could not share the work evenly.
+const FEWEST_POSITIONS: usize = 32;
+/// A block of an array takes one part in this many of the cache. The rest is for the operands and results around it.
+const CACHE_SHARE: usize = 2;
+/// A larger block would take more memory without running faster.
+const MOST_BLOCK_BYTES: usize = 8 << 20;
+/// A block is at least this many times `launch_bytes`, so that starting its kernels does not take most of the time.
+const LAUNCHES_PER_BLOCK: usize = 2;
+/// An array that the device reads in the time of fewer launches than this is not worth a loop.
+const LAUNCHES_PER_LARGE_ARRAY: usize = 32;
+/// Nor is one that would make fewer blocks than this.
+const FEWEST_BLOCKS: usize = 4;
+
+impl Hardware {
+    /// Whether a grid position is shared by many slow threads. Little may then be left to run in order.
+    pub(crate) fn has_thread_blocks(&self) -> bool {
+        self.block_threads > 1
+    }
+
+    /// The fewest grid positions that keep every core busy. It is a power of two, as most sizes are.
+    pub(crate) fn parallelism(&self) -> usize {
+        let wanted = (POSITIONS_PER_CORE * self.cores).max(FEWEST_POSITIONS);
+        1 << (wanted + wanted / 2).ilog2()
+    }
+
+    /// The size of the blocks in which a very large array is computed.
+    pub(crate) fn block_bytes(&self) -> usize {
+        (self.cache_bytes / CACHE_SHARE).min(MOST_BLOCK_BYTES).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_BLOCK))
+    }
+
+    /// The size from which an array is far too large for the caches, and so is worth computing in blocks.
+    pub(crate) fn large_bytes(&self) -> usize {
+        self.block_bytes().saturating_mul(FEWEST_BLOCKS).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_LARGE_ARRAY))
+    }
+}
+
+/// The [`LibraryCall`](crate::LibraryCall)s that the backend has routines for, and what they are good at.
+#[derive(Clone, Debug, Default)]
+pub struct Library {
+    /// The operand types of matrix products, on matrix instructions where the device has them. Other products become kernels.
     pub matrix_types: Vec<ElementType>,
     /// A matrix product can be added to an array in place.
     pub accumulates: bool,
-    /// The library's products sum this many terms apart before they add them to the total, which limits rounding errors.
+    /// Products sum this many terms apart before they add them to the total, which limits rounding errors.
     pub product_block_depth: usize,
-    /// The types of [`LibraryCall::Convolution`](crate::LibraryCall). Narrower ones are widened to one of these.
+    /// A block of a product runs as fast as the whole, so large products may be cut up.
+    pub blocks_products: bool,
+    /// The width of the panels that a right operand is packed into, if products read such panels in place.
+    pub panel_columns: Option<usize>,
+    /// A matrix product of at most this many terms is cheaper within a kernel, where it fuses, than as a call.
+    pub fused_product_terms: usize,
+    /// The same for a matrix times a vector, which has no reuse for the library's tiles to exploit.
+    pub fused_vector_product_terms: usize,
+    /// The types of convolutions. Narrower ones are widened to one of these.
     pub convolution_types: Vec<ElementType>,
-    /// The types of the library's factorizations and solves.
+    /// The types of factorizations and solves.
     pub linear_algebra_types: Vec<ElementType>,
     pub offers_transpose: bool,
     /// Covers top-k too.
     pub offers_sort: bool,
     pub offers_fft: bool,
-    /// The custom call targets that the backend provides. Any other is left to the host.
-    pub custom_calls: Vec<String>,
-    /// The fast memory that one grid position of a kernel may use for values between its loops.
-    pub local_bytes: usize,
-    /// The size of array that stays in the caches from one step to the next. Far larger ones are computed in such blocks.
-    pub cache_bytes: Option<usize>,
-    /// The fewest blocks for which that pays, given what it costs to start a kernel.
-    pub fewest_blocks: usize,
-    /// The library is as fast on a block of a product as on the whole, so that large products are cut up too.
-    pub blocks_products: bool,
-    /// The width of the panels that the library packs a right operand into, if it reads such panels in place.
-    pub panel_columns: Option<usize>,
-    /// The fewest grid positions that keep the device busy. Large kernels are not fused below it.
-    pub parallelism: usize,
-    /// A matrix product of at most this many terms is cheaper within a kernel, where it fuses, than as a call.
-    pub fused_product_terms: usize,
-    /// The same for a matrix times a vector, which has no reuse for the library's tiles to exploit.
-    pub fused_vector_product_terms: usize,
-    /// A grid position is run by a team of slow threads, as on a GPU. Little may then be left to run in order, so
-    /// kernels describe their scans and scatter by atomic updates.
-    pub has_teams: bool,
-    /// Results must have the same bits on every run, which rules out atomic updates whose order matters.
-    pub deterministic: bool,
-    /// Pinned host memory is apart from the device's but within reach of its routines, so a program can keep values there.
-    pub offloads: bool,
-    /// Set for a backend that generates no code and runs only whole operations. The other fields then keep their
-    /// defaults, and each buffer of the plan is the whole of a block.
-    pub catalog: Option<Arc<dyn Catalog>>,
 }
 
 /// The operations that a backend has ready-made. The reference evaluator runs the rest.

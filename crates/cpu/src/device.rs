@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
-use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{
     Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress,
@@ -18,6 +17,7 @@ use crate::budget::Budget;
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
 use crate::library::{self, Prepared};
+use crate::target::target;
 use crate::threads::SharedThreads;
 use crate::{allocator, pool::Pool};
 
@@ -42,7 +42,7 @@ impl<L: Libraries> Backend for CpuBackend<L> {
         let budget = settings.memory_fraction.map(|fraction| Arc::new(Budget::of_memory(fraction)));
         let device = |_| {
             let (threads, budget, registry) = (threads.clone(), budget.clone(), registry.clone());
-            let target = target(&registry);
+            let target = target(isa, &registry);
             Arc::new(CpuDevice { isa, flushes, threads, budget, target, registry }) as Arc<dyn Device>
         };
         Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
@@ -55,7 +55,7 @@ impl<L: Libraries> Backend for CpuBackend<L> {
         let registry = registry::<L>();
         let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
         let threads = Pool::new(settings.threads).threads();
-        Ok(Arc::new(AnyCpu { isa, threads, target: target(&registry), registry }))
+        Ok(Arc::new(AnyCpu { isa, threads, target: target(isa, &registry), registry }))
     }
 
     fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
@@ -69,7 +69,7 @@ fn registry<L: Libraries>() -> Registry {
     registry
 }
 
-/// Every processor is one model: the plan is the same for all, and machine code is made where a program is loaded.
+/// Stands for any processor, since a serialized executable is compiled again where it is loaded.
 struct AnyCpu {
     isa: Isa,
     threads: usize,
@@ -99,33 +99,6 @@ impl Model for AnyCpu {
         };
         let scratch_bytes = routines.iter().try_fold(0, |most, routine| bytes(routine).map(|it: usize| it.max(most)));
         scratch_bytes.map(|scratch_bytes| CompiledRoutines { code: Vec::new(), scratch_bytes })
-    }
-}
-
-fn target(registry: &Registry) -> Target {
-    Target {
-        matrix_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
-        accumulates: true,
-        product_block_depth: library::BLOCK_DEPTH,
-        convolution_types: vec![F32, F64, I32, I64],
-        linear_algebra_types: vec![F32, F64, C64, C128],
-        offers_transpose: true,
-        offers_sort: true,
-        offers_fft: true,
-        custom_calls: registry.targets(),
-        local_bytes: 1 << 17,
-        cache_bytes: Some(1 << 21),
-        fewest_blocks: 4,
-        blocks_products: true,
-        panel_columns: Some(library::PANEL_COLUMNS),
-        // Not the number of threads: fusion decides the order of sums, which must be the same for any number.
-        parallelism: 32,
-        fused_product_terms: 512,
-        fused_vector_product_terms: 4096,
-        has_teams: false,
-        deterministic: true,
-        offloads: false,
-        catalog: None,
     }
 }
 

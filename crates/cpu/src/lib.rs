@@ -7,7 +7,7 @@
 //! - Every launch is over when it returns. The calling thread does its share of the work.
 //! - Results depend on the instruction set, but never on the number of threads.
 //! - Generated code is never writable and executable at once, and comes only from this process's own compiler.
-//! - The floating-point environment is left as the host set it: subnormal numbers are not flushed.
+//! - Each routine sets the floating-point mode that it needs, whatever the host's is, and restores that afterwards.
 
 pub mod allocator;
 mod budget;
@@ -17,6 +17,7 @@ mod device;
 pub mod library;
 mod mpi;
 pub mod pool;
+mod target;
 mod threads;
 
 pub use device::CpuBackend;

@@ -1,42 +1,46 @@
 //! From a plan's routines to a [`Program`].
 
-use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
+use tenon_compiler::{Hardware, Library, Target};
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I32, I64};
 use tenon_runtime::device::DeviceError;
 
 use crate::program::{Architecture, Program};
-use crate::unit::Unit;
+use crate::unit::{THREADS, Unit};
 use crate::{Registry, codegen, library};
 
+/// A launch takes a few microseconds, in which each multiprocessor reads about this much from the device's memory.
+const LAUNCH_BYTES_PER_MULTIPROCESSOR: usize = 48 << 10;
+
 /// What the compiler is told of a GPU. A plan is the same with and without BLAS.
-pub fn target(_architecture: &Architecture, registry: &Registry) -> Target {
-    Target {
+pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
+    let hardware = Hardware {
+        cores: architecture.multiprocessors,
+        block_threads: THREADS,
+        vector_lanes: architecture.wave_lanes,
+        local_bytes: codegen::LOCAL_BYTES,
+        cache_bytes: architecture.cache_bytes,
+        launch_bytes: architecture.multiprocessors * LAUNCH_BYTES_PER_MULTIPROCESSOR,
+        has_atomics: true,
+        offloads: true,
+    };
+    let library = Library {
         matrix_types: vec![F32, F64, Bf16, F16],
+        accumulates: false,
+        product_block_depth: 1,
+        blocks_products: false,
+        panel_columns: None,
+        // One thread block computes this many terms in about the time of a launch.
+        fused_product_terms: 32 * THREADS,
+        // It is bound by reading the matrix, which a reduction does as fast as BLAS.
+        fused_vector_product_terms: usize::MAX,
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,
-        custom_calls: registry.targets(),
-        local_bytes: codegen::LOCAL_BYTES,
-        accumulates: false,
-        product_block_depth: 1,
-        // A third of the second-level cache of an A100 or an H100.
-        cache_bytes: Some(14 << 20),
-        fewest_blocks: 16,
-        blocks_products: false,
-        panel_columns: None,
-        // Two blocks for each multiprocessor of a large GPU.
-        parallelism: 256,
-        fused_product_terms: 1 << 13,
-        // It is bound by reading the matrix, which a reduction does as fast as BLAS.
-        fused_vector_product_terms: usize::MAX,
-        has_teams: true,
-        deterministic: false,
-        offloads: true,
-        catalog: None,
-    }
+    };
+    Target { hardware, library, custom_calls: registry.targets(), deterministic: false, catalog: None }
 }
 
 pub fn translate(

@@ -85,7 +85,14 @@ impl Driver for Recorder {
 
     fn architecture(name: &str) -> Result<Architecture> {
         let exact = tenon_gpu::program::NarrowProducts::Exact;
-        Ok(Architecture { name: name.into(), wave_lanes: 32, f16_products: exact, bf16_products: exact })
+        Ok(Architecture {
+            name: name.into(),
+            wave_lanes: 32,
+            multiprocessors: 132,
+            cache_bytes: 50 << 20,
+            f16_products: exact,
+            bf16_products: exact,
+        })
     }
 
     fn compiler() -> Result<Arc<dyn Compiler>> {

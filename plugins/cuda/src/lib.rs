@@ -59,7 +59,18 @@ enum Toolkit {
 fn architecture(capability: i32) -> Architecture {
     // Before Ampere no instruction multiplies bf16, and on some of those GPUs cuBLAS refuses it.
     let bf16_products = if capability < 80 { NarrowProducts::Unsupported } else { NarrowProducts::Exact };
+    let (multiprocessors, cache_mib) = match capability {
+        ..75 => (80, 6),      // V100
+        75..80 => (40, 4),    // T4
+        80..86 => (108, 40),  // A100
+        86..89 => (72, 6),    // A10
+        89 => (142, 96),      // L40S
+        90..100 => (132, 50), // H100
+        100.. => (148, 126),  // B200
+    };
     Architecture {
+        multiprocessors,
+        cache_bytes: cache_mib << 20,
         name: format!("sm_{capability}"),
         wave_lanes: 32,
         f16_products: NarrowProducts::Exact,

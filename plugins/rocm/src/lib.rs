@@ -53,7 +53,20 @@ impl Driver for Rocm {
         let wave_lanes = if generation < 10 { 64 } else { 32 };
         // The matrix instructions of the MI200 series alone flush subnormal operands.
         let products = if processor == "gfx90a" { NarrowProducts::Flushed } else { NarrowProducts::Exact };
-        Ok(Architecture { name: processor.into(), wave_lanes, f16_products: products, bf16_products: products })
+        let (multiprocessors, cache_mib) = match processor {
+            "gfx942" => (304, 32),            // MI300X
+            "gfx950" => (256, 32),            // MI355X
+            _ if generation < 10 => (110, 8), // One die of an MI250X
+            _ => (96, 6),                     // Radeon Pro W7900
+        };
+        Ok(Architecture {
+            name: processor.into(),
+            wave_lanes,
+            multiprocessors,
+            cache_bytes: cache_mib << 20,
+            f16_products: products,
+            bf16_products: products,
+        })
     }
 
     fn compiler() -> Result<Arc<dyn Compiler>> {

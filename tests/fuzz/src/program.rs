@@ -41,7 +41,14 @@ pub fn exercise(program: &[u8]) -> Option<()> {
 /// Gives the plan's work.
 fn translate_for_gpu(module: &Module) -> Option<u64> {
     let exact = tenon_gpu::program::NarrowProducts::Exact;
-    let architecture = Architecture { name: "sm_90".into(), wave_lanes: 32, f16_products: exact, bf16_products: exact };
+    let architecture = Architecture {
+        name: "sm_90".into(),
+        wave_lanes: 32,
+        multiprocessors: 132,
+        cache_bytes: 50 << 20,
+        f16_products: exact,
+        bf16_products: exact,
+    };
     let mut registry = Registry::default();
     tenon_gpu::register_cuda(&mut registry);
     tenon_embedding_lookup::register_cuda(&mut registry);

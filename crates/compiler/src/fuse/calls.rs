@@ -66,7 +66,7 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
     let results: FxHashSet<Value> = function.results().iter().copied().collect();
     // A sum such as a loop's running gradient: it would take a pass over memory of its own, and can replace its addend.
     let addend = |sum: &Instruction| {
-        let is_sum = target.accumulates && sum.operation == Operation::Binary(BinaryOp::Add);
+        let is_sum = target.library.accumulates && sum.operation == Operation::Binary(BinaryOp::Add);
         let is_last_use = |&it: &Value| function.position(it).is_none() && fusion.use_counts[it.index()] == 1;
         sum.operands.iter().copied().find(is_last_use).filter(|_| is_sum && results.contains(&sum.results[0]))
     };
@@ -89,7 +89,7 @@ fn transposition(function: &Function, instruction: &Instruction, target: &Target
     let Operation::Transpose(permutation) = &instruction.operation else { return None };
     let ty = function.ty(instruction.operands[0]);
     let has_tiles = View::of(function, instruction)?.transposed_side() >= TILE_SIDE;
-    (target.offers_transpose && has_tiles && ty.elements() >= LARGE_TRANSPOSE).then(|| LibraryCall::Transpose {
+    (target.library.offers_transpose && has_tiles && ty.elements() >= LARGE_TRANSPOSE).then(|| LibraryCall::Transpose {
         element_bytes: ty.element.bytes(),
         shape: ty.shape.clone(),
         permutation: permutation.clone(),
@@ -170,22 +170,24 @@ fn library_call<'a>(fusion: &Fusion, instruction: &Instruction, target: &Target)
     let ty = |value: Value| fusion.function.ty(value).clone();
     let (first, result) = (ty(operands[0]), ty(results[0]));
     let length = first.shape.last().copied().unwrap_or(1);
-    let has_linear_algebra = target.linear_algebra_types.contains(&result.element);
+    let has_linear_algebra = target.library.linear_algebra_types.contains(&result.element);
     let call = match &instruction.operation {
-        Operation::Convolution(convolution) if target.convolution_types.contains(&result.element) => {
+        Operation::Convolution(convolution) if target.library.convolution_types.contains(&result.element) => {
             let convolution = (**convolution).clone();
             LibraryCall::Convolution { convolution, input: first, filter: ty(operands[1]), output: result }
         }
-        Operation::Fft(fft) if target.offers_fft => LibraryCall::Fft { fft: fft.clone(), operand: first, result },
+        Operation::Fft(fft) if target.library.offers_fft => {
+            LibraryCall::Fft { fft: fft.clone(), operand: first, result }
+        }
         &Operation::Cholesky { lower } if has_linear_algebra => LibraryCall::Cholesky { lower, ty: result },
         &Operation::TriangularSolve(solve) if has_linear_algebra => LibraryCall::TriangularSolve { solve, ty: result },
         &Operation::LinearAlgebra(operation) => return linear_algebra(fusion, instruction, operation),
-        &Operation::TopK(k) if target.offers_sort => {
+        &Operation::TopK(k) if target.library.offers_sort => {
             let call =
                 LibraryCall::TopK { rows: first.elements() / length, length, k, key_bytes: first.element.bytes() };
             return Some(Call::library(call, operands, &results[1..]));
         }
-        Operation::Sort { dimension, comparator } if target.offers_sort && dimension + 1 == first.rank() => {
+        Operation::Sort { dimension, comparator } if target.library.offers_sort && dimension + 1 == first.rank() => {
             let keys = &operands[..sort_key_count(comparator)?];
             let wanted = operands.iter().zip(results).filter(|(_, result)| fusion.use_counts[result.index()] > 0);
             let (payloads, outputs): (Vec<Value>, Vec<Value>) = wanted.unzip();
@@ -206,7 +208,7 @@ fn linear_algebra<'a>(fusion: &Fusion, instruction: &Instruction, mut operation:
         (operation, outputs) = (LinearAlgebra::Eigh { vectors: false }, &outputs[..1]);
     }
     let operands: Vec<_> = inputs.iter().map(|&input| function.ty(input).clone()).collect();
-    let is_offered = fusion.target.linear_algebra_types.contains(&operands[0].element)
+    let is_offered = fusion.target.library.linear_algebra_types.contains(&operands[0].element)
         && inputs.iter().chain(outputs).all(|&value| function.ty(value).elements() > 0);
     is_offered.then(|| Call::library(LibraryCall::LinearAlgebra { operation, operands }, inputs, outputs))
 }

@@ -127,8 +127,8 @@ impl Grouper<'_> {
             0 | 1 => 1,
             // A team can grow to fill the device, unless it must wait for its members: so a root that is short of rows
             // is best left alone.
-            teams if target.has_teams => teams.min(target.parallelism),
-            _ => rows.min(target.parallelism),
+            teams if target.hardware.has_thread_blocks() => teams.min(target.hardware.parallelism()),
+            _ => rows.min(target.hardware.parallelism()),
         }
     }
 
@@ -219,8 +219,9 @@ impl Grouper<'_> {
             self.producer(source) == Some(entry) || self.readers[source.index()].last().is_some_and(|it| it.0 == entry)
         };
         let shared = root.reads.iter().map(|read| read.source).filter(is_shared);
-        let most =
-            shared.map(|it| self.fusion.function.ty(it).bytes()).fold(self.fusion.target.local_bytes, usize::max);
+        let most = shared
+            .map(|it| self.fusion.function.ty(it).bytes())
+            .fold(self.fusion.target.hardware.local_bytes, usize::max);
         self.early_bytes_with(root, entry) <= most
     }
 

@@ -153,7 +153,7 @@ impl<'a> Graph<'a> {
             readers: vec![Vec::new(); function.value_count()],
             bytes: vec![0; function.value_count()],
             allocated: Vec::new(),
-            least_bytes: fusion.target.local_bytes.max(1),
+            least_bytes: fusion.target.hardware.local_bytes.max(1),
         };
         let (mut numbers, mut latest_effect) = (vec![None; fusion.roles.len()], None);
         for (number, node) in nodes.iter().enumerate() {

@@ -63,7 +63,7 @@ fn stores_once(fusion: &Fusion, root: &Root) -> bool {
 
 /// Whether a result that only its own kernel reads can do without a buffer of the plan's.
 pub(crate) fn fits_locally(bytes: usize, rows: usize, target: &Target) -> bool {
-    bytes / rows <= target.local_bytes
+    bytes / rows <= target.hardware.local_bytes
 }
 
 struct Lowering<'a> {

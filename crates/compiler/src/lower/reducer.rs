@@ -6,9 +6,8 @@ use tenon_kernel::{Axis, Builder, Carried, Index, Scan, Statement, Value as Elem
 use super::{Lowering, scalar};
 use crate::combiner::{MOST_ROUNDINGS, ORDERED_TERMS, is_idempotent, monoids};
 
-/// About how many accumulators share a long row: the lanes of a few registers, or the threads of a team.
-const FEWEST_LANES: usize = 16;
-const FEWEST_THREADS: usize = 256;
+/// A long row is summed in at least this many vector registers at once, to hide the latency of an addition.
+const REGISTERS_PER_SUM: usize = 2;
 /// A result of 16 bits or fewer hides the error of this many times as many roundings.
 const NARROW_SLACK: usize = 32;
 
@@ -71,11 +70,9 @@ type ScanStep<'a, 'b> = &'b mut dyn FnMut(&mut Lowering<'a>, Index, &[Element]) 
 impl<'a> Lowering<'a> {
     /// `terms` go into each result. If they `are_adjacent` and may come in any order, lanes share them.
     pub(super) fn reducer(&mut self, instruction: &'a Instruction, terms: usize, are_adjacent: bool) -> Reducer<'a> {
-        let sharers = match (are_adjacent, self.frame.fusion.target.has_teams) {
-            (false, _) => 1,
-            (true, false) => FEWEST_LANES,
-            (true, true) => FEWEST_THREADS,
-        };
+        let hardware = &self.frame.fusion.target.hardware;
+        let sharers =
+            if are_adjacent { hardware.block_threads.max(REGISTERS_PER_SUM * hardware.vector_lanes) } else { 1 };
         let combiner: &Function = instruction.operation.functions()[0];
         let monoids = monoids(combiner);
         let initial_values = &instruction.operands[instruction.results.len()..];
@@ -190,7 +187,11 @@ impl<'a> Lowering<'a> {
     ) -> Vec<Element> {
         let initial = &reducer.initial;
         // Regrouping must be worth its rounding errors: on a GPU nothing else is fast.
-        let regroups = if self.frame.fusion.target.has_teams { reducer.may_regroup(count) } else { reducer.is_exact() };
+        let regroups = if self.frame.fusion.target.hardware.has_thread_blocks() {
+            reducer.may_regroup(count)
+        } else {
+            reducer.is_exact()
+        };
         if !regroups || self.unrolls(count, cost) {
             return self.in_order(count, cost, initial, &mut |this, iteration, totals| step(this, iteration, totals).0);
         }

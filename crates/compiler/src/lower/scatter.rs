@@ -46,7 +46,9 @@ impl Lowering<'_> {
             [false, true].map(|inner| windows.view(|it| (it.is_window == inner).then_some(it.operand)));
         let vectors = windows.view(|it| (!it.is_window).then_some(it.indices));
         let (count, elements) = (outer.size(), self.ty(results[0]).elements());
-        let is_staged = inner.size() == 1 && elements <= i32::MAX as usize && !self.frame.fusion.target.has_teams;
+        let is_staged = inner.size() == 1
+            && elements <= i32::MAX as usize
+            && !self.frame.fusion.target.hardware.has_thread_blocks();
         let stages = if is_staged { count / STAGE } else { 0 };
         self.in_order(stages, cost.saturating_mul(STAGE), &[], &mut |this, stage, _| {
             this.scatter_stage(instruction, combiner, cost, |this, step| {

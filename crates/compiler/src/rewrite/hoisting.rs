@@ -12,8 +12,8 @@ use crate::fuse::cost;
 const CACHED_LOAD_COST: usize = 8;
 /// The same for a load from main memory: a core runs about 30 vector operations while a cache line arrives.
 const MEMORY_LOAD_COST: usize = 30;
-/// An array of this many times the cache is not worth keeping, however long it takes to compute.
-const HUGE_CACHES: usize = 64;
+/// An array this many times as large as a large one is not worth keeping, however long it takes to compute.
+const HUGE: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Hoisting {
@@ -34,9 +34,8 @@ struct Recomputation {
 
 impl Hoisting {
     pub fn new(target: &Target, may_block: bool) -> Self {
-        let cache_bytes = target.cache_bytes.unwrap_or(usize::MAX);
-        let (large_bytes, huge_bytes) = (super::blocking::least_bytes(target), cache_bytes.saturating_mul(HUGE_CACHES));
-        Self { large_bytes, huge_bytes, may_block }
+        let large_bytes = target.hardware.large_bytes();
+        Self { large_bytes, huge_bytes: large_bytes.saturating_mul(HUGE), may_block }
     }
 
     /// For each value of a loop's body, whether to hoist it. `carried` are the positions of the parameters that change.

@@ -65,7 +65,8 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
     choose_donors(module, &parameters, &mut results);
 
     // What belongs where routines cannot reach it is copied at either end.
-    let is_within_reach = |space| space == MemorySpace::Device || (space == MemorySpace::PinnedHost && target.offloads);
+    let is_within_reach =
+        |space| space == MemorySpace::Device || (space == MemorySpace::PinnedHost && target.hardware.offloads);
     let (mut destinations, mut last_copies) = (Vec::new(), Vec::new());
     for (position, result) in results.iter().enumerate() {
         let slot = scheduler.slot(result.ty.bytes(), Some(Storage::Result(position)));

@@ -28,6 +28,15 @@ impl Isa {
         }
     }
 
+    /// The `f32` elements in one vector register.
+    pub fn lanes(self) -> usize {
+        match self {
+            Self::Avx512 | Self::Portable => 16,
+            Self::Avx2 => 8,
+            Self::Neon => 4,
+        }
+    }
+
     /// Whether this processor and its operating system can run it.
     #[cfg(target_arch = "x86_64")]
     pub fn is_available(self) -> bool {

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
+use tenon_compiler::{Hardware, Target};
 use tenon_ir::MemorySpace;
 use tenon_loader::{Client, ClientOptions, Plugin};
 use tenon_runtime::Runtime;
@@ -122,7 +122,7 @@ impl Backend for Machine {
 
 fn target() -> Target {
     let custom_calls = ["gate", "fail", "panic"].map(str::to_owned).into();
-    Target { custom_calls, local_bytes: 1 << 14, parallelism: 1, ..Target::default() }
+    Target { custom_calls, hardware: Hardware { local_bytes: 1 << 14, ..Hardware::default() }, ..Target::default() }
 }
 
 struct Mark(String, Target);

@@ -21,11 +21,6 @@ use crate::error::Result;
 /// Gives the bytes of temporaries that a function would need without blocking.
 type WorkingMemory<'a> = &'a dyn Fn(Function) -> Result<usize>;
 
-/// The size from which an array is worth computing in blocks.
-pub(super) fn least_bytes(target: &Target) -> usize {
-    target.cache_bytes.map_or(usize::MAX, |bytes| bytes * target.fewest_blocks)
-}
-
 fn has_large_value(function: &Function, bytes: usize) -> bool {
     function.instructions().iter().any(|instruction| {
         instruction.results.iter().any(|&result| function.ty(result).bytes() >= bytes)
@@ -39,7 +34,7 @@ pub(crate) fn compute_in_blocks(
     target: &Target,
     memory: WorkingMemory,
 ) -> Result<Option<Function>> {
-    if !has_large_value(function, least_bytes(target)) {
+    if !has_large_value(function, target.hardware.large_bytes()) {
         return Ok(None);
     }
     let block = |nested: &Function| Ok(compute_in_blocks(nested, target, memory)?.unwrap_or_else(|| nested.clone()));

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_ir::{Function, Instruction, Operation, TensorType, Value};
 
 use super::dimensions::{Cut, cuts, may_be_cut};
-use super::{WorkingMemory, body, least_bytes};
+use super::{WorkingMemory, body};
 use crate::Target;
 use crate::error::Result;
 
@@ -49,7 +49,7 @@ impl<'a> Search<'a> {
         let count = function.value_count();
         let (mut users, mut is_result, mut is_generated) =
             (vec![Vec::new(); count], vec![false; count], vec![false; count]);
-        let is_large = |value: Value| function.ty(value).bytes() >= least_bytes(target);
+        let is_large = |value: Value| function.ty(value).bytes() >= target.hardware.large_bytes();
         for (position, Instruction { operation, operands, results, .. }) in function.instructions().iter().enumerate() {
             operands.iter().for_each(|operand| users[operand.index()].push(position));
             let is_plain = may_be_cut(operation) && !matches!(operation, Operation::Dot(_));
@@ -105,11 +105,12 @@ impl<'a> Search<'a> {
 
     fn may_start(&self, Instruction { operation, operands, results, .. }: &Instruction) -> bool {
         let bytes = |&value: &Value| self.function.ty(value).bytes();
-        let is_large = matches!(results[..], [result] if bytes(&result) >= least_bytes(self.target));
+        let is_large = matches!(results[..], [result] if bytes(&result) >= self.target.hardware.large_bytes());
         is_large
             && match operation {
                 Operation::Dot(_) => {
-                    self.target.blocks_products && operands.iter().all(|it| bytes(it) <= bytes(&results[0]) / SMALLER)
+                    self.target.library.blocks_products
+                        && operands.iter().all(|it| bytes(it) <= bytes(&results[0]) / SMALLER)
                 }
                 Operation::Reduce { .. } => true,
                 other => other.is_elementwise(),
@@ -221,7 +222,7 @@ impl<'a> Search<'a> {
     /// The length at which a block fits in the cache, if all `size` rows together take `bytes`.
     fn block_length(&self, size: usize, bytes: usize, allowed: RangeInclusive<usize>) -> usize {
         let (least, most) = allowed.into_inner();
-        let fitting = (self.target.cache_bytes.unwrap_or(usize::MAX) / bytes.div_ceil(size)).clamp(least, most);
+        let fitting = (self.target.hardware.block_bytes() / bytes.div_ceil(size)).clamp(least, most);
         // A length that divides the size spares a second copy of the code for the rest.
         (least.max(fitting / 2)..=fitting).rev().find(|&length| size.is_multiple_of(length)).unwrap_or(fitting)
     }

@@ -53,7 +53,7 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
             }
             Operation::Pad(padding) => Some(smallvec![teams::pad(builder, padding, operands[0], operands[1], target)?]),
             operation @ Operation::Scatter { .. } => Some(scatters::scatter(builder, operation, operands, target)?),
-            Operation::Place(_) if !target.offloads => Some(operands.into()),
+            Operation::Place(_) if !target.hardware.offloads => Some(operands.into()),
             Operation::DynamicUpdateSlice => offloading::update(builder, operands)?.map(|it| smallvec![it]),
             Operation::SelectAndScatter { windows, select, combiner } => {
                 Some(smallvec![windows::select_and_scatter(builder, windows, select, combiner, operands, target)?])

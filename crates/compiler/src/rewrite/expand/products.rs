@@ -42,8 +42,11 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
     let depth: usize = sizes(&left.shape, &left_depth).iter().product();
 
     let wide = accumulator(builder, operands, dot.element);
-    let most_fused =
-        if rows.min(columns) == 1 { target.fused_vector_product_terms } else { target.fused_product_terms };
+    let most_fused = if rows.min(columns) == 1 {
+        target.library.fused_vector_product_terms
+    } else {
+        target.library.fused_product_terms
+    };
     let is_matrix = depth > 1 && rows * columns > 1 && (rows * columns).saturating_mul(depth) > most_fused;
     // Integers wrap, so the low bits of a wider signed sum are right for any of them.
     let library_sums = match wide.bits() {
@@ -51,8 +54,8 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
         ..=32 => ElementType::I32,
         _ => ElementType::I64,
     };
-    let uses_library = is_matrix && target.matrix_types.contains(&library_sums);
-    if target.has_teams && !uses_library && rows.min(columns) == 1 && depth > 1 {
+    let uses_library = is_matrix && target.library.matrix_types.contains(&library_sums);
+    if target.hardware.has_thread_blocks() && !uses_library && rows.min(columns) == 1 && depth > 1 {
         let sides = [(&dot.left_batch, &left_free, &left_depth), (&dot.right_batch, &right_free, &right_depth)];
         let [left, right] = [0, 1].map(|side| {
             let (batch, free, depth) = sides[side];
@@ -69,7 +72,7 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
         ElementType::I32 if fits_byte(left.element) && fits_byte(right.element) => Some(ElementType::I8),
         _ => None,
     };
-    let narrow = narrow.filter(|it| uses_library && target.matrix_types.contains(it));
+    let narrow = narrow.filter(|it| uses_library && target.library.matrix_types.contains(it));
     let element = narrow.unwrap_or(if uses_library { library_sums } else { wide });
     let mut arrange = |operand: Value, order: [&Dimensions; 3], matrix: [usize; 2]| {
         let operand = if narrow.is_some() { operand } else { builder.convert(operand, wide)? };
@@ -113,7 +116,7 @@ fn canonical(builder: &mut Builder, operands: [Value; 2], precision: Precision, 
 /// A library may add a product's terms one after another, so the error of a very deep one would grow with its depth.
 /// Gives the depth of the parts to cut it into, each deep enough for the partial products to be small beside the operands.
 fn depth_of_parts(rows: usize, depth: usize, columns: usize, target: &Target) -> Option<usize> {
-    let harmless = MOST_ROUNDINGS * target.product_block_depth.max(1);
+    let harmless = MOST_ROUNDINGS * target.library.product_block_depth.max(1);
     let part = (OPERANDS_PER_PARTIAL_SUM * rows.min(columns)).next_power_of_two().max(harmless);
     (depth / part >= FEWEST_PARTS).then_some(part)
 }
@@ -200,7 +203,7 @@ pub(super) fn convolution(
     let wide = accumulator(builder, operands, convolution.element);
     // Integers wrap, so the low bits of a wider signed sum are right for any of them.
     let holds = |it: &&ElementType| it.is_float() == wide.is_float() && it.bits() >= wide.bits();
-    let element = *target.convolution_types.iter().filter(holds).min_by_key(|it| it.bits()).unwrap_or(&wide);
+    let element = *target.library.convolution_types.iter().filter(holds).min_by_key(|it| it.bits()).unwrap_or(&wide);
     let mut widen = |operand: Value| {
         let operand = builder.convert(operand, wide)?;
         builder.convert(operand, element)

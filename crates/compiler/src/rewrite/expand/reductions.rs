@@ -24,15 +24,15 @@ const ORDERED_PART_TERMS: usize = 1 << 8;
 const ORDERED_PARTS: usize = 1 << 16;
 
 fn most_parts(ty: &TensorType, dimensions: &[usize], results: usize, target: &Target) -> usize {
-    if !target.has_teams {
-        return if results < target.parallelism { 2 * target.parallelism } else { 1 };
+    if !target.hardware.has_thread_blocks() {
+        return if results < target.hardware.parallelism() { 2 * target.hardware.parallelism() } else { 1 };
     }
     let columns: usize = ty.shape[dimensions.last().map_or(0, |last| last + 1)..].iter().product();
     let teams = results.div_ceil(columns.min(TEAM_COLUMNS));
     let terms = ty.elements() / teams;
     // A row of moderate length stays whole, since that lets its producers and consumers share its kernel.
-    let is_spread = teams >= target.parallelism / 2 || terms <= 4 * TEAM_TERMS;
-    if is_spread { 1 } else { (4 * target.parallelism / teams).min(terms / TEAM_TERMS) }
+    let is_spread = teams >= target.hardware.parallelism() / 2 || terms <= 4 * TEAM_TERMS;
+    if is_spread { 1 } else { (4 * target.hardware.parallelism() / teams).min(terms / TEAM_TERMS) }
 }
 
 /// Cuts a dimension into two, the first of `parts`. `filler` makes up for a length that they do not divide.
@@ -80,7 +80,7 @@ fn split(
     let most_parts = match commutes(combiner) {
         true if ty.elements() < LONG => 1,
         true => most_parts(&ty, dimensions, results, target),
-        false if !target.has_teams && results >= target.parallelism => 1,
+        false if !target.hardware.has_thread_blocks() && results >= target.hardware.parallelism() => 1,
         false => (ty.elements() / ORDERED_PART_TERMS).min(ORDERED_PARTS) / results,
     };
     if most_parts < 2 || !regroups || dimensions.is_empty() {
@@ -93,8 +93,8 @@ fn split(
     let most_parts = most_parts.min(length);
     let parts = match (1..=most_parts).rev().find(|parts| length.is_multiple_of(*parts)).unwrap_or(1) {
         // Padding costs a trip through memory, which is less than leaving most of a GPU idle.
-        parts if target.has_teams && parts * 8 < most_parts => most_parts,
-        1 if target.has_teams || length < 2 || ty.elements() < VERY_LONG => return Ok(None),
+        parts if target.hardware.has_thread_blocks() && parts * 8 < most_parts => most_parts,
+        1 if target.hardware.has_thread_blocks() || length < 2 || ty.elements() < VERY_LONG => return Ok(None),
         1 => most_parts,
         parts => parts,
     };
@@ -112,7 +112,7 @@ fn split(
         Ok(builder.push(Operation::Reduce { dimensions: inner.clone(), combiner: combiner.clone() }, &inputs)?)
     };
     // Without padding, what the equal parts leave over makes one more.
-    let end = if target.has_teams { length } else { length - length % parts };
+    let end = if target.hardware.has_thread_blocks() { length } else { length - length % parts };
     let mut partial = reduce(builder, SliceRange::new(0, end), parts)?;
     if end < length {
         for (partial, rest) in partial.iter_mut().zip(reduce(builder, SliceRange::new(end, length), 1)?) {

@@ -1,4 +1,4 @@
-//! Forms that would leave a large array to one team of threads, for a target that [has teams](Target::has_teams).
+//! Forms that would leave a large array to one team of threads, for a target that has thread blocks.
 //! Each function gives the plain operation where there is nothing to mend.
 
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub(super) fn pad(
     let elements = spread.iter().copied().fold(1, usize::saturating_mul);
     // The last element gains padding too, which must not outweigh the rest.
     let is_wasteful = shape.iter().zip(&padding).any(|(&size, it)| size == 1 && it.interior > 0);
-    if target.has_teams && elements > TEAM_ELEMENTS && spread[..] != shape[..] && !is_wasteful {
+    if target.hardware.has_thread_blocks() && elements > TEAM_ELEMENTS && spread[..] != shape[..] && !is_wasteful {
         let pairs: Vec<usize> = shape.iter().flat_map(|&size| [size, 1]).collect();
         let gaps =
             padding.iter().flat_map(|it| [0, it.interior as i64]).map(|high| Padding { high, ..Padding::default() });
@@ -56,7 +56,9 @@ pub(super) fn cumulative(
     let scan = |dimension| Operation::Cumulative { dimension, reverse, combiner: combiner.clone() };
     let (length, initial) = (ty.shape[dimension], operands[1]);
     let is_exact = !ty.element.is_float() || ty.element.bits() >= 32;
-    let is_long = target.has_teams && length >= 4 * TEAM_ELEMENTS && ty.elements() / length < target.parallelism;
+    let is_long = target.hardware.has_thread_blocks()
+        && length >= 4 * TEAM_ELEMENTS
+        && ty.elements() / length < target.hardware.parallelism();
     let op = match monoids(combiner).as_deref() {
         Some(&[op]) if is_long && is_exact && is_idempotent(op, builder.function().constant(initial)) => op,
         _ => return Ok(builder.push(scan(dimension), operands)?),

@@ -9,6 +9,10 @@ pub struct Architecture {
     pub name: String,
     /// 32 or 64.
     pub wave_lanes: usize,
+    /// These two are those of the architecture's usual data-centre GPU, so that a program compiled ahead of time gets the
+    /// same plan as on the device.
+    pub multiprocessors: usize,
+    pub cache_bytes: usize,
     /// How the vendor's BLAS multiplies `F16` here.
     pub f16_products: NarrowProducts,
     pub bf16_products: NarrowProducts,
