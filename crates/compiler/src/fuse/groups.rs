@@ -213,7 +213,7 @@ impl Grouper<'_> {
     }
 
     /// Joining a kernel whose place is fixed runs a root early, and so keeps its results alive for longer. That is worth
-    /// at most as much memory as the array that need not be read again.
+    /// about as much memory as the array that need not be read again, with a margin for padding.
     fn may_run_early(&self, root: &Root, entry: usize) -> bool {
         let is_shared = |&source: &Value| {
             self.producer(source) == Some(entry) || self.readers[source.index()].last().is_some_and(|it| it.0 == entry)
@@ -222,7 +222,7 @@ impl Grouper<'_> {
         let most = shared
             .map(|it| self.fusion.function.ty(it).bytes())
             .fold(self.fusion.target.hardware.local_bytes, usize::max);
-        self.early_bytes_with(root, entry) <= most
+        self.early_bytes_with(root, entry) <= most.saturating_add(most / 4)
     }
 
     fn count_early_bytes(&mut self, root: &Root, entry: usize) {

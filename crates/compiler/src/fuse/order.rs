@@ -228,7 +228,9 @@ impl<'a> Graph<'a> {
             }
             order.push(node);
             live = live.saturating_add(self.allocated[node]);
-            peak = peak.max(live.saturating_add(self.nodes[node].nested_peak));
+            let in_place = self.nodes[node].updated.iter().filter(|input| readers_left[input.index()] == 1);
+            let reused = in_place.map(|input| self.bytes[input.index()]).fold(0, usize::saturating_add);
+            peak = peak.max(live.saturating_sub(reused).saturating_add(self.nodes[node].nested_peak));
             live = live.saturating_sub(states[node].freed);
             for &input in &self.nodes[node].inputs {
                 readers_left[input.index()] -= 1;
