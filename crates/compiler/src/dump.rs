@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Dump {
     /// A folder of this compilation's own, if there is to be a dump.
     folder: Option<PathBuf>,
+    stages: usize,
 }
 
 impl Dump {
@@ -20,12 +21,13 @@ impl Dump {
                 name.chars().take(64).map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
             parent.join(format!("{}-{:04}-{name}", std::process::id(), COMPILATIONS.fetch_add(1, Ordering::Relaxed)))
         });
-        Self { folder }
+        Self { folder, stages: 0 }
     }
 
-    pub fn write(&self, stage: &str, contents: &impl Display) -> Result<()> {
+    pub fn write(&mut self, stage: &str, contents: &impl Display) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        let path = folder.join(stage).with_extension("txt");
+        let path = folder.join(format!("{}-{stage}.txt", self.stages));
+        self.stages += 1;
         let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, contents.to_string()));
         written.map_err(|source| Error::Dump { path, source })
     }

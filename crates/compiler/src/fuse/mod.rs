@@ -17,6 +17,7 @@ mod groups;
 mod order;
 mod pieces;
 mod placement;
+mod print;
 mod roots;
 mod stages;
 mod updates;

@@ -1,17 +1,12 @@
 //! Passes from tensor program to tensor program. They leave few kinds of operation, in few forms.
 
 mod blocking;
-mod branches;
 mod catalog;
 mod complex;
 mod expand;
 mod formula;
-mod hoisting;
-mod interleaving;
 mod layouts;
-mod loops;
 mod prune;
-mod seen;
 mod simplify;
 mod sparse_sums;
 mod weights;
@@ -20,10 +15,8 @@ pub(crate) use blocking::compute_in_blocks;
 pub(crate) use catalog::fit_catalog;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};
-pub(crate) use hoisting::Hoisting;
 pub(crate) use layouts::apply_layouts;
-pub(crate) use loops::trip_count;
-pub(crate) use simplify::simplify;
+pub(crate) use simplify::{Hoisting, simplify, trip_count};
 pub(crate) use sparse_sums::add_in_place;
 use tenon_ir::{Builder, Function, Instruction, Value, Values};
 

@@ -11,7 +11,7 @@ mod dimensions;
 mod region;
 
 use rustc_hash::FxHashMap;
-use tenon_ir::{Builder, Function, Operation, Value, Values};
+use tenon_ir::{Builder, Function, Instruction, Operation, Value, Values};
 
 use self::region::Search;
 use super::declare;
@@ -28,7 +28,7 @@ fn has_large_value(function: &Function, bytes: usize) -> bool {
     })
 }
 
-/// Gives nothing if no array is large.
+/// Gives nothing if there is nothing to cut.
 pub(crate) fn compute_in_blocks(
     function: &Function,
     target: &Target,
@@ -40,6 +40,10 @@ pub(crate) fn compute_in_blocks(
     let block = |nested: &Function| Ok(compute_in_blocks(nested, target, memory)?.unwrap_or_else(|| nested.clone()));
     let search = Search::new(function, target);
     let (regions, is_taken) = search.regions(memory)?;
+    let is_control = |it: &Instruction| matches!(it.operation, Operation::While { .. } | Operation::Case(_));
+    if regions.is_empty() && !function.instructions().iter().any(is_control) {
+        return Ok(None);
+    }
     let mut builder = Builder::with_room_for(function);
     let parameters = declare(&mut builder, function.parameter_types())?;
     let mut copies: FxHashMap<Value, Value> = function.parameters().iter().copied().zip(parameters).collect();

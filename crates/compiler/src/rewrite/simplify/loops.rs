@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tenon_ir::{BinaryOp, Builder, Direction, ElementType, Function, Instruction, Operation, Value, Values};
 
-use super::declare;
 use super::hoisting::Hoisting;
-use super::prune::{extract, liveness, prune};
-use super::simplify::{Simplifier, simplify};
+use super::{Simplifier, simplify};
 use crate::error::Result;
+use crate::rewrite::declare;
+use crate::rewrite::prune::{extract, liveness, prune};
 
 impl Simplifier<'_> {
     pub(super) fn simplify_loop(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_ir::{Direction, ElementType, Function, Literal, Operation, Value, Values};
 
-use super::simplify::Simplifier;
+use super::Simplifier;
 use crate::error::Result;
 
 /// Branches that compute and give at most this many elements together cost less to run than to choose between.

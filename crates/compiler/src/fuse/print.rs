@@ -1,0 +1,62 @@
+//! The text form of a function's tasks, for dumps and tests. Values have the names that the last pass's dump gives them.
+
+use std::fmt::{self, Display, Formatter};
+
+use tenon_ir::Value;
+
+use super::{Callee, Fusion, Role, Task};
+use crate::plan::Routine;
+
+impl Display for Fusion<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.write(out, "")
+    }
+}
+
+impl Fusion<'_> {
+    fn write(&self, out: &mut Formatter<'_>, indent: &str) -> fmt::Result {
+        for task in &self.tasks {
+            match task {
+                Task::Kernel(group) => {
+                    writeln!(out, "{indent}kernel of {} rows", group.rows)?;
+                    for root in &group.roots {
+                        self.write_work(out, &format!("{indent}  "), root.position, root.sources().collect())?;
+                    }
+                }
+                &Task::Single(position) => self.write_work(out, indent, position, self.inputs(task))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn write_work(
+        &self,
+        out: &mut Formatter<'_>,
+        indent: &str,
+        position: usize,
+        mut inputs: Vec<Value>,
+    ) -> fmt::Result {
+        let names = |values: &[Value]| values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+        let (instruction, role) = (&self.function.instructions()[position], &self.roles[position]);
+        let what = match role {
+            Role::Call(call)
+                if let Callee::Routine(it) = &call.callee
+                    && let Routine::Library(it) = &**it =>
+            {
+                it.to_string()
+            }
+            _ => instruction.operation.name().into(),
+        };
+        inputs.sort_unstable();
+        inputs.dedup();
+        write!(out, "{indent}({}) = {what}, reading ({})", names(&instruction.results), names(&inputs))?;
+        self.updates(position).iter().try_for_each(|(source, _)| write!(out, ", over {source}"))?;
+        writeln!(out)?;
+        let (Role::Loop(nested) | Role::Control(nested)) = role else { return Ok(()) };
+        for (number, function) in nested.iter().enumerate() {
+            writeln!(out, "{indent}  function {number}")?;
+            function.write(out, &format!("{indent}    "))?;
+        }
+        Ok(())
+    }
+}
