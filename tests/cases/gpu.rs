@@ -109,7 +109,7 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
         Span { address: block.span.address.offset(buffer.offset), bytes: buffer.bytes }
     };
     let routines = device.load(&plan.routines).unwrap();
-    let (mut queue, mut trips, mut position) = (routines.queue().unwrap(), vec![0; plan.steps.len() + 1], 0);
+    let (mut queue, mut trips, mut position) = (routines.queue(), vec![0; plan.steps.len() + 1], 0);
     while let Some(step) = plan.steps.get(position) {
         position += 1;
         match step {
@@ -216,7 +216,7 @@ fn launch(device: &dyn Device, call: &LibraryCall, inputs: &[Literal], types: &[
     let outputs: Vec<_> = types.iter().map(|ty| Block::new(device, ty.bytes(), &[])).collect();
     let (inputs, routines) = (Block::holding(device, inputs), device.load(&[Routine::Library(call.clone())]).unwrap());
     let buffers = inputs.iter().chain(&outputs).map(|block| block.span).collect();
-    perform(&mut *routines.queue().unwrap(), Work::Launch { routine: 0, buffers });
+    perform(&mut *routines.queue(), Work::Launch { routine: 0, buffers });
     outputs.iter().zip(types).map(|(block, ty)| block.literal(ty)).collect()
 }
 

@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{
-    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress,
+    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress, Queue,
+    Span, Work,
 };
 use tenon_runtime::float_mode::with_flushing;
 use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
@@ -146,15 +148,10 @@ impl Device for CpuDevice {
         unsafe { allocator::free(address, bytes) }
     }
 
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
-        let pieces = (bytes / COPY_PIECE).clamp(1, self.threads.with_pool(Pool::threads));
-        self.threads.spread(pieces, &|piece| {
-            let [start, end] = [piece, piece + 1].map(|it| if it == pieces { bytes } else { bytes / pieces * it });
-            let (from, to) = (from.address.offset(start).pointer::<u8>(), to.address.offset(start).pointer::<u8>());
-            // SAFETY: the caller promises that both ranges are valid and apart, and the pieces do not overlap.
-            unsafe { to.copy_from_nonoverlapping(from, end - start) };
-        });
-        Ok(())
+    unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, _: Option<usize>) -> Progress {
+        // SAFETY: by the caller.
+        unsafe { copy(&self.threads, from.address, to.address, bytes) };
+        Ok(None)
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {
@@ -182,6 +179,18 @@ impl Device for CpuDevice {
     }
 }
 
+/// # Safety
+///
+/// Both ranges are valid, and do not overlap.
+unsafe fn copy(threads: &SharedThreads, from: Address, to: Address, bytes: usize) {
+    let pieces = (bytes / COPY_PIECE).clamp(1, threads.with_pool(Pool::threads));
+    threads.spread(pieces, &|piece| {
+        let [start, end] = [piece, piece + 1].map(|it| if it == pieces { bytes } else { bytes / pieces * it });
+        // SAFETY: by the caller, and the pieces do not overlap.
+        unsafe { to.offset(start).pointer::<u8>().copy_from_nonoverlapping(from.offset(start).pointer(), end - start) };
+    });
+}
+
 enum Ready {
     Kernel(CompiledKernel),
     Library(Box<dyn Prepared>),
@@ -195,8 +204,12 @@ struct Routines {
     threads: Arc<SharedThreads>,
 }
 
-impl Loaded for Routines {
-    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
+impl Routines {
+    /// # Safety
+    ///
+    /// As for [`Queue::submit`].
+    unsafe fn launch(&self, routine: usize, buffers: &[Span]) -> Result<(), DeviceError> {
+        let buffers: &[Address] = &buffers.iter().map(|buffer| buffer.address).collect::<SmallVec<[_; 16]>>();
         // SAFETY: the caller promises the buffers of a step that launches this routine, for it alone to write.
         let run = |pool: &Pool| unsafe {
             match &self.routines[routine] {
@@ -206,10 +219,32 @@ impl Loaded for Routines {
             }
         };
         match self.flushes[routine] {
-            true => with_flushing(true, || self.threads.with_pool(run))?,
-            false => self.threads.with_pool(run)?,
+            true => with_flushing(true, || self.threads.with_pool(run)),
+            false => self.threads.with_pool(run),
         }
-        Ok(None)
+    }
+}
+
+impl Queue for &Routines {
+    unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
+        for (position, work) in sequence.iter().enumerate() {
+            // SAFETY: by the caller.
+            unsafe {
+                match *work {
+                    Work::Launch { routine, ref buffers } => {
+                        self.launch(routine, buffers).map_err(|it| (position, it))?
+                    }
+                    Work::Copy { from, to, bytes } => copy(&self.threads, from.address, to.address, bytes),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Loaded for Routines {
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(self)
     }
 
     fn scratch_bytes(&self) -> usize {

@@ -182,7 +182,7 @@ fn copy(from: Place, to: Place) -> Work {
 fn an_offloading_copy_holds_up_only_the_work_that_touches_its_bytes() {
     let (device, recorder) = open();
     let loaded = device.load(&[]).unwrap();
-    let mut queue = loaded.queue().unwrap();
+    let mut queue = loaded.queue();
     let sequence = [
         copy(gpu(0), gpu(1)),
         copy(gpu(1), place(PinnedHost, 2)),
@@ -201,7 +201,7 @@ fn an_offloading_copy_holds_up_only_the_work_that_touches_its_bytes() {
 fn long_work_holds_no_thread_and_no_transfer() {
     let (device, recorder) = open();
     let loaded = device.load(&[]).unwrap();
-    let mut queue = loaded.queue().unwrap();
+    let mut queue = loaded.queue();
     let sequence = [copy(gpu(0), gpu(1)), copy(gpu(1), place(PinnedHost, 2)), copy(place(PinnedHost, 3), gpu(4))];
     // The last is beside the compute stream, and the end of the run must wait for it too.
     for stuck in [1, 4] {
@@ -225,7 +225,7 @@ fn graphs_are_made_for_what_repeats_and_are_bounded() {
     let (device, recorder) = open();
     let loaded = device.load(&[]).unwrap();
     let run = |slot| {
-        let mut queue = loaded.queue().unwrap();
+        let mut queue = loaded.queue();
         // SAFETY: this driver touches no memory.
         unsafe { queue.submit(&vec![copy(gpu(0), gpu(slot)); 4]) }.unwrap();
         pollster::block_on(queue.finish()).unwrap();

@@ -93,41 +93,18 @@ impl<D: Device> runtime::Device for Adapter<D> {
         });
     }
 
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
-        let spaces = [from, to].map(|place| place.space == MemorySpace::Device);
-        let (device, from, to) = (&*self.device, from.address, to.address);
-        // SAFETY: by the caller both are valid and apart, the source is complete, and nothing else uses the destination.
-        // An address in device memory is a block's. Memory on the host is initialized before it is lent as a slice.
-        guarded(|| unsafe {
-            match spaces {
-                [true, true] => device.copy(Block::shared(from, bytes), Block::exclusive(to, bytes), bytes),
-                [false, true] => {
-                    device.write(std::slice::from_raw_parts(from.pointer(), bytes), Block::exclusive(to, bytes))
-                }
-                [true, false] => {
-                    to.pointer::<u8>().write_bytes(0, bytes);
-                    device.read(Block::shared(from, bytes), std::slice::from_raw_parts_mut(to.pointer(), bytes))
-                }
-                [false, false] => {
-                    to.pointer::<u8>().copy_from_nonoverlapping(from.pointer(), bytes);
-                    Ok(())
-                }
-            }
-        })
-    }
-
     unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress {
-        // SAFETY: by the caller, as for `copy`. With a peer, both sides are device memory.
+        // SAFETY: by the caller, and the device is synchronized below. With a peer, both sides are device memory.
         let started = unsafe {
             match peer.map(|peer| &*self.peers[peer]) {
-                None => self.copy(from, to, bytes),
+                None => copy(&*self.device, from, to, bytes),
                 Some(peer) => guarded(|| {
                     let (from, to) = (Block::shared(from.address, bytes), Block::exclusive(to.address, bytes));
                     copy_through_host((peer, from), (&*self.device, to), bytes)
                 }),
             }
         };
-        started.and(self.finish())
+        started.and(guarded(|| self.device.synchronize())).map(|()| None)
     }
 
     fn memory_stats(&self) -> Option<MemoryStats> {
@@ -137,8 +114,32 @@ impl<D: Device> runtime::Device for Adapter<D> {
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {
         Ok(Box::new(Kernels::new(&self.device, routines)?))
     }
+}
 
-    fn finish(&self) -> Progress {
-        guarded(|| self.device.synchronize()).map(|()| None)
-    }
+/// Starts a copy between any two spaces.
+///
+/// # Safety
+///
+/// As for [`runtime::Device::transfer`], until the device has been synchronized.
+pub(crate) unsafe fn copy<D: Device>(device: &D, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
+    let spaces = [from, to].map(|place| place.space == MemorySpace::Device);
+    let (from, to) = (from.address, to.address);
+    // SAFETY: by the caller both are valid and apart, the source is complete, and nothing else uses the destination.
+    // An address in device memory is a block's. Memory on the host is initialized before it is lent as a slice.
+    guarded(|| unsafe {
+        match spaces {
+            [true, true] => device.copy(Block::shared(from, bytes), Block::exclusive(to, bytes), bytes),
+            [false, true] => {
+                device.write(std::slice::from_raw_parts(from.pointer(), bytes), Block::exclusive(to, bytes))
+            }
+            [true, false] => {
+                to.pointer::<u8>().write_bytes(0, bytes);
+                device.read(Block::shared(from, bytes), std::slice::from_raw_parts_mut(to.pointer(), bytes))
+            }
+            [false, false] => {
+                to.pointer::<u8>().copy_from_nonoverlapping(from.pointer(), bytes);
+                Ok(())
+            }
+        }
+    })
 }

@@ -1,13 +1,14 @@
 //! Asking a device for kernels, and launching them on safe references.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use tenon_compiler::plan::Routine;
 use tenon_compiler::{Catalog, WholeOperation};
-use tenon_runtime::device::{Address, DeviceError, Loaded, Progress};
+use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Work};
 
-use crate::backend::guarded;
+use crate::backend::{copy, guarded};
 use crate::memory::Block;
 use crate::{Device, Result, translate};
 
@@ -58,7 +59,35 @@ impl<D: Device> Kernels<D> {
 }
 
 impl<D: Device> Loaded for Kernels<D> {
-    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(self)
+    }
+}
+
+impl<D: Device> Queue for &Kernels<D> {
+    unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
+        // SAFETY: by the caller.
+        let start = |work: &Work| unsafe {
+            match *work {
+                Work::Launch { routine, ref buffers } => {
+                    self.launch(routine, &buffers.iter().map(|buffer| buffer.address).collect::<Vec<_>>())
+                }
+                Work::Copy { from, to, bytes } => copy(&*self.device, from, to, bytes),
+            }
+        };
+        sequence.iter().enumerate().try_for_each(|(position, work)| start(work).map_err(|error| (position, error)))
+    }
+
+    fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
+        Box::pin(async { guarded(|| self.device.synchronize()) })
+    }
+}
+
+impl<D: Device> Kernels<D> {
+    /// # Safety
+    ///
+    /// As for [`Queue::submit`].
+    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Result<(), DeviceError> {
         let (device, Prepared { kernel, operand_bytes, result_bytes }) = (&*self.device, &self.kernels[routine]);
         let (inputs, outputs) = buffers.split_at(operand_bytes.len());
         let sized = || inputs.iter().zip(operand_bytes).chain(outputs.iter().zip(result_bytes)).enumerate();
@@ -88,6 +117,6 @@ impl<D: Device> Loaded for Kernels<D> {
             device.launch(kernel, &operands, &mut results)
         });
         let has_substitutes = substitutes.iter().any(Option::is_some);
-        launched.and(if has_substitutes { guarded(|| device.synchronize()) } else { Ok(()) }).map(|()| None)
+        launched.and(if has_substitutes { guarded(|| device.synchronize()) } else { Ok(()) })
     }
 }

@@ -24,8 +24,8 @@ pub trait Backend: Send + Sync + 'static {
     const XLA_PLATFORM: Option<&'static str> = None;
     /// The names of client options of its own, which it finds in [`DeviceSettings::options`].
     const OPTIONS: &'static [&'static str] = &[];
-    /// Whether handlers of XLA's foreign function interface can work on its memory. Those of a device with a [`Queue`]
-    /// get its stream.
+    /// Whether handlers of XLA's foreign function interface can work on its memory. They get the stream of a
+    /// [`Queue`] that has one.
     const CALLS_FOREIGN_FUNCTIONS: bool = false;
 
     /// Opens the devices of a new client.
@@ -101,8 +101,7 @@ pub enum MemoryLimit {
     Fraction(f64),
 }
 
-/// One device. Its copies and launches take effect in the order of the calls from any one run, and may still be under
-/// way when the call returns: [`finish`](Self::finish) waits for them.
+/// One device. The steps of a run go through a [`Queue`], and copies outside a run through [`transfer`](Self::transfer).
 pub trait Device: Send + Sync {
     /// The kind of hardware, such as `cpu`.
     fn kind(&self) -> &str;
@@ -139,30 +138,14 @@ pub trait Device: Send + Sync {
     /// The arguments are those of one call to [`allocate`](Self::allocate), and nothing uses the memory any more.
     unsafe fn free(&self, space: MemorySpace, address: Address, bytes: usize);
 
-    /// Copies between any two spaces. Any memory of the host counts as [`MemorySpace::UnpinnedHost`].
+    /// Copies between any two spaces, in no order with any [`Queue`]. Any memory of the host counts as
+    /// [`MemorySpace::UnpinnedHost`]. With a `peer`, `from` is in the device memory of the device at that position of
+    /// [`Backend::open`]'s list. Once the copy has succeeded or failed, the device is done with both ranges.
     ///
     /// # Safety
     ///
-    /// Both ranges are valid and apart, and stay so, with nothing else writing them, until the copy is over.
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError>;
-
-    /// Copies, and waits for the copy, which comes after earlier calls to [`copy`](Self::copy) and [`Loaded::launch`]
-    /// but is not ordered with any [`Queue`]. With a `peer`, `from` is in the device memory of the device at that
-    /// position of [`Backend::open`]'s list. Once it has succeeded or failed, the device is done with both ranges.
-    ///
-    /// # Safety
-    ///
-    /// As for [`copy`](Self::copy).
-    unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress {
-        let _ = peer;
-        // SAFETY: by the caller.
-        let started = unsafe { self.copy(from, to, bytes) };
-        match (started, self.finish()) {
-            (Ok(()), finished) => finished,
-            (Err(error), Ok(Some(pending))) => Ok(Some(Box::pin(async { pending.await.and(Err(error)) }))),
-            (Err(error), _) => Err(error),
-        }
-    }
+    /// Both ranges are valid and do not overlap. They stay valid, and nothing else writes them, until the copy is over.
+    unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress;
 
     /// One of the vendor's streams, which another library may make wait for an array that it is about to lend.
     fn stream_for_views(&self) -> Result<Address, DeviceError> {
@@ -194,32 +177,12 @@ pub trait Device: Send + Sync {
         let _ = code;
         self.load(routines)
     }
-
-    /// Waits for every copy and launch so far.
-    fn finish(&self) -> Progress {
-        Ok(None)
-    }
 }
 
-/// A plan's routines, ready to run. Several runs may use them at once. A backend implements either
-/// [`launch`](Self::launch) or [`queue`](Self::queue).
+/// A plan's routines, ready to run. Several runs may use them at once.
 pub trait Loaded: Send + Sync {
-    /// Runs the routine at this position of the list that was loaded. Of all that a backend gives to wait for, only what
-    /// this gives may depend on something that the host has yet to do.
-    ///
-    /// # Safety
-    ///
-    /// `buffers` are the addresses of the buffers of a step of the plan that launches this routine. Until the launch is
-    /// over they stay valid, nothing else writes them, and nothing else reads those that it writes.
-    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
-        let _ = buffers;
-        Err(DeviceError::Bug(format!("routine {routine} was launched without a queue")))
-    }
-
-    /// A queue for one run, if the device takes its work in sequences rather than a step at a time.
-    fn queue(&self) -> Option<Box<dyn Queue + '_>> {
-        None
-    }
+    /// A queue for the steps of one run.
+    fn queue(&self) -> Box<dyn Queue + '_>;
 
     /// The most device memory that one routine takes for itself while it runs, besides its buffers.
     fn scratch_bytes(&self) -> usize {
@@ -232,13 +195,20 @@ pub trait Loaded: Send + Sync {
     }
 }
 
-/// The work of one run on a device that runs apart from the host. Its effects are as if it ran in order.
+/// Takes the steps of one run. Their effects are as if they ran in order.
 pub trait Queue: Send {
+    /// Whether it feeds a stream of a device that runs apart from the host. It is then given long sequences, which it can
+    /// replay as graphs, and must be able to lend its stream and to take time stamps. Any other is given each step at once.
+    fn has_stream(&self) -> bool {
+        false
+    }
+
     /// Starts steps between which the host has nothing to decide. A failure comes with the position of its step.
     ///
     /// # Safety
     ///
-    /// As for [`Loaded::launch`] and [`Device::copy`], until [`finish`](Self::finish) ends or the queue is dropped.
+    /// Each is a step of the loaded plan. Until [`finish`](Self::finish) ends or the queue is dropped, their buffers stay
+    /// valid, nothing else writes them, and nothing else reads those that they write.
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)>;
 
     /// Calls `enqueue` with the vendor's stream. What it puts there comes after the work so far, and counts as such.
@@ -257,8 +227,11 @@ pub trait Queue: Send {
         Ok(Vec::new())
     }
 
-    /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory.
-    fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>>;
+    /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory. The default
+    /// suits a queue whose steps are over when `submit` returns.
+    fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
+        Box::pin(async { Ok(()) })
+    }
 }
 
 /// A step of a plan, with its memory bound.
@@ -266,7 +239,7 @@ pub trait Queue: Send {
 pub enum Work {
     Launch {
         routine: usize,
-        buffers: SmallVec<[Span; 6]>,
+        buffers: SmallVec<[Span; 8]>,
     },
     /// One side is device memory, and the other is device or pinned memory. `bytes` is not 0.
     Copy {

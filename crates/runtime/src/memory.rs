@@ -29,7 +29,7 @@ pub(crate) struct DeviceState {
     pub xla_conventions: bool,
     pub device: Arc<dyn Device>,
     pub scheduler: Scheduler,
-    /// The ends of the last two runs that took a queue, the earlier first.
+    /// The ends of the last two runs that took a [`Ticket`](crate::run::Ticket), the earlier first.
     pub recent_runs: Mutex<[Event; 2]>,
     bytes_in_use: AtomicU64,
     peak_bytes_in_use: AtomicU64,
@@ -60,11 +60,6 @@ impl DeviceState {
         stats.bytes_in_use = self.bytes_in_use.load(Relaxed);
         stats.peak_bytes_in_use = Some(self.peak_bytes_in_use.load(Relaxed));
         stats
-    }
-
-    /// Waits for the device's copies and launches so far.
-    pub async fn finish(&self) -> Result<()> {
-        self.complete(self.device.finish()).await
     }
 
     pub async fn complete(&self, progress: Progress) -> Result<()> {
@@ -100,11 +95,11 @@ impl DeviceState {
         unsafe { copier.transfer(from, to, bytes, peer) }.await
     }
 
-    /// Reads from the device, after the work so far that is in no queue.
+    /// Reads from the device.
     ///
     /// # Safety
     ///
-    /// `from` has that many initialized bytes, which only that work writes.
+    /// `from` has that many initialized bytes, which nothing writes meanwhile.
     pub async unsafe fn read(&self, from: Place, bytes: usize) -> Result<Vec<u8>> {
         let mut contents = Vec::<u8>::new();
         contents.try_reserve_exact(bytes).map_err(|_| DeviceError::OutOfMemory { bytes })?;
@@ -117,18 +112,18 @@ impl DeviceState {
         Ok(contents)
     }
 
-    /// Writes to the device, after the work so far that is in no queue.
+    /// Writes to the device.
     ///
     /// # Safety
     ///
-    /// `to` has room, and only that work uses it.
+    /// `to` has room, and nothing else uses it meanwhile.
     pub async unsafe fn write(&self, contents: &[u8], to: Place) -> Result<()> {
         // SAFETY: by the caller, and the borrow lasts as long as this future.
         unsafe { self.transfer(on_host(contents.as_ptr()), to, contents.len(), None) }.await
     }
 }
 
-fn on_host(pointer: *const u8) -> Place {
+pub(crate) fn on_host(pointer: *const u8) -> Place {
     Place { space: MemorySpace::UnpinnedHost, address: Address::from_pointer(pointer) }
 }
 

@@ -2,7 +2,6 @@
 //! reach a neighbour in the same arena unnoticed.
 
 use std::ops::Range;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
 use memmap2::MmapMut;
@@ -10,7 +9,9 @@ use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_cpu::CpuBackend;
 use tenon_ir::MemorySpace;
-use tenon_runtime::device::{Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Place, Queue, Span, Work};
+use tenon_runtime::device::{
+    Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Place, Progress, Queue, Span, Work,
+};
 use tenon_runtime::library::cpu::{Libraries, Registry};
 
 /// Any more is refused, which keeps runs short.
@@ -63,9 +64,9 @@ impl Device for GuardedDevice {
         unsafe { self.0.free(space, address, bytes) }
     }
 
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
+    unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress {
         // SAFETY: by the caller.
-        unsafe { self.0.copy(from, to, bytes) }
+        unsafe { self.0.transfer(from, to, bytes, peer) }
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {
@@ -76,9 +77,8 @@ impl Device for GuardedDevice {
 struct GuardedRoutines(Box<dyn Loaded>);
 
 impl Loaded for GuardedRoutines {
-    /// Only a queue is told the sizes of the buffers.
-    fn queue(&self) -> Option<Box<dyn Queue + '_>> {
-        Some(Box::new(self))
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(self)
     }
 }
 
@@ -98,10 +98,6 @@ impl Queue for &GuardedRoutines {
             }
         }
         Ok(())
-    }
-
-    fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
-        Box::pin(async { Ok(()) })
     }
 }
 
@@ -133,7 +129,7 @@ fn regions(buffers: &[Span]) -> Vec<Range<usize>> {
 impl GuardedRoutines {
     /// # Safety
     ///
-    /// As for [`Loaded::launch`].
+    /// As for [`Queue::submit`].
     unsafe fn launch_apart(&self, routine: usize, buffers: &[Span]) -> Result<(), DeviceError> {
         const END: usize = MOST_BYTES + PAGE;
         // SAFETY: the regions are the caller's buffers, which only this launch uses.
@@ -155,8 +151,9 @@ impl GuardedRoutines {
             // An empty buffer is never touched, so any access here faults.
             _ => Address(PAGE / 2),
         };
-        // SAFETY: the copies stand for the buffers, and overlap as they do.
-        let outcome = unsafe { self.0.launch(routine, &buffers.iter().map(moved).collect::<Vec<_>>()) };
+        let buffers = buffers.iter().map(|buffer| Span { address: moved(buffer), ..*buffer }).collect();
+        // SAFETY: the copies stand for the buffers, and overlap as they do. The CPU is done with them when this returns.
+        let outcome = unsafe { self.0.queue().submit(&[Work::Launch { routine, buffers }]) };
         for (region, mapping, start) in copies {
             let (contents, after) = mapping[start..END].split_at(region.len());
             let is_untouched = mapping[start - MARGIN..start].iter().chain(after).all(|&byte| byte == POISON);
@@ -167,6 +164,6 @@ impl GuardedRoutines {
             }
             SPARES.lock().unwrap().push(mapping);
         }
-        outcome.map(drop)
+        outcome.map_err(|(_, error)| error)
     }
 }

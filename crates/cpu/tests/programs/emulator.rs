@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use tenon_compiler::plan::Routine;
 use tenon_cpu::codegen::{Image, assemble};
 use tenon_cpu::isa::Isa;
-use tenon_runtime::device::{Address, Device, Loaded, Progress};
+use tenon_runtime::device::{Device, DeviceError, Loaded, Queue, Work};
 
 /// The harness, built for aarch64. `cargo xtask test neon` sets it.
 pub const SETTING: &str = "TENON_TEST_EMULATED";
@@ -59,12 +59,19 @@ fn exchange(request: &[u8], answer: &mut [u8]) {
 }
 
 impl Loaded for Emulated {
-    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
-        let Some((image, sizes)) = &self.kernels[routine] else {
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(self)
+    }
+}
+
+impl Queue for &Emulated {
+    unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
+        let [Work::Launch { routine, buffers }] = sequence else { unreachable!("the harness submits single launches") };
+        let Some((image, sizes)) = &self.kernels[*routine] else {
             // SAFETY: the contracts are the same.
-            return unsafe { self.others.launch(routine, buffers) };
+            return unsafe { self.others.queue().submit(sequence) };
         };
-        let starts = buffers.iter().map(|buffer| buffer.pointer::<u8>().expose_provenance());
+        let starts = buffers.iter().map(|buffer| buffer.address.pointer::<u8>().expose_provenance());
         let arguments: Vec<_> = starts.zip(sizes).map(|(start, size)| start..start + size).collect();
         let (regions, entry) = (regions(arguments.clone()), &image.entries[0]);
         // SAFETY: the regions are made of the caller's buffers, which the tests can all write, and lie apart.
@@ -95,6 +102,6 @@ impl Loaded for Emulated {
             let mut rest = &answer[..];
             contents.iter_mut().for_each(|bytes| rest.read_exact(bytes).unwrap());
         }
-        Ok(None)
+        Ok(())
     }
 }

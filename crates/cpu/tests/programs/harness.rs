@@ -7,7 +7,7 @@ use tenon_compiler::{Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
 use tenon_ir::{Function, Literal, Module};
-use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Loaded};
+use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Loaded, Span, Work};
 
 use crate::emulator::{self, Emulated};
 use crate::programs::comparison::{Tolerance, mismatch};
@@ -96,9 +96,9 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<
         unsafe {
             match step {
                 Step::Launch { routine, buffers, .. } => {
-                    assert!(
-                        routines.launch(*routine, &buffers.iter().map(address).collect::<Vec<_>>()).unwrap().is_none()
-                    );
+                    let span = |id: &BufferId| Span { address: address(id), bytes: plan.buffers[id.index()].bytes };
+                    let work = Work::Launch { routine: *routine, buffers: buffers.iter().map(span).collect() };
+                    routines.queue().submit(&[work]).unwrap();
                 }
                 Step::Copy { from, to } => {
                     address(to).pointer::<u8>().copy_from(address(from).pointer(), plan.buffers[to.index()].bytes)

@@ -137,8 +137,8 @@ pub(super) fn load_module(gpu: &dyn Gpu, session: &Session, unit: &Unit<'_>, cod
 }
 
 impl Loaded for Routines {
-    fn queue(&self) -> Option<Box<dyn Queue + '_>> {
-        Some(Box::new(GpuQueue::new(self)))
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(GpuQueue::new(self))
     }
 
     fn scratch_bytes(&self) -> usize {

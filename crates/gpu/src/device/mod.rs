@@ -222,11 +222,6 @@ impl Device for GpuDevice {
         }
     }
 
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<()> {
-        // SAFETY: by the caller.
-        unsafe { self.transfer(from, to, bytes, None) }?.map_or(Ok(()), pollster::block_on)
-    }
-
     unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress {
         if from.space != MemorySpace::Device && to.space != MemorySpace::Device {
             // SAFETY: the caller promises two ranges that are valid and apart, and both are the host's.

@@ -223,6 +223,10 @@ impl<'a> GpuQueue<'a> {
 }
 
 impl Queue for GpuQueue<'_> {
+    fn has_stream(&self) -> bool {
+        true
+    }
+
     unsafe fn submit(&mut self, sequence: &[Work]) -> Located<()> {
         self.session.check_process().map_err(|error| (0, error))?;
         for (position, work) in sequence.iter().enumerate() {

@@ -11,10 +11,10 @@ use tenon_sdk::{Error, ErrorCode, Result};
 
 use super::party::{Offer, Party};
 use super::{Exchanges, Group, Kind};
-use crate::device::{Address, DeviceError, Place};
+use crate::device::{Address, Place};
 use crate::links::{CallMember, CollectiveCall, CollectiveLibrary, Links};
 use crate::memory::DeviceState;
-use crate::run::{Batch, Turn};
+use crate::run::{Dispatcher, Ticket};
 use crate::scheduler::catch;
 
 /// The meeting of all the members before a run's first step. The others have the numbers of their kinds.
@@ -48,17 +48,17 @@ impl Member {
     }
 
     /// Waits until the run may begin. It is called once this member's arguments are ready.
-    pub async fn begin(&self, takes_turn: bool) -> Result<Option<Arc<Turn>>> {
+    pub async fn begin(&self, needs_ticket: bool) -> Result<Option<Arc<Ticket>>> {
         let _ = self.party.previous.clone().await;
         self.check_library()?;
         self.exchanges.messenger.as_ref().map_or(Ok(()), |messenger| messenger.check())?;
-        if !takes_turn {
+        if !needs_ticket {
             return Ok(None);
         }
-        // A line moves only if those who stand in it have all of their arguments.
+        // Every member must have its arguments before the run takes a ticket, or later runs could wait for ever.
         self.party.meet(self.seat, OPENING, 0..self.exchanges.devices.len(), None, false).await?;
-        let turn = self.party.turn.get_or_init(|| Turn::reserve(&self.exchanges.devices[0]));
-        Ok(Some(Arc::clone(turn).wait().await))
+        let ticket = self.party.ticket.get_or_init(|| Ticket::reserve(&self.exchanges.devices[0]));
+        Ok(Some(Arc::clone(ticket).wait().await))
     }
 
     /// Fails if the vendor's library has, since the work that it was given may then have left anything in its buffers.
@@ -82,7 +82,7 @@ impl Member {
         }
     }
 
-    /// Carries out the collective at this position of the plan. With a batch, it may still be under way afterwards.
+    /// Carries out the collective at this position of the plan. On a stream, it may still be under way afterwards.
     ///
     /// # Safety
     ///
@@ -92,29 +92,25 @@ impl Member {
         &self,
         step: usize,
         [input, output]: [Place; 2],
-        batch: Option<&mut Batch<'_>>,
+        dispatcher: &mut Dispatcher<'_>,
     ) -> Result<()> {
         let (meeting, owner) = (self.exchanges.steps[&step], self.owner());
         let kind = &self.exchanges.kinds[meeting];
         let (group, position) = &kind.places[self.seat];
         let part = Part { member: self, kind, group, position: *position, meeting };
         let mut offer = Offer { input, output, stream: Address(0) };
-        match (&self.exchanges.links, batch) {
-            (Links::Library(library), Some(batch)) => {
-                batch.lend_stream(&mut |stream| offer.stream = stream)?;
-                // SAFETY: by each member's caller, and the steps so far are on the streams.
-                return unsafe { part.start(&**library, offer) }.await;
-            }
-            (_, Some(batch)) => batch.drain().await?,
-            (_, None) => owner.finish().await?,
+        if let Links::Library(library) = &self.exchanges.links {
+            dispatcher.lend_stream(&mut |stream| offer.stream = stream)?;
+            // SAFETY: by each member's caller, and the steps so far are on the streams.
+            return unsafe { part.start(&**library, offer) }.await;
         }
+        dispatcher.drain().await?;
         // SAFETY: by each member's caller, and the steps so far are over.
         unsafe {
             match &self.exchanges.links {
-                Links::Host if owner.device.is_host_addressable(MemorySpace::Device) => part.on_host(offer).await,
-                Links::Host => part.through_host(offer).await,
                 Links::Peers(arithmetic) => part.between_peers(&**arithmetic, offer).await,
-                Links::Library(_) => Err(DeviceError::Bug("a library of collectives needs a queue".into()).into()),
+                _ if owner.device.is_host_addressable(MemorySpace::Device) => part.on_host(offer).await,
+                _ => part.through_host(offer).await,
             }
         }
     }

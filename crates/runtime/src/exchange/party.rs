@@ -12,7 +12,7 @@ use tenon_sdk::{Error, ErrorCode, Event, Promise, Result};
 use super::Exchanges;
 use crate::device::{Address, Place};
 use crate::links::silence;
-use crate::run::Turn;
+use crate::run::Ticket;
 
 /// What a member tells the others at a meeting.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(super) struct Party {
     /// The end of the previous run that spans processes, if this one does.
     pub previous: Event,
     /// All of the members take one turn, so that no two runs stand in different orders on two devices.
-    pub turn: OnceLock<Arc<Turn>>,
+    pub ticket: OnceLock<Arc<Ticket>>,
     /// One task polls the members, in rounds. The last to arrive at a meeting then waits for the next round too, or else
     /// it would do alone what comes next.
     in_rounds: bool,
@@ -63,7 +63,7 @@ impl Party {
         Self {
             launch_id,
             previous: previous.unwrap_or(Event::ready()),
-            turn: OnceLock::new(),
+            ticket: OnceLock::new(),
             in_rounds,
             state: Mutex::new(State { active: seats.len(), ended: 0, seats, failure: None }),
             seated: Condvar::new(),

@@ -8,7 +8,7 @@ use tenon_compiler::plan::{BufferId, Plan, Step};
 use tenon_ir::{Devices, MemorySpace, Operation};
 use tenon_sdk::{Channels, Event, ExecuteOptions, Result, float_mode};
 
-use super::queued::Batch;
+use super::dispatch::Dispatcher;
 use super::{Frame, List, Program, locate};
 use crate::device::Address;
 use crate::foreign::{Call, Invocation, Resources, Stage, States};
@@ -91,7 +91,7 @@ impl<'a> Frame<'a> {
     pub(super) async fn prepare_host<'h>(
         &self,
         host: &'h Host,
-        mut batch: Option<&mut Batch<'a>>,
+        dispatcher: &mut Dispatcher<'a>,
     ) -> Result<Box<Visit<'h>>>
     where
         'a: 'h,
@@ -107,7 +107,7 @@ impl<'a> Frame<'a> {
                     (call.has(stage), &self.program.plan.steps[position])
                 {
                     let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
-                    let invoked = self.invoke(&visit, position, stage, addresses, batch.as_deref_mut()).await;
+                    let invoked = self.invoke(&visit, position, stage, addresses, Some(&mut *dispatcher)).await;
                     invoked.map_err(|error| locate(&error, location))?;
                 }
             }
@@ -121,19 +121,17 @@ impl<'a> Frame<'a> {
         position: usize,
         operation: &Operation,
         buffers: &[BufferId],
-        batch: Option<&mut Batch<'a>>,
+        dispatcher: &mut Dispatcher<'a>,
     ) -> Result<()> {
         let (owner, channels) = (&self.program.owner, &visit.host.channels);
         let (&Operation::Send(channel) | &Operation::Receive { channel, .. }) = operation else {
             if visit.calls[&position].0.takes_host_arrays && !owner.device.is_host_addressable(MemorySpace::Device) {
-                return self.invoke_on_copies(visit, position, buffers, batch).await;
+                return self.invoke_on_copies(visit, position, buffers, dispatcher).await;
             }
             let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
-            return self.invoke(visit, position, Stage::Execute, addresses, batch).await;
+            return self.invoke(visit, position, Stage::Execute, addresses, Some(dispatcher)).await;
         };
-        if let Some(batch) = batch {
-            batch.drain().await?;
-        }
+        dispatcher.drain().await?;
         if let Operation::Send(_) = operation {
             // SAFETY: the steps so far write the buffer, and no later one has started.
             let array = unsafe { owner.read(self.place(buffers[0]), self.bytes(buffers[0])) }.await?;
@@ -151,12 +149,10 @@ impl<'a> Frame<'a> {
         visit: &Visit<'_>,
         position: usize,
         buffers: &[BufferId],
-        batch: Option<&mut Batch<'a>>,
+        dispatcher: &mut Dispatcher<'a>,
     ) -> Result<()> {
         let (owner, operands) = (&self.program.owner, visit.calls[&position].0.operands);
-        if let Some(batch) = batch {
-            batch.drain().await?;
-        }
+        dispatcher.drain().await?;
         let allocate = |&id: &BufferId| Block::allocate(owner, MemorySpace::UnpinnedHost, self.bytes(id));
         let copies = buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         for (&id, copy) in buffers.iter().zip(&copies).take(operands) {
@@ -172,13 +168,14 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
+    /// The handler's work follows the steps so far, on their stream if there is one. With no dispatcher, they are over.
     async fn invoke(
         &self,
         visit: &Visit<'_>,
         position: usize,
         stage: Stage,
         addresses: List<Address>,
-        batch: Option<&mut Batch<'a>>,
+        dispatcher: Option<&mut Dispatcher<'a>>,
     ) -> Result<()> {
         let (owner, (call, states)) = (&self.program.owner, visit.calls[&position]);
         let mut invocation = Invocation::in_run(call, &visit.host.resources, states, addresses.into_iter());
@@ -186,9 +183,10 @@ impl<'a> Frame<'a> {
         // SAFETY: these are the step's buffers or copies of them, which live until the device has finished. The steps so far are
         // over or on the stream, and the next starts after `end`, which is awaited below.
         let mut start = |stream| end = call_host(|| unsafe { invocation.start(stage, stream) });
-        match batch {
-            Some(batch) => batch.lend_stream(&mut |stream| start(Some(stream)))?,
-            None => owner.finish().await.map(|()| start(None))?,
+        match dispatcher {
+            Some(dispatcher) if dispatcher.has_stream => dispatcher.lend_stream(&mut |stream| start(Some(stream)))?,
+            Some(dispatcher) => dispatcher.drain().await.map(|()| start(None))?,
+            None => start(None),
         }
         owner.scheduler.on_device(end.into_future()).await
     }

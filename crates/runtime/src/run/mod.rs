@@ -1,10 +1,11 @@
 //! One run of a plan on one device: binds its memory, then walks its steps.
 
+mod dispatch;
 mod host;
-mod queued;
+mod ticket;
 mod timing;
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,13 +16,14 @@ use tenon_compiler::plan::{BufferId, Plan, Step, Storage};
 use tenon_ir::{Function, Literal, Location, MemorySpace};
 use tenon_sdk::{Error, Result};
 
+pub(crate) use self::dispatch::Dispatcher;
 pub(crate) use self::host::Host;
 use self::host::HostSteps;
-pub(crate) use self::queued::{Batch, Turn};
+pub(crate) use self::ticket::Ticket;
 use self::timing::Timeline;
 use crate::contents::Contents;
 use crate::convert::evaluator_error;
-use crate::device::{Address, DeviceError, Loaded, Place, Span};
+use crate::device::{Loaded, Place, Span};
 use crate::exchange::Member;
 use crate::memory::{Block, DeviceState};
 use crate::scheduler::catch;
@@ -36,6 +38,7 @@ const BRIEF_WORK: u64 = 1 << 20;
 const MOST_CALLER_WORK: u64 = 1 << 29;
 
 pub(crate) type List<T> = SmallVec<[T; 4]>;
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A plan, loaded on one device.
 pub(crate) struct Program {
@@ -117,23 +120,20 @@ impl Program {
             blocks.push(Some(argument.resolve().await?));
         }
         let queue = self.routines.queue();
-        // The host's code may wait for later runs, so a run that calls any stands in no line but the host's.
-        let takes_turn = queue.is_some() && host.is_none();
-        let turn = match member {
-            Some(member) => Box::pin(member.begin(takes_turn)).await?,
-            None if takes_turn => Some(Turn::take(&self.owner).await),
+        // A callback may wait for a later run. If its own run held a ticket, that later run could never start.
+        let needs_ticket = queue.has_stream() && host.is_none();
+        let ticket = match member {
+            Some(member) => Box::pin(member.begin(needs_ticket)).await?,
+            None if needs_ticket => Some(Ticket::take(&self.owner).await),
             None => None,
         };
         let started = (BRIEF_WORK + 1..=MOST_CALLER_WORK).contains(&self.plan.work).then(Instant::now);
 
-        let frame = Frame::bind(&self, blocks, turn.as_deref()).await?;
-        let mut batch = queue.map(|queue| Batch::new(queue, &self.owner));
-        let outcome = catch(pin!(frame.walk(batch.as_deref_mut(), host.as_deref(), member))).await;
+        let frame = Frame::bind(&self, blocks, ticket.as_deref()).await?;
+        let mut dispatcher = Dispatcher::new(queue, &self.owner);
+        let outcome = catch(pin!(frame.walk(&mut dispatcher, host.as_deref(), member))).await;
         // Even after a failure, the device must be done with the frame before it is freed.
-        let finished = match batch {
-            Some(batch) => batch.end().await,
-            None => self.owner.finish().await,
-        };
+        let finished = dispatcher.end().await;
 
         if let Some(started) = started {
             self.is_brief.store(started.elapsed() < BRIEF_TIME, Relaxed);
@@ -157,14 +157,18 @@ struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    async fn bind(program: &'a Program, mut arguments: List<Option<Arc<Block>>>, turn: Option<&Turn>) -> Result<Self> {
+    async fn bind(
+        program: &'a Program,
+        mut arguments: List<Option<Arc<Block>>>,
+        ticket: Option<&Ticket>,
+    ) -> Result<Self> {
         let (plan, owner) = (&*program.plan, &program.owner);
         let mut results = List::with_capacity(plan.results.len());
         for result in &plan.results {
             results.push(match result.donor {
                 None => Arc::new(match Block::allocate(owner, result.space, result.ty.bytes()) {
                     Ok(block) => block,
-                    Err(error) => Turn::retry(turn, error, owner, result.space, result.ty.bytes()).await?,
+                    Err(error) => Ticket::retry(ticket, error, owner, result.space, result.ty.bytes()).await?,
                 }),
                 Some(parameter) => {
                     let mut donor = arguments[parameter].take().expect("a parameter is the donor of one result");
@@ -187,7 +191,7 @@ impl<'a> Frame<'a> {
         for arena in &plan.arenas {
             arenas.push(match Block::allocate(owner, arena.space, arena.bytes) {
                 Ok(block) => block,
-                Err(error) => Turn::retry(turn, error, owner, arena.space, arena.bytes).await?,
+                Err(error) => Ticket::retry(ticket, error, owner, arena.space, arena.bytes).await?,
             });
         }
         Ok(Self { program, arguments, results, arenas })
@@ -212,59 +216,35 @@ impl<'a> Frame<'a> {
         Span { address: self.place(id).address, bytes: self.bytes(id) }
     }
 
-    /// With a batch, launches and copies gather there, and otherwise they go to the device one by one.
-    async fn walk(
-        &self,
-        mut batch: Option<&mut Batch<'a>>,
-        host: Option<&Host>,
-        member: Option<&Member>,
-    ) -> Result<()> {
-        let Program { plan, owner, routines, .. } = self.program;
+    /// Follows the plan's steps and jumps.
+    async fn walk(&self, dispatcher: &mut Dispatcher<'a>, host: Option<&Host>, member: Option<&Member>) -> Result<()> {
+        let plan = &self.program.plan;
         let mut timeline = Timeline::if_wanted(self.program);
         let visit = match host {
-            Some(host) => Some(Box::pin(self.prepare_host(host, batch.as_deref_mut())).await?),
+            Some(host) => Some(Box::pin(self.prepare_host(host, dispatcher)).await?),
             None => None,
         };
-        let mut addresses = SmallVec::<[Address; 16]>::new();
         // For each counted loop under way, innermost last: the position after it, and the trips so far.
         let mut loops = Vec::<(usize, u64)>::new();
         let mut position = 0;
         while let Some(step) = plan.steps.get(position) {
             if let Some(timeline) = &mut timeline {
-                Box::pin(timeline.begin(position, batch.as_deref_mut())).await?;
+                Box::pin(timeline.begin(position, dispatcher)).await?;
             }
             position += 1;
             match step {
                 Step::Launch { routine, buffers, location } => {
-                    if let Some(batch) = &mut batch {
-                        // SAFETY: as below.
-                        unsafe { batch.launch(*routine, buffers.iter().map(|&id| self.span(id)), location) };
-                        continue;
-                    }
-                    addresses.clear();
-                    addresses.extend(buffers.iter().map(|&id| self.place(id).address));
                     // SAFETY: these are the step's buffers. A plan writes only results and arenas, which are this
                     // frame's alone, and the frame lives until the device has finished.
-                    let progress = unsafe { routines.launch(*routine, &addresses) };
-                    let located = |error: DeviceError| locate(&error.into(), location);
-                    if let Some(pending) = progress.map_err(located)? {
-                        pending.await.map_err(located)?;
-                    }
+                    unsafe { dispatcher.launch(*routine, buffers.iter().map(|&id| self.span(id)), location) }?;
                 }
                 Step::Copy { from, .. } if self.bytes(*from) == 0 => {}
                 Step::Copy { from, to } => {
-                    let (from, to, bytes) = (self.place(*from), self.place(*to), self.bytes(*from));
-                    match &mut batch {
-                        // SAFETY: as for a launch, and the plan keeps the two buffers apart.
-                        Some(batch) => unsafe { batch.copy(from, to, bytes) }.await?,
-                        // SAFETY: as above.
-                        None => unsafe { owner.device.copy(from, to, bytes) }?,
-                    }
+                    // SAFETY: as for a launch, and the plan keeps the two buffers apart.
+                    unsafe { dispatcher.copy(self.place(*from), self.place(*to), self.bytes(*from)) }.await?;
                 }
                 Step::Evaluate { function, inputs, outputs } => {
-                    if let Some(batch) = &mut batch {
-                        batch.drain().await?;
-                    }
+                    dispatcher.drain().await?;
                     // Boxed, to keep this rare step's state out of every run's future.
                     Box::pin(self.evaluate(function, inputs, outputs)).await.map_err(|error| {
                         match step.fallbacks().collect::<Vec<_>>()[..] {
@@ -275,7 +255,7 @@ impl<'a> Frame<'a> {
                 }
                 Step::Host { operation, buffers, location } => {
                     let visit = visit.as_deref().expect("a plan with steps for the host runs with one");
-                    let served = self.serve(visit, position - 1, &operation.operation, buffers, batch.as_deref_mut());
+                    let served = self.serve(visit, position - 1, &operation.operation, buffers, dispatcher);
                     Box::pin(served).await.map_err(|error| locate(&error, location))?;
                 }
                 Step::Collective { input, output, location, .. } => {
@@ -283,14 +263,14 @@ impl<'a> Frame<'a> {
                     let buffers = [self.place(*input), self.place(*output)];
                     // SAFETY: these are the step's buffers, and the frame lives until the device has finished, or for
                     // ever if messages are left under way.
-                    let exchanged = unsafe { member.exchange(position - 1, buffers, batch.as_deref_mut()) };
+                    let exchanged = unsafe { member.exchange(position - 1, buffers, dispatcher) };
                     Box::pin(exchanged).await.map_err(|error| locate(&error, location))?;
                 }
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } => {
                     // A loop might never end on what a failed library has left in its buffers.
                     member.map_or(Ok(()), Member::check_library)?;
-                    if self.scalar(*condition, batch.as_deref_mut()).await? == [0] {
+                    if self.scalar(*condition, dispatcher).await? == [0] {
                         position = *target;
                     }
                 }
@@ -299,39 +279,26 @@ impl<'a> Frame<'a> {
                     if trips < *count {
                         loops.push((position, trips));
                         position = *target;
-                        if let Some(batch) = &mut batch {
-                            batch.end_trip()?;
-                        }
+                        dispatcher.end_trip()?;
                     }
                 }
                 Step::Switch { index, targets } => {
-                    let index = i32::from_le_bytes(self.scalar(*index, batch.as_deref_mut()).await?);
+                    let index = i32::from_le_bytes(self.scalar(*index, dispatcher).await?);
                     let index = usize::try_from(index).unwrap_or(usize::MAX);
                     position = targets[index.min(targets.len() - 1)];
                 }
             }
         }
         if let Some(timeline) = timeline {
-            Box::pin(timeline.end(batch.as_deref_mut())).await?;
+            Box::pin(timeline.end(dispatcher)).await?;
         }
-        batch.map_or(Ok(()), Batch::submit)
+        dispatcher.submit()
     }
 
-    async fn scalar<const BYTES: usize>(&self, id: BufferId, batch: Option<&mut Batch<'a>>) -> Result<[u8; BYTES]> {
-        let (owner, place) = (&self.program.owner, self.place(id));
+    async fn scalar<const BYTES: usize>(&self, id: BufferId, dispatcher: &mut Dispatcher<'a>) -> Result<[u8; BYTES]> {
         assert_eq!(self.bytes(id), BYTES, "a branch reads a scalar");
-        if let Some(batch) = batch {
-            // SAFETY: the steps so far write the buffer, and no later one has started.
-            return unsafe { batch.scalar(place) }.await;
-        }
-        if owner.device.is_host_addressable(place.space) {
-            owner.finish().await?;
-            // SAFETY: the steps so far have written the buffer and are over, and the host can address it.
-            return Ok(unsafe { place.address.pointer::<[u8; BYTES]>().read() });
-        }
         // SAFETY: the steps so far write the buffer, and no later one has started.
-        let bytes = unsafe { owner.read(place, BYTES) }.await?;
-        Ok(std::array::from_fn(|index| bytes[index]))
+        unsafe { dispatcher.scalar(self.place(id)) }.await
     }
 
     async fn evaluate(&self, function: &Function, inputs: &[BufferId], outputs: &[BufferId]) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use tenon_sdk::Result;
 
 use super::Program;
-use super::queued::Batch;
+use super::dispatch::Dispatcher;
 use crate::profile::{MAX_EVENTS, RECORDER, Run};
 
 /// A device's stamps hold resources, so they are read when there are this many.
@@ -28,18 +28,18 @@ impl<'a> Timeline<'a> {
         RECORDER.is_on().then(new)
     }
 
-    pub async fn begin(&mut self, step: usize, mut batch: Option<&mut Batch<'a>>) -> Result<()> {
+    pub async fn begin(&mut self, step: usize, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
         if self.marks.len() > MAX_EVENTS {
             return Ok(());
         }
         if self.marks.len() - self.times.len() >= MAX_STAMPS {
-            self.pause(batch.as_deref_mut()).await?;
+            self.pause(dispatcher).await?;
         }
-        self.mark(Some(step).filter(|_| self.marks.len() < MAX_EVENTS), batch).await
+        self.mark(Some(step).filter(|_| self.marks.len() < MAX_EVENTS), dispatcher).await
     }
 
-    pub async fn end(mut self: Box<Self>, batch: Option<&mut Batch<'a>>) -> Result<()> {
-        self.pause(batch).await?;
+    pub async fn end(mut self: Box<Self>, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
+        self.pause(dispatcher).await?;
         let Self { program: Program { plan, owner, .. }, started, marks, times } = *self;
         let steps = marks.iter().zip(times.windows(2)).filter_map(|(&step, times)| Some((step?, times[0]..times[1])));
         RECORDER.add(Run {
@@ -52,20 +52,21 @@ impl<'a> Timeline<'a> {
         Ok(())
     }
 
-    async fn mark(&mut self, step: Option<usize>, batch: Option<&mut Batch<'a>>) -> Result<()> {
+    async fn mark(&mut self, step: Option<usize>, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
         self.marks.push(step);
-        match batch {
-            Some(batch) => batch.stamp(),
-            None => self.program.owner.finish().await.map(|()| self.times.push(Instant::now())),
+        if dispatcher.has_stream {
+            dispatcher.stamp()
+        } else {
+            dispatcher.drain().await.map(|()| self.times.push(Instant::now()))
         }
     }
 
     /// Ends the step under way, and learns the time of every mark.
-    async fn pause(&mut self, mut batch: Option<&mut Batch<'a>>) -> Result<()> {
-        self.mark(None, batch.as_deref_mut()).await?;
-        if let Some(batch) = batch {
+    async fn pause(&mut self, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
+        self.mark(None, dispatcher).await?;
+        if dispatcher.has_stream {
             // The device's clock has no origin, but its last stamp was just now.
-            let (stamps, now) = (batch.take_stamps().await?, Instant::now());
+            let (stamps, now) = (dispatcher.take_stamps().await?, Instant::now());
             let earliest = self.times.last().copied().unwrap_or(self.started);
             self.times.extend(stamps.into_iter().map(|ago| now - ago.min(now - earliest)));
             self.times.resize(self.marks.len(), now);

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
+use std::pin::Pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,13 +21,13 @@ use tenon_sdk::{Event, Promise};
 const REMOTE: usize = 1 << 62;
 pub const CAPACITY: usize = 1 << 20;
 
-type Work = Box<dyn FnOnce(&mut State) + Send>;
+type Deferred = Box<dyn FnOnce(&mut State) + Send>;
 
 #[derive(Default)]
 struct State {
     blocks: BTreeMap<usize, Vec<u8>>,
     allocations: usize,
-    queue: Vec<Work>,
+    queue: Vec<Deferred>,
     /// Each launch of `gate` takes the first.
     gates: VecDeque<Event>,
     /// Until this ends, the device finishes nothing.
@@ -182,9 +183,9 @@ impl Device for Remote {
         assert_eq!(self.machine.0.lock().blocks.remove(&address.0).unwrap().len(), bytes);
     }
 
-    unsafe fn copy(&self, from: Place, to: Place, bytes: usize) -> Result<(), DeviceError> {
-        self.machine.0.lock().queue.push(Box::new(move |state| state.copy(from.address, to.address, bytes)));
-        Ok(())
+    unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, _: Option<usize>) -> Progress {
+        self.machine.copy(from, to, bytes);
+        Ok(Some(self.machine.finish()))
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {
@@ -195,16 +196,22 @@ impl Device for Remote {
         self.machine.0.lock().offered_code.push(String::from_utf8_lossy(code).into());
         self.load(routines)
     }
+}
 
-    fn finish(&self) -> Progress {
-        let machine = self.machine.clone();
+impl Machine {
+    fn copy(&self, from: Place, to: Place, bytes: usize) {
+        self.0.lock().queue.push(Box::new(move |state| state.copy(from.address, to.address, bytes)));
+    }
+
+    fn finish(&self) -> Pending {
+        let machine = self.clone();
         let stall = machine.0.lock().stall.clone().unwrap_or(Event::ready());
-        Ok(Some(Box::pin(async move {
+        Box::pin(async move {
             stall.await.map_err(DeviceError::Foreign)?;
             let mut state = machine.0.lock();
             std::mem::take(&mut state.queue).into_iter().for_each(|work| work(&mut state));
             Ok(())
-        })))
+        })
     }
 }
 
@@ -215,9 +222,43 @@ impl Loaded for Routines {
         b"loaded code".into()
     }
 
-    unsafe fn launch(&self, routine: usize, buffers: &[Address]) -> Progress {
-        let (mut state, buffers) = (self.0.0.lock(), buffers.to_vec());
-        match self.1[routine].clone() {
+    fn queue(&self) -> Box<dyn Queue + '_> {
+        Box::new(RemoteQueue { routines: self, gates: Vec::new() })
+    }
+}
+
+struct RemoteQueue<'a> {
+    routines: &'a Routines,
+    /// The run's work does not finish until these have ended.
+    gates: Vec<Event>,
+}
+
+impl Queue for RemoteQueue<'_> {
+    unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
+        for (position, work) in sequence.iter().enumerate() {
+            match *work {
+                Work::Launch { routine, ref buffers } => self.launch(routine, buffers).map_err(|it| (position, it))?,
+                Work::Copy { from, to, bytes } => self.routines.0.copy(from, to, bytes),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
+        Box::pin(async {
+            let mut opened = Ok(());
+            for gate in std::mem::take(&mut self.gates) {
+                opened = opened.and(gate.await.map_err(|it| DeviceError::Unavailable(it.to_string())));
+            }
+            opened.and(self.routines.0.finish().await)
+        })
+    }
+}
+
+impl RemoteQueue<'_> {
+    fn launch(&mut self, routine: usize, buffers: &[Span]) -> Result<(), DeviceError> {
+        let (mut state, buffers) = (self.routines.0.0.lock(), Vec::from_iter(buffers.iter().map(|it| it.address)));
+        match self.routines.1[routine].clone() {
             Routine::Kernel(kernel) => state.queue.push(Box::new(move |state| {
                 let read = |(&address, &length)| state.bytes(address, length).to_vec();
                 let before: Vec<_> = buffers.iter().zip(&kernel.arguments).map(read).collect();
@@ -233,14 +274,10 @@ impl Loaded for Routines {
                     return Err(DeviceError::Unavailable("the device is lost".into()));
                 }
                 state.queue.push(Box::new(move |state| state.copy(buffers[0], buffers[1], operands[0].bytes())));
-                if let Some(gate) = state.gates.pop_front() {
-                    return Ok(Some(Box::pin(async {
-                        gate.await.map_err(|it| DeviceError::Unavailable(it.to_string()))
-                    })));
-                }
+                self.gates.extend(state.gates.pop_front());
             }
             other => panic!("the target offers no {other:?}"),
         }
-        Ok(None)
+        Ok(())
     }
 }

@@ -1,71 +1,27 @@
-//! What a run adds on a device that takes its work in sequences.
+//! Feeds a run's steps to its device's queue.
 //!
-//! The futures here are boxed, to keep their state out of the runs of other devices.
+//! The futures here are boxed, which keeps the future of a whole run small.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_ir::{Location, MemorySpace};
-use tenon_sdk::{Error, ErrorCode, Event, Promise, Result};
+use tenon_sdk::{Error, Result};
 
-use super::locate;
-use crate::device::{Address, Place, Queue, Span, Work};
-use crate::memory::{Block, DeviceState};
+use super::{Boxed, locate};
+use crate::device::{Address, DeviceError, Place, Queue, Span, Work};
+use crate::memory::{Block, DeviceState, on_host};
 
 /// Trips of a counted loop join one sequence until it is this long, so a device can replay many of them at once.
 const LOOP_SEQUENCE_STEPS: usize = 64;
 /// The largest scalar that a branch reads.
 const SCALAR_BYTES: usize = 4;
 
-type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
-
-/// A run's place in a device's line. Two runs are under way at once, which keeps the device busy: any more would only
-/// hold memory. A run waits only for earlier ones, whose arguments are ready, so the line always moves.
-pub(crate) struct Turn {
-    earlier: Event,
-    previous: Event,
-    /// Dropping it lets later runs go on.
-    _end: Promise,
-}
-
-impl Turn {
-    pub fn take(owner: &DeviceState) -> Boxed<'_, Arc<Self>> {
-        Box::pin(async { Self::reserve(owner).wait().await })
-    }
-
-    pub fn reserve(owner: &DeviceState) -> Arc<Self> {
-        let ((ended, end), mut recent) = (Event::pending(), owner.recent_runs.lock());
-        let latest = [recent[1].clone(), ended];
-        let [earlier, previous] = std::mem::replace(&mut *recent, latest);
-        Arc::new(Self { earlier, previous, _end: end })
-    }
-
-    pub async fn wait(self: Arc<Self>) -> Arc<Self> {
-        let _ = self.earlier.clone().await;
-        self
-    }
-
-    /// Tries a failed allocation again, once the previous run has given back its memory.
-    pub fn retry<'a>(
-        turn: Option<&'a Self>,
-        error: Error,
-        owner: &'a Arc<DeviceState>,
-        space: MemorySpace,
-        bytes: usize,
-    ) -> Boxed<'a, Result<Block>> {
-        Box::pin(async move {
-            let Some(turn) = turn.filter(|_| error.code() == ErrorCode::ResourceExhausted) else { return Err(error) };
-            let _ = turn.previous.clone().await;
-            Block::allocate(owner, space, bytes)
-        })
-    }
-}
-
-/// The steps that a run has passed but not yet submitted.
-pub(crate) struct Batch<'a> {
+/// A queue, and the steps that are held back from it to make a longer sequence.
+pub(crate) struct Dispatcher<'a> {
     /// First, so that it has finished with `answer` before that is freed.
     queue: Box<dyn Queue + 'a>,
+    pub has_stream: bool,
     owner: &'a Arc<DeviceState>,
     sequence: Vec<Work>,
     /// For each of those steps.
@@ -74,29 +30,53 @@ pub(crate) struct Batch<'a> {
     answer: Option<Block>,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> Dispatcher<'a> {
     pub fn new(queue: Box<dyn Queue + 'a>, owner: &'a Arc<DeviceState>) -> Box<Self> {
-        Box::new(Self { queue, owner, sequence: Vec::new(), locations: Vec::new(), answer: None })
+        Box::new(Self {
+            has_stream: queue.has_stream(),
+            queue,
+            owner,
+            sequence: Vec::new(),
+            locations: Vec::new(),
+            answer: None,
+        })
     }
 
     /// # Safety
     ///
-    /// As for [`Loaded::launch`](crate::device::Loaded::launch), for as long as the batch lives.
-    pub unsafe fn launch(&mut self, routine: usize, buffers: impl Iterator<Item = Span>, location: &'a Location) {
-        self.sequence.push(Work::Launch { routine, buffers: buffers.collect() });
-        self.locations.push(Some(location));
+    /// As for [`Queue::submit`], for as long as the dispatcher lives.
+    unsafe fn push(&mut self, work: Work, location: Option<&'a Location>) -> Result<()> {
+        if self.has_stream {
+            self.sequence.push(work);
+            self.locations.push(location);
+            return Ok(());
+        }
+        // SAFETY: by the caller.
+        unsafe { self.queue.submit(std::slice::from_ref(&work)) }.map_err(|(_, error)| failure(error, location))
     }
 
     /// # Safety
     ///
-    /// As for [`Device::copy`](crate::device::Device::copy), for as long as the batch lives.
+    /// As for [`Queue::submit`], for as long as the dispatcher lives.
+    pub unsafe fn launch(
+        &mut self,
+        routine: usize,
+        buffers: impl Iterator<Item = Span>,
+        location: &'a Location,
+    ) -> Result<()> {
+        // SAFETY: by the caller.
+        unsafe { self.push(Work::Launch { routine, buffers: buffers.collect() }, Some(location)) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Queue::submit`], for as long as the dispatcher lives.
     pub unsafe fn copy(&mut self, from: Place, to: Place, bytes: usize) -> Boxed<'_, Result<()>> {
         Box::pin(async move {
             let spaces = [from.space, to.space];
             if spaces.contains(&MemorySpace::Device) && !spaces.contains(&MemorySpace::UnpinnedHost) {
-                self.sequence.push(Work::Copy { from, to, bytes });
-                self.locations.push(None);
-                return Ok(());
+                // SAFETY: by the caller.
+                return unsafe { self.push(Work::Copy { from, to, bytes }, None) };
             }
             // The host takes part in any other copy, so it cannot be left to the device.
             self.drain().await?;
@@ -111,7 +91,15 @@ impl<'a> Batch<'a> {
     pub unsafe fn scalar<const BYTES: usize>(&mut self, from: Place) -> Boxed<'_, Result<[u8; BYTES]>> {
         const { assert!(BYTES <= SCALAR_BYTES) };
         Box::pin(async move {
-            assert!(self.owner.device.is_host_addressable(MemorySpace::PinnedHost), "a queue needs pinned memory");
+            if !self.has_stream {
+                self.drain().await?;
+                let mut bytes = [0; BYTES];
+                // SAFETY: by the caller, and the steps so far are over. `bytes` lives until the transfer ends.
+                unsafe { self.owner.transfer(from, on_host(bytes.as_mut_ptr()), BYTES, None) }.await?;
+                return Ok(bytes);
+            }
+            // A copy on the stream itself needs one wait instead of two.
+            assert!(self.owner.device.is_host_addressable(MemorySpace::PinnedHost), "a stream needs pinned memory");
             let to = match &self.answer {
                 Some(block) => block.place(),
                 None => self.answer.insert(Block::allocate(self.owner, MemorySpace::PinnedHost, SCALAR_BYTES)?).place(),
@@ -130,12 +118,8 @@ impl<'a> Batch<'a> {
 
     pub fn submit(&mut self) -> Result<()> {
         // SAFETY: each step was added with that promise, for as long as the queue lives.
-        let outcome = unsafe { self.queue.submit(&self.sequence) }.map_err(|(position, error)| {
-            match self.locations.get(position).copied().flatten() {
-                Some(location) => locate(&error.into(), location),
-                None => error.into(),
-            }
-        });
+        let outcome = unsafe { self.queue.submit(&self.sequence) }
+            .map_err(|(position, error)| failure(error, self.locations.get(position).copied().flatten()));
         self.sequence.clear();
         self.locations.clear();
         outcome
@@ -170,5 +154,13 @@ impl<'a> Batch<'a> {
     /// Waits for what has been submitted.
     pub fn end(mut self: Box<Self>) -> Boxed<'a, Result<()>> {
         Box::pin(async move { Ok(self.owner.scheduler.on_device(self.queue.finish()).await?) })
+    }
+}
+
+#[cold]
+fn failure(error: DeviceError, location: Option<&Location>) -> Error {
+    match location {
+        Some(location) => locate(&error.into(), location),
+        None => error.into(),
     }
 }
