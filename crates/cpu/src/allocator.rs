@@ -3,16 +3,15 @@
 //! Programs ask for the same sizes run after run, and fresh pages cost far more to fault in than to fill. So sizes are
 //! rounded up to a class, four to each doubling, and freed blocks are kept for the next request of their class.
 //!
-//! No lock here is waited for without limit: a thread that cannot get one goes to the system instead. That keeps the
-//! allocator usable in a forked child, whatever the parent's other threads were doing.
+//! A forked child that finds a free list locked goes to the system instead, so it can always allocate.
 
 use std::alloc::Layout;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use tenon_runtime::device::{Address, DeviceError};
+use tenon_runtime::fork::{Mutex, lock_unless_orphaned};
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -47,10 +46,6 @@ const fn class(bytes: usize) -> (usize, usize) {
     (4 * shift + (last_line >> shift), (((last_line >> shift) + 1) << shift) * LINE)
 }
 
-fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    (0..64).find_map(|_| mutex.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
-}
-
 /// Uninitialized memory, aligned to 64 bytes.
 pub fn allocate(bytes: usize) -> Result<Address, DeviceError> {
     if bytes > isize::MAX as usize / 2 {
@@ -58,8 +53,8 @@ pub fn allocate(bytes: usize) -> Result<Address, DeviceError> {
     }
     let (class, capacity) = class(bytes);
     let cached = match SMALL_BLOCKS.get(class) {
-        Some(list) => lock_briefly(list).and_then(|mut list| list.pop()),
-        None => lock_briefly(&LARGE_BLOCKS).and_then(|mut large| {
+        Some(list) => lock_unless_orphaned(list).and_then(|mut list| list.pop()),
+        None => lock_unless_orphaned(&LARGE_BLOCKS).and_then(|mut large| {
             let position = large.blocks.iter().rposition(|block| block.0 == capacity)?;
             large.bytes -= capacity;
             large.blocks.remove(position).map(|block| block.1)
@@ -78,10 +73,10 @@ pub fn allocate(bytes: usize) -> Result<Address, DeviceError> {
 pub unsafe fn free(address: Address, bytes: usize) {
     let (class, capacity) = class(bytes);
     if let Some(list) = SMALL_BLOCKS.get(class) {
-        if let Some(mut list) = lock_briefly(list).filter(|list| list.len() * capacity < SMALL_CACHE_BYTES) {
+        if let Some(mut list) = lock_unless_orphaned(list).filter(|list| list.len() * capacity < SMALL_CACHE_BYTES) {
             return list.push(address);
         }
-    } else if let Some(mut large) = lock_briefly(&LARGE_BLOCKS).filter(|_| capacity <= LARGE_CACHE_BYTES) {
+    } else if let Some(mut large) = lock_unless_orphaned(&LARGE_BLOCKS).filter(|_| capacity <= LARGE_CACHE_BYTES) {
         large.blocks.push_back((capacity, address));
         large.bytes += capacity;
         drop(large);
@@ -93,7 +88,7 @@ pub unsafe fn free(address: Address, bytes: usize) {
 
 /// Returns the longest unused large blocks to the system, until at most `limit` bytes of them are left.
 fn trim(limit: usize) {
-    while let Some(mut large) = lock_briefly(&LARGE_BLOCKS)
+    while let Some(mut large) = lock_unless_orphaned(&LARGE_BLOCKS)
         && (large.bytes > limit || large.blocks.len() > LARGE_CACHE_BLOCKS)
         && let Some((capacity, address)) = large.blocks.pop_front()
     {

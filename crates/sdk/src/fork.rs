@@ -1,5 +1,7 @@
 //! Surviving a `fork`. The child has none of the parent's other threads, so it must never wait for what they began.
 //!
+//! Whatever depends on a thread notes its [`Process`], and checks that before it waits. [`Mutex`] does so for locks.
+//!
 //! This module serves Tenon's own runtime, and makes no promise of stability.
 
 use std::sync::atomic::AtomicU32;
@@ -10,7 +12,8 @@ use parking_lot::lock_api;
 
 use crate::{Error, ErrorCode};
 
-static GENERATION: AtomicU32 = AtomicU32::new(1);
+/// Grows in the child of each `fork`. It is 0 until forks are being counted.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// A process, told apart from its ancestors without a system call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,9 @@ pub struct Process(u32);
 impl Process {
     /// The one that is running.
     pub fn current() -> Self {
+        if GENERATION.load(Relaxed) == 0 {
+            count_forks();
+        }
         Self(GENERATION.load(Relaxed))
     }
 
@@ -28,13 +34,15 @@ impl Process {
     }
 }
 
-/// Has every later `fork` counted.
-pub(crate) fn watch() {
+/// Two threads may both get here, which only makes each fork count twice.
+#[cold]
+fn count_forks() {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
     }
     // SAFETY: the handler only changes an atomic. The C library forgets it if this library is unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    let _ = GENERATION.compare_exchange(0, 1, Relaxed, Relaxed);
 }
 
 pub(crate) fn left_behind() -> Error {
@@ -45,6 +53,12 @@ pub(crate) fn left_behind() -> Error {
 /// A lock for brief use. One that was held during a `fork` fails the child's call instead of blocking it.
 pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
 
+/// Takes the lock, unless it was held during a `fork`. This suits a cache, which the child can do without.
+pub fn lock_unless_orphaned<T>(mutex: &Mutex<T>) -> Option<lock_api::MutexGuard<'_, RawMutex, T>> {
+    // SAFETY: the raw lock is only taken here, and a guard is made only if that succeeded.
+    unsafe { mutex.raw().acquire().then(|| mutex.make_guard_unchecked()) }
+}
+
 /// The generation of the holder's process, or 0.
 pub struct RawMutex(AtomicU32);
 
@@ -54,8 +68,9 @@ unsafe impl lock_api::RawMutex for RawMutex {
     type GuardMarker = lock_api::GuardNoSend;
 
     fn lock(&self) {
-        if !self.try_lock() {
-            self.wait();
+        if !self.acquire() {
+            // What it guards may be half changed. The call's guard turns this into its error.
+            std::panic::resume_unwind(Box::new(left_behind()));
         }
     }
 
@@ -69,19 +84,18 @@ unsafe impl lock_api::RawMutex for RawMutex {
 }
 
 impl RawMutex {
-    #[cold]
-    fn wait(&self) {
-        for attempt in 0u64.. {
-            match (self.0.load(Relaxed), attempt) {
-                (0, _) if lock_api::RawMutex::try_lock(self) => return,
-                // What it guards may be half changed. The call's guard turns this into its error.
-                (holder @ 1.., _) if Process(holder).is_ancestor() => {
-                    std::panic::resume_unwind(Box::new(left_behind()))
-                }
+    /// Takes the lock, or gives `false` if its holder stayed behind in a parent process.
+    fn acquire(&self) -> bool {
+        let mut attempts = 0u64;
+        loop {
+            match (self.0.load(Relaxed), attempts) {
+                (0, _) if lock_api::RawMutex::try_lock(self) => return true,
+                (holder @ 1.., _) if Process(holder).is_ancestor() => return false,
                 (_, ..64) => std::hint::spin_loop(),
                 (_, ..128) => std::thread::yield_now(),
                 _ => std::thread::sleep(Duration::from_micros(50)),
             }
+            attempts += 1;
         }
     }
 }

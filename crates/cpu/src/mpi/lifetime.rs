@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use tenon_runtime::device::DeviceError;
+use tenon_runtime::fork::Process;
 
 use super::api::{ANY_THREADS, Api, Result};
 
@@ -27,7 +28,7 @@ pub(super) struct Library {
     has_ended: RwLock<bool>,
     /// Some process may never come to the end, so this one must not wait there.
     is_spoiled: AtomicBool,
-    process: u32,
+    process: Process,
 }
 
 static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
@@ -46,7 +47,7 @@ impl Library {
     fn open(named: Option<&Path>) -> Result<Self> {
         let (api, (errands, inbox)) = (Api::open(named)?, channel::<Errand>());
         super::spawn(move || inbox.into_iter().for_each(|errand| errand()))?;
-        let (started, process) = (OnceLock::new(), std::process::id());
+        let (started, process) = (OnceLock::new(), Process::current());
         Ok(Self { api, errands, started, has_ended: false.into(), is_spoiled: false.into(), process })
     }
 
@@ -77,7 +78,7 @@ impl Library {
 
     /// Makes calls that do not wait for another process.
     pub fn call<T>(&self, calls: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
-        if self.process != std::process::id() {
+        if self.process.is_ancestor() {
             return Err(DeviceError::Unavailable("a forked process cannot use its parent's MPI".into()));
         }
         let has_ended = self.has_ended.read_recursive();
@@ -96,7 +97,7 @@ impl Library {
 /// should happen after a failure, when finalizing would wait for processes that wait for this one.
 extern "C" fn end(status: c_int, _: *mut c_void) {
     let Some(Ok(library)) = LIBRARY.get() else { return };
-    if library.process != std::process::id() {
+    if library.process.is_ancestor() {
         return;
     }
     *library.has_ended.write() = true;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures_channel::oneshot;
 use parking_lot::Mutex;
 use tenon_runtime::device::Progress;
+use tenon_runtime::fork::Process;
 
 use crate::driver::{Context, DeviceError, Handle, Kind, Result};
 
@@ -92,14 +93,14 @@ pub(super) struct Stream {
     spares: Spares,
     /// The thread that waits for long work. It starts when first needed, and sleeps when there is none.
     watcher: Mutex<Option<(Sender<Request>, JoinHandle<()>)>>,
-    process: u32,
+    process: Process,
 }
 
 impl Stream {
     pub fn new(context: &Arc<dyn Context>) -> Result<Self> {
         // SAFETY: the stream is new.
         let stream = Arc::new(unsafe { Owned::new(context, Kind::Stream, context.create_stream()?) });
-        Ok(Self { stream, spares: Spares::default(), watcher: Mutex::new(None), process: std::process::id() })
+        Ok(Self { stream, spares: Spares::default(), watcher: Mutex::new(None), process: Process::current() })
     }
 
     pub fn handle(&self) -> Handle {
@@ -163,7 +164,7 @@ impl Stream {
 
     /// A forked child has no watcher.
     fn is_forked(&self) -> bool {
-        self.process != std::process::id()
+        self.process.is_ancestor()
     }
 }
 

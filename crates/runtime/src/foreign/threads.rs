@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tenon_sdk::fork::Process;
 
 use crate::memory::DeviceState;
 
@@ -27,8 +28,8 @@ pub(super) fn count(owner: &DeviceState) -> usize {
 
 /// With no thread to be had, as in a forked child, the caller does the task.
 pub(super) fn schedule(threads: usize, task: impl FnOnce() + Send + 'static) {
-    static PROCESS: OnceLock<u32> = OnceLock::new();
-    if *PROCESS.get_or_init(std::process::id) == std::process::id() {
+    static PROCESS: OnceLock<Process> = OnceLock::new();
+    if !PROCESS.get_or_init(Process::current).is_ancestor() {
         let mut pool = POOL.lock();
         if pool.idle <= pool.tasks.len() && pool.threads < threads {
             pool.threads += usize::from(std::thread::Builder::new().name("tenon-ffi".into()).spawn(work).is_ok());

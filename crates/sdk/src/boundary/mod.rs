@@ -63,7 +63,6 @@ fn installed<P: Plugin>() -> &'static Installed {
     if let Some((_, installed)) = plugins.iter().find(|(id, _)| *id == TypeId::of::<P>()) {
         return installed;
     }
-    crate::fork::watch();
     let table = Box::leak(Box::new(build_table::<P>()));
     let installed = Box::leak(Box::new(Installed {
         table,

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tenon_runtime::fork::Process;
 use tenon_runtime::links::{CollectiveCall, CollectiveLibrary, Job};
 
 use self::api::Api;
@@ -31,7 +32,7 @@ pub(super) struct Nccl {
     /// For each GPU, held while a collective goes onto its stream. So all streams have theirs in one order.
     calling: Vec<Mutex<()>>,
     watcher: Option<JoinHandle<()>>,
-    process: u32,
+    process: Process,
 }
 
 struct Shared {
@@ -74,7 +75,7 @@ impl Nccl {
             machine: Arc::clone(machine),
             calling: machine.slots.iter().map(|_| Mutex::new(())).collect(),
             watcher: Some(watcher.map_err(|error| DeviceError::Exhausted(format!("cannot start a thread: {error}")))?),
-            process: std::process::id(),
+            process: Process::current(),
         }))
     }
 
@@ -131,7 +132,7 @@ impl CollectiveLibrary for Nccl {
 impl Drop for Nccl {
     fn drop(&mut self) {
         // A forked child has no watcher, and the communicators are its parent's.
-        if self.process != std::process::id() {
+        if self.process.is_ancestor() {
             return std::mem::forget(self.watcher.take());
         }
         self.shared.watched.lock().is_closed = true;
