@@ -22,7 +22,7 @@ pub(crate) fn registration(library: &Library, root: &Path) -> String {
 /// They are inline, so that a group's text is compiled only into the plugins that ask for it.
 fn functions(library: &Library, group: Group, body: &str) -> String {
     let name = &library.name;
-    let ty = format!("&mut ::tenon_runtime::library::{}::Registry", if group == Group::Cpu { "cpu" } else { "gpu" });
+    let ty = format!("&mut ::tenon_kernel_api::{}::Registry", if group == Group::Cpu { "cpu" } else { "gpu" });
     let visit = |dependency| format!("    ::{dependency}::register_{group}_once(registry, seen);\n");
     let dependencies: String = library.dependencies.iter().map(visit).collect();
     format!(

@@ -18,7 +18,7 @@
 //! | `register_gpu(registry)` | The group for any GPU |
 //! | `register_cuda(registry)`, `register_rocm(registry)` | That group, and the vendor's own |
 //!
-//! The registries are those of `tenon_runtime::library`. A Rust file is an ordinary module of the crate, whose
+//! The registries are those of `tenon_kernel_api`. A Rust file is an ordinary module of the crate, whose
 //! `register(registry)` adds its custom calls. Any other file is source for a GPU, known by its name without the folder.
 //!
 //! This crate is internal to Tenon and makes no promise of stability.

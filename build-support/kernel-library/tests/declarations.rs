@@ -7,14 +7,12 @@ use std::process::Command;
 use tenon_kernel_library::Library;
 
 /// Registries that print what they are given.
-const RUNTIME: &str = r#"
-pub mod library {
-    pub mod cpu { pub struct Registry; }
-    pub mod gpu {
-        pub struct Registry;
-        impl Registry {
-            pub fn add_source(&mut self, library: &str, name: &str, text: &str) { println!("{library} {name}: {text}") }
-        }
+const KERNEL_API: &str = r#"
+pub mod cpu { pub struct Registry; }
+pub mod gpu {
+    pub struct Registry;
+    impl Registry {
+        pub fn add_source(&mut self, library: &str, name: &str, text: &str) { println!("{library} {name}: {text}") }
     }
 }"#;
 
@@ -36,7 +34,7 @@ fn declare(root: &Path, name: &str, dependencies: &[&str]) -> Library {
     };
     let source = |group, path| file(path, format!("{group} text of {name}"));
     let module = |group, path| {
-        let registry = format!("tenon_runtime::library::{group}::Registry");
+        let registry = format!("tenon_kernel_api::{group}::Registry");
         file(path, format!("pub fn register(_: &mut {registry}) {{ println!(\"{group} calls of {name}\") }}"))
     };
     Library::new(name)
@@ -54,7 +52,7 @@ fn compile(root: &Path, name: &str, kind: &str, code: &str, crates: &[&str]) {
     let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
     rustc.args(["--edition=2024", "-Dwarnings", "--crate-name", name, "--crate-type", kind]);
     rustc.arg("-L").arg(root).arg("--out-dir").arg(root);
-    let crates = crates.iter().chain(Some(&"tenon_runtime").filter(|&&it| it != name));
+    let crates = crates.iter().chain(Some(&"tenon_kernel_api").filter(|&&it| it != name));
     rustc.args(crates.map(|name| format!("--extern={}", name.replace('-', "_"))));
     let output = rustc.arg(source).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -63,7 +61,7 @@ fn compile(root: &Path, name: &str, kind: &str, code: &str, crates: &[&str]) {
 #[test]
 fn a_plugin_gets_its_own_groups_once_with_dependencies_first() {
     let root = &empty_folder("a \"quoted\" folder");
-    compile(root, "tenon_runtime", "lib", RUNTIME, &[]);
+    compile(root, "tenon_kernel_api", "lib", KERNEL_API, &[]);
     compile(root, "empty", "lib", &Library::new("empty").generate(root).unwrap(), &[]);
     for (name, dependencies) in [("the_base", &["empty"][..]), ("left", &["the-base"]), ("top", &["left", "the-base"])]
     {
@@ -72,7 +70,7 @@ fn a_plugin_gets_its_own_groups_once_with_dependencies_first() {
         compile(root, name, "lib", &format!("mod cpu; mod gpu; {code}"), dependencies);
     }
     let plugin = |group: &str, registry: &str| {
-        let code = format!("fn main() {{ top::register_{group}(&mut tenon_runtime::library::{registry}::Registry) }}");
+        let code = format!("fn main() {{ top::register_{group}(&mut tenon_kernel_api::{registry}::Registry) }}");
         compile(root, "plugin", "bin", &code, &["top"]);
         let output = Command::new(root.join("plugin")).output().unwrap();
         let binary = String::from_utf8_lossy(&fs::read(root.join("plugin")).unwrap()).into_owned();

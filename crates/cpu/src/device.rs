@@ -1,19 +1,21 @@
 //! The host's processors as a device.
 
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_ir::MemorySpace;
+use tenon_kernel_api::cpu::{CustomRoutine, Host, Libraries, Registry};
 use tenon_runtime::device::{
     Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress, Queue,
     Span, Work,
 };
 use tenon_runtime::float_mode::with_flushing;
-use tenon_runtime::library::cpu::{CustomRoutine, Host, Libraries, Registry};
 use tenon_runtime::links::{Job, Messenger, Threads};
+use tenon_runtime::settings::Setting;
 
 use crate::budget::Budget;
 use crate::codegen::{self, CompiledKernel};
@@ -32,12 +34,13 @@ pub struct CpuBackend<L = ()>(PhantomData<L>);
 impl<L: Libraries> Backend for CpuBackend<L> {
     const PLATFORM: &'static str = "tenon_cpu";
     const XLA_PLATFORM: Option<&'static str> = Some("cpu");
-    const OPTIONS: &'static [&'static str] = &["memory_fraction"];
+    const OPTIONS: &'static [&'static str] =
+        &["cpu_devices", "cpu_isa", "cpu_flush_subnormals", "mpi_library", "memory_fraction"];
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
-        let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
-        let flushes = settings.cpu_flush_subnormals.unwrap_or(false);
+        let isa = instruction_set(settings)?;
+        let flushes = settings.read("cpu_flush_subnormals", Setting::switch)?.unwrap_or(false);
         let share = settings.job.as_ref().map(crate::cores::share).transpose()?;
         let threads = Arc::new(SharedThreads::new(settings.threads.or(share)));
         let registry = registry::<L>();
@@ -47,7 +50,7 @@ impl<L: Libraries> Backend for CpuBackend<L> {
             let target = target(isa, &registry);
             Arc::new(CpuDevice { isa, flushes, threads, budget, target, registry }) as Arc<dyn Device>
         };
-        Ok((0..settings.cpu_devices.unwrap_or(1)).map(device).collect())
+        Ok((0..settings.read("cpu_devices", Setting::count)?.unwrap_or(1)).map(device).collect())
     }
 
     fn model(name: &str, settings: &DeviceSettings) -> Result<Arc<dyn Model>, DeviceError> {
@@ -55,14 +58,19 @@ impl<L: Libraries> Backend for CpuBackend<L> {
             return Err(DeviceError::Invalid(format!("the one target of {} is cpu, not {name:?}", Self::PLATFORM)));
         }
         let registry = registry::<L>();
-        let isa = Isa::choose(settings.cpu_instruction_set.as_deref())?;
+        let isa = instruction_set(settings)?;
         let threads = Pool::new(settings.threads).threads();
         Ok(Arc::new(AnyCpu { isa, threads, target: target(isa, &registry), registry }))
     }
 
     fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
-        Ok(Arc::new(crate::mpi::Mpi::connect(job, settings.mpi_library.as_deref())?))
+        let library = settings.read("mpi_library", |it| Ok(PathBuf::from(&it.value)))?;
+        Ok(Arc::new(crate::mpi::Mpi::connect(job, library.as_deref())?))
     }
+}
+
+fn instruction_set(settings: &DeviceSettings) -> Result<Isa, DeviceError> {
+    Isa::choose(settings.read("cpu_isa", |it| Ok(it.word()))?.as_deref())
 }
 
 fn registry<L: Libraries>() -> Registry {

@@ -21,4 +21,4 @@ mod target;
 mod threads;
 
 pub use device::CpuBackend;
-pub use tenon_runtime::library::isa;
+pub use tenon_kernel_api::isa;

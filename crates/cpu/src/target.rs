@@ -2,7 +2,7 @@
 
 use tenon_compiler::{Hardware, Library, Target};
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
-use tenon_runtime::library::cpu::Registry;
+use tenon_kernel_api::cpu::Registry;
 
 use crate::isa::Isa;
 use crate::library;

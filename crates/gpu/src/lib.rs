@@ -16,8 +16,8 @@ mod translate;
 
 pub use device::GpuBackend;
 pub use program::Architecture;
-use tenon_runtime::library::gpu::unit;
-pub use tenon_runtime::library::gpu::{Registry, program};
+use tenon_kernel_api::gpu::unit;
+pub use tenon_kernel_api::gpu::{Registry, program};
 pub use translate::{target, translate};
 
 include!(concat!(env!("OUT_DIR"), "/kernel_library.rs"));

@@ -15,6 +15,7 @@ use tenon_ir::MemorySpace;
 pub use tenon_sdk::MemoryStats;
 
 use crate::links::{Job, Links, Messenger, Threads};
+use crate::settings::Setting;
 
 /// A platform, such as the CPU or one vendor's GPUs.
 pub trait Backend: Send + Sync + 'static {
@@ -63,42 +64,25 @@ pub struct CompiledRoutines {
     pub scratch_bytes: usize,
 }
 
-/// The client's settings that concern a backend. `None` leaves the choice to it.
+/// The client's settings that concern any backend. `None` leaves the choice to it.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceSettings {
-    pub cpu_devices: Option<usize>,
     pub threads: Option<usize>,
-    pub cpu_instruction_set: Option<String>,
-    /// Whether all arithmetic treats subnormal numbers as zero.
-    pub cpu_flush_subnormals: Option<bool>,
-    pub gpu_memory_limit: Option<MemoryLimit>,
     /// XLA's way to limit memory, as a share of the device's. Only a backend that has it among its options gets one.
     pub memory_fraction: Option<f64>,
-    /// Whether freed memory is kept for reuse.
-    pub gpu_pool: Option<bool>,
-    pub gpu_blas: Option<bool>,
-    pub gpu_graphs: Option<bool>,
-    /// Whether collectives use the vendor's library.
-    pub gpu_nccl: Option<bool>,
-    /// The GPUs to use, by the driver's numbers.
-    pub gpu_devices: Option<Vec<usize>>,
-    pub mpi_library: Option<PathBuf>,
     /// Set if there are other processes.
     pub job: Option<Job>,
-    /// Where compiled code is kept between processes, if anywhere.
-    pub cache_folder: Option<PathBuf>,
-    pub cache_bytes: Option<usize>,
     /// Where generated code is written for a person to read.
     pub dump: Option<PathBuf>,
     /// The client options as the host gave them.
     pub options: tenon_sdk::ClientOptions,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MemoryLimit {
-    Bytes(usize),
-    /// Of the device's memory: above 0, and at most 1.
-    Fraction(f64),
+impl DeviceSettings {
+    /// One of the backend's [own options](Backend::OPTIONS), or else its environment variable.
+    pub fn read<T>(&self, name: &str, parse: fn(&Setting) -> tenon_sdk::Result<T>) -> Result<Option<T>, DeviceError> {
+        Setting::find(&self.options, name).as_ref().map(parse).transpose().map_err(DeviceError::Foreign)
+    }
 }
 
 /// One device. The steps of a run go through a [`Queue`], and copies outside a run through [`transfer`](Self::transfer).
@@ -308,7 +292,7 @@ pub enum DeviceError {
     Unavailable(String),
     #[error("a bug in Tenon's backend: {0}")]
     Bug(String),
-    /// An error of someone else's device, which reaches the host as it is.
+    /// An error that has its code already, such as one of a kit's device. It reaches the host as it is.
     #[error(transparent)]
     Foreign(tenon_sdk::Error),
 }

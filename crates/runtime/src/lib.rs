@@ -29,7 +29,6 @@ mod executable;
 mod foreign;
 mod headroom;
 mod job;
-pub mod library;
 pub mod links;
 mod machine;
 mod memory;
@@ -38,7 +37,7 @@ mod platform;
 mod profile;
 mod run;
 mod scheduler;
-mod settings;
+pub mod settings;
 mod sharding;
 
 use std::marker::PhantomData;

@@ -8,27 +8,11 @@ use std::time::Duration;
 
 use tenon_sdk::{ClientOptions, Error, Result};
 
-use crate::device::{DeviceSettings, MemoryLimit};
+use crate::device::DeviceSettings;
 
-const NAMES: [&str; 17] = [
-    "cpu_devices",
-    "threads",
-    "cpu_isa",
-    "cpu_flush_subnormals",
-    "gpu_memory_limit",
-    "gpu_pool",
-    "gpu_blas",
-    "gpu_graphs",
-    "gpu_nccl",
-    "gpu_devices",
-    "mpi_library",
-    "peer_timeout",
-    "cache_dir",
-    "cache_limit",
-    "fallback",
-    "dump",
-    "log",
-];
+const NAMES: [&str; 5] = ["threads", "peer_timeout", "fallback", "dump", "log"];
+/// A backend ignores the options of each of these families unless it has some, so one set of options suits every platform.
+const FAMILIES: [&str; 4] = ["cpu_", "gpu_", "mpi_", "cache_"];
 /// JAX passes these to every plugin once `jax.distributed` is initialized.
 const DISTRIBUTED_NAMES: [&str; 3] = ["node_id", "num_nodes", "partition_index"];
 /// These say what a host expects, so no environment variable sets them. XLA's `preallocate` changes only speed.
@@ -51,10 +35,12 @@ pub(crate) struct Settings {
 impl Settings {
     /// `own_names` are those of the backend's own options.
     pub fn read(options: &ClientOptions, own_names: &[&str]) -> Result<Self> {
-        let is_known = |name| {
+        let foreign_families = FAMILIES.iter().filter(|&family| !own_names.iter().any(|own| own.starts_with(family)));
+        let is_known = |name: &str| {
             [&NAMES, own_names, &DISTRIBUTED_NAMES, &HOST_NAMES].iter().any(|names: &&[&str]| names.contains(&name))
+                || foreign_families.clone().any(|family| name.starts_with(family))
         };
-        if let Some((name, _)) = options.iter().find(|(name, _)| !is_known(*name)) {
+        if let Some((name, _)) = options.iter().find(|(name, _)| !is_known(name)) {
             let known = [own_names, &NAMES].concat().join(", ");
             return Err(Error::invalid(format_args!("there is no client option {name:?}; the options are {known}")));
         }
@@ -66,24 +52,11 @@ impl Settings {
         }
         compiler.dump = find("dump").map(|setting| PathBuf::from(setting.value));
         let levels = [("off", Log::Off), ("info", Log::Info), ("debug", Log::Debug)];
-        let switch = |name| find(name).map(|setting| setting.switch()).transpose();
         Ok(Self {
             device: DeviceSettings {
-                cpu_devices: find("cpu_devices").map(|setting| setting.count()).transpose()?,
                 threads: find("threads").map(|setting| setting.count()).transpose()?,
-                cpu_instruction_set: find("cpu_isa").map(|setting| setting.word()),
-                cpu_flush_subnormals: switch("cpu_flush_subnormals")?,
-                gpu_memory_limit: find("gpu_memory_limit").map(|setting| setting.memory_limit()).transpose()?,
                 memory_fraction: Setting::option(options, "memory_fraction").map(|it| it.fraction()).transpose()?,
-                gpu_pool: switch("gpu_pool")?,
-                gpu_blas: switch("gpu_blas")?,
-                gpu_graphs: switch("gpu_graphs")?,
-                gpu_nccl: switch("gpu_nccl")?,
-                gpu_devices: find("gpu_devices").map(|setting| setting.numbers()).transpose()?,
-                mpi_library: find("mpi_library").map(|setting| setting.value.into()),
                 job: None,
-                cache_folder: cache_folder(find("cache_dir")),
-                cache_bytes: find("cache_limit").map(|setting| setting.bytes()).transpose()?,
                 dump: compiler.dump.clone(),
                 options: options.clone(),
             },
@@ -95,25 +68,15 @@ impl Settings {
     }
 }
 
-fn cache_folder(setting: Option<Setting>) -> Option<PathBuf> {
-    // The XDG specification says to ignore a relative path.
-    let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    match setting {
-        Some(setting) if setting.word() == "off" => None,
-        Some(setting) => std::path::absolute(setting.value).ok(),
-        None => Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("tenon")),
-    }
-}
-
 /// A value that the user gave, and where.
-struct Setting {
+pub struct Setting {
     origin: String,
-    value: OsString,
+    pub value: OsString,
 }
 
 impl Setting {
     /// An empty value counts as none.
-    fn find(options: &ClientOptions, name: &str) -> Option<Self> {
+    pub(crate) fn find(options: &ClientOptions, name: &str) -> Option<Self> {
         let (origin, value) = match options.get(name) {
             Some(value) => (format!("the client option {name}"), value.to_string().into()),
             None => {
@@ -130,16 +93,16 @@ impl Setting {
         options.get(name).and_then(|_| Self::find(options, name))
     }
 
-    fn word(&self) -> String {
+    pub fn word(&self) -> String {
         self.value.to_string_lossy().trim().to_lowercase()
     }
 
-    fn count(&self) -> Result<usize> {
+    pub fn count(&self) -> Result<usize> {
         let count = self.word().parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
         count.ok_or_else(|| self.refusal(&format!("a whole number from 1 to {MAX_COUNT}")))
     }
 
-    fn numbers(&self) -> Result<Vec<usize>> {
+    pub fn numbers(&self) -> Result<Vec<usize>> {
         let numbers: Option<Vec<usize>> = self.word().split(',').map(|number| number.trim().parse().ok()).collect();
         let differ = |numbers: &Vec<usize>| numbers.iter().enumerate().all(|(at, it)| !numbers[..at].contains(it));
         numbers.filter(differ).ok_or_else(|| self.refusal("a list of different numbers, such as 0,2"))
@@ -151,7 +114,7 @@ impl Setting {
         seconds.map(Duration::from_secs_f64).ok_or_else(expected)
     }
 
-    fn bytes(&self) -> Result<usize> {
+    pub fn bytes(&self) -> Result<usize> {
         const UNITS: [(&str, u32); 5] = [("kib", 10), ("mib", 20), ("gib", 30), ("tib", 40), ("", 0)];
         let word = self.word();
         let bytes = UNITS.iter().find_map(|(unit, shift)| {
@@ -160,22 +123,12 @@ impl Setting {
         bytes.filter(|&bytes| bytes > 0).ok_or_else(|| self.refusal("a number of bytes, such as 1048576 or 512MiB"))
     }
 
-    fn fraction(&self) -> Result<f64> {
+    pub fn fraction(&self) -> Result<f64> {
         let fraction = self.word().parse().ok().filter(|&fraction| 0.0 < fraction && fraction <= 1.0);
         fraction.ok_or_else(|| self.refusal("above 0 and at most 1"))
     }
 
-    fn memory_limit(&self) -> Result<MemoryLimit> {
-        match self.word().parse() {
-            // So 1 is the whole device, since nobody means one byte.
-            Ok(fraction) if 0.0 < fraction && fraction <= 1.0 => Ok(MemoryLimit::Fraction(fraction)),
-            _ => self.bytes().map(MemoryLimit::Bytes).map_err(|_| {
-                self.refusal("a number of bytes, such as 1048576 or 8GiB, or a fraction of the device, such as 0.5")
-            }),
-        }
-    }
-
-    fn switch(&self) -> Result<bool> {
+    pub fn switch(&self) -> Result<bool> {
         self.choice(&[("on", true), ("off", false), ("true", true), ("false", false), ("1", true), ("0", false)])
     }
 
@@ -187,7 +140,7 @@ impl Setting {
         })
     }
 
-    fn refusal(&self, expected: &str) -> Error {
+    pub fn refusal(&self, expected: &str) -> Error {
         Error::invalid(format_args!("{} must be {expected}, not {:?}", self.origin, self.value))
     }
 }

@@ -28,6 +28,13 @@ impl ClientOptions {
     }
 }
 
+/// Options with no store, as for a test that opens a client without a host.
+impl FromIterator<(String, Value)> for ClientOptions {
+    fn from_iter<I: IntoIterator<Item = (String, Value)>>(values: I) -> Self {
+        Self { values: values.into_iter().collect(), store: None }
+    }
+}
+
 /// The options of a compilation: XLA's `CompileOptionsProto`.
 #[derive(Clone, Debug, Default)]
 pub struct CompileOptions {

@@ -1,6 +1,6 @@
 //! Tenon's PJRT plugin for the CPU: `libpjrt_tenon_cpu.so`, whose platform is `tenon_cpu`.
 
-use tenon_runtime::library::cpu::{Libraries, Registry};
+use tenon_kernel_api::cpu::{Libraries, Registry};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<tenon_cpu::CpuBackend<Linked>>);
 

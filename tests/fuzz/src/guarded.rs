@@ -9,10 +9,10 @@ use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_cpu::CpuBackend;
 use tenon_ir::MemorySpace;
+use tenon_kernel_api::cpu::{Libraries, Registry};
 use tenon_runtime::device::{
     Address, Backend, Device, DeviceError, DeviceSettings, Loaded, Place, Progress, Queue, Span, Work,
 };
-use tenon_runtime::library::cpu::{Libraries, Registry};
 
 /// Any more is refused, which keeps runs short.
 pub const MOST_BYTES: usize = 1 << 18;

@@ -13,8 +13,8 @@ use crate::emulator::{self, Emulated};
 use crate::programs::comparison::{Tolerance, mismatch};
 
 pub fn device(isa: Isa, threads: usize) -> Arc<dyn Device> {
-    let settings =
-        DeviceSettings { threads: Some(threads), cpu_instruction_set: Some(isa.name().into()), ..Default::default() };
+    let options = [("cpu_isa".into(), tenon_sdk::Value::String(isa.name().into()))].into_iter().collect();
+    let settings = DeviceSettings { threads: Some(threads), options, ..Default::default() };
     <CpuBackend>::open(&settings).unwrap().remove(0)
 }
 

@@ -1,9 +1,9 @@
 //! What is known of a batch of lookups before its values are: which bags belong to which feature, and its table.
 
 use tenon_ir::{ElementType, TensorType};
-use tenon_runtime::device::DeviceError;
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::DeviceError;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 /// The most lookups, and the most bags, in one call. A status gives their positions as `i32`.
 pub const MOST_ITEMS: usize = i32::MAX as usize - 1;

@@ -2,8 +2,8 @@
 
 use tenon_ir::ElementType::{F32, F64, I32, I64, U32, U64};
 use tenon_ir::{ElementType, TensorType};
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 use crate::bags::{self, Bags, INTEGERS, MOST_ITEMS, Mode, check_limit, items, status_type};
 

@@ -5,8 +5,8 @@ use tenon_embedding_optimizers::table::{Format, Table};
 use tenon_embedding_optimizers::update::{Optimizer, Update};
 use tenon_ir::ElementType::F32;
 use tenon_ir::TensorType;
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 use crate::layout::Layout;
 

@@ -2,8 +2,8 @@
 
 use tenon_embedding_index::gpu::{Checked, check, each_item};
 use tenon_embedding_optimizers::gpu::{CONTRIBUTION_BYTES, Tables, apply};
-use tenon_runtime::library::gpu::unit::Unit;
-use tenon_runtime::library::gpu::{Function, Registry, buffer};
+use tenon_kernel_api::gpu::unit::Unit;
+use tenon_kernel_api::gpu::{Function, Registry, buffer};
 
 use crate::calls::{Backward, Lookup, WEIGHTS, WeightsGradient};
 use crate::layout::{Layout, Pooling, Segment};

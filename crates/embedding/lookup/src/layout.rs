@@ -4,8 +4,8 @@ use tenon_embedding_index::bags::{Bags, Mode, check_limit};
 use tenon_embedding_optimizers::table::Table;
 use tenon_ir::ElementType::F32;
 use tenon_ir::TensorType;
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {

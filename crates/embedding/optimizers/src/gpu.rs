@@ -1,9 +1,9 @@
 //! Updates on a GPU.
 
 use tenon_embedding_index::gpu::{Checked, check, each_item, sort};
-use tenon_runtime::library::gpu::program::Pointer;
-use tenon_runtime::library::gpu::unit::{THREADS, Unit};
-use tenon_runtime::library::gpu::{Function, Registry, buffer};
+use tenon_kernel_api::gpu::program::Pointer;
+use tenon_kernel_api::gpu::unit::{THREADS, Unit};
+use tenon_kernel_api::gpu::{Function, Registry, buffer};
 
 use crate::table::Table;
 use crate::update::{Optimizer, Update, UpdateRows};

@@ -2,8 +2,8 @@
 
 use tenon_embedding_index::bags::check_limit;
 use tenon_ir::ElementType;
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 /// The bytes of a quantized row before its codes: a scale and a bias, each an `f16`.
 pub const HEADER_BYTES: usize = 4;

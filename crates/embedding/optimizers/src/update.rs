@@ -3,8 +3,8 @@
 use tenon_embedding_index::bags::{Bags, Mode, status_type};
 use tenon_ir::ElementType::{F32, I32};
 use tenon_ir::TensorType;
-use tenon_runtime::library::{Call, Result};
-use tenon_runtime::require;
+use tenon_kernel_api::require;
+use tenon_kernel_api::{Call, Result};
 
 use crate::table::Table;
 

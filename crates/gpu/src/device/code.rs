@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenon_runtime::device::{DeviceError, DeviceSettings};
+use tenon_runtime::device::DeviceError;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::cache::{self, DiskCache};
+use super::settings::GpuSettings;
 use crate::Architecture;
 use crate::driver::{Compiler, Form, Result};
 
@@ -27,13 +28,13 @@ static RECENT: Mutex<VecDeque<(u128, Entry)>> = Mutex::new(VecDeque::new());
 pub(super) struct Unit<'a> {
     source: &'a str,
     architecture: &'a Architecture,
-    settings: &'a DeviceSettings,
+    settings: &'a GpuSettings,
     /// Leaves out the compiler, so that an executable's code serves where there is another one, or none.
     key: u128,
 }
 
 impl<'a> Unit<'a> {
-    pub fn new(source: &'a str, architecture: &'a Architecture, settings: &'a DeviceSettings) -> Result<Self> {
+    pub fn new(source: &'a str, architecture: &'a Architecture, settings: &'a GpuSettings) -> Result<Self> {
         // The release stands for the compiler's options.
         let key = hash([env!("CARGO_PKG_VERSION"), &architecture.name, source]);
         let unit = Self { source, architecture, settings, key };

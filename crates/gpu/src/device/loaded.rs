@@ -44,9 +44,9 @@ impl Routines {
     ) -> Result<Self> {
         let (settings, architecture) = (&machine.settings, &gpu.description().architecture);
         let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.registry);
-        let mut program = translate(settings.gpu_blas != Some(false))?;
+        let mut program = translate(settings.blas != Some(false))?;
         // BLAS takes long to open, so that waits for a program that would use it.
-        if program.recipes.iter().any(uses_blas) && !session.open_blas(settings.gpu_blas == Some(true))? {
+        if program.recipes.iter().any(uses_blas) && !session.open_blas(settings.blas == Some(true))? {
             program = translate(false)?;
         }
 
@@ -60,7 +60,7 @@ impl Routines {
             functions = names.iter().map(|name| find(name)).collect::<Result<_>>()?;
         }
         Ok(Self {
-            graphs: (settings.gpu_graphs != Some(false)).then(Mutex::default),
+            graphs: (settings.graphs != Some(false)).then(Mutex::default),
             scratch_bytes,
             recipes,
             functions,

@@ -17,6 +17,7 @@ mod nccl;
 mod pool;
 mod queue;
 mod session;
+mod settings;
 mod stream;
 mod transfer;
 
@@ -29,13 +30,14 @@ use tenon_compiler::Target;
 use tenon_compiler::plan::{ALIGNMENT, Routine};
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{
-    Address, Backend, Device, DeviceError, DeviceSettings, Loaded, MemoryLimit, MemoryStats, Model, Place, Progress,
+    Address, Backend, Device, DeviceError, DeviceSettings, Loaded, MemoryStats, Model, Place, Progress,
 };
 
 use tenon_runtime::links::Links;
 
 use self::nccl::Nccl;
 use self::session::Session;
+use self::settings::{GpuSettings, MemoryLimit};
 use crate::driver::{Driver, Gpu, Handle, Result, SharedLibrary};
 use crate::{Architecture, Registry};
 
@@ -45,10 +47,11 @@ pub struct GpuBackend<D>(PhantomData<D>);
 impl<D: Driver> Backend for GpuBackend<D> {
     const PLATFORM: &'static str = D::PLATFORM;
     const XLA_PLATFORM: Option<&'static str> = Some(D::XLA_PLATFORM);
-    const OPTIONS: &'static [&'static str] = &["memory_fraction"];
+    const OPTIONS: &'static [&'static str] = settings::OPTIONS;
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>> {
+        let settings = GpuSettings::read(settings)?;
         let mut gpus: Vec<_> = D::gpus()?.into_iter().map(Some).collect();
         let count = gpus.len();
         let slot = |ordinal: usize| {
@@ -56,9 +59,9 @@ impl<D: Driver> Backend for GpuBackend<D> {
             let gpu = gpus.get_mut(ordinal).and_then(Option::take).ok_or_else(absent)?;
             Ok(Slot { ordinal, gpu, session: OnceLock::new(), opening: Mutex::new(()) })
         };
-        let ordinals = settings.gpu_devices.clone().unwrap_or_else(|| (0..count).collect());
+        let ordinals = settings.devices.clone().unwrap_or_else(|| (0..count).collect());
         let slots = ordinals.into_iter().map(slot).collect::<Result<_>>()?;
-        let machine = Arc::new(Machine { slots, settings: settings.clone(), registry: registry::<D>() });
+        let machine = Arc::new(Machine { slots, settings, registry: registry::<D>() });
         let (nccl, open_nccl) = (Arc::default(), D::collectives);
         let device = |(index, slot): (usize, &Slot)| {
             let target = crate::target(&slot.gpu.description().architecture, &machine.registry);
@@ -69,7 +72,7 @@ impl<D: Driver> Backend for GpuBackend<D> {
     }
 
     fn model(name: &str, settings: &DeviceSettings) -> Result<Arc<dyn Model>> {
-        Ok(Arc::new(model::GpuModel::new::<D>(name, settings)?))
+        Ok(Arc::new(model::GpuModel::new::<D>(name, &GpuSettings::read(settings)?)?))
     }
 }
 
@@ -82,7 +85,7 @@ fn registry<D: Driver>() -> Registry {
 /// The GPUs of one client.
 struct Machine {
     slots: Vec<Slot>,
-    settings: DeviceSettings,
+    settings: GpuSettings,
     registry: Registry,
 }
 
@@ -102,7 +105,7 @@ struct Slot {
 
 impl Slot {
     /// A failure is not remembered: another process may be using all of the GPU's memory just now.
-    fn session(&self, settings: &DeviceSettings) -> Result<&Arc<Session>> {
+    fn session(&self, settings: &GpuSettings) -> Result<&Arc<Session>> {
         if let Some(session) = self.session.get() {
             return session.check_process().map(|()| session);
         }
@@ -118,14 +121,13 @@ impl Slot {
         self.session.get().filter(|session| session.check_process().is_ok())
     }
 
-    fn memory_limit(&self, settings: &DeviceSettings) -> usize {
+    fn memory_limit(&self, settings: &GpuSettings) -> usize {
         let whole = self.gpu.description().memory_bytes;
         let bytes = |limit| match limit {
             MemoryLimit::Bytes(bytes) => bytes,
             MemoryLimit::Fraction(fraction) => (whole as f64 * fraction) as usize,
         };
-        let limits = [settings.gpu_memory_limit, settings.memory_fraction.map(MemoryLimit::Fraction)];
-        limits.into_iter().flatten().map(bytes).fold(whole, usize::min)
+        settings.memory_limits.iter().copied().map(bytes).fold(whole, usize::min)
     }
 }
 
@@ -178,7 +180,7 @@ impl Device for GpuDevice {
     }
 
     fn links(&self, spans_processes: bool) -> Result<Links> {
-        let (peers, wanted) = (Links::Peers(Arc::clone(&self.machine) as _), self.machine.settings.gpu_nccl);
+        let (peers, wanted) = (Links::Peers(Arc::clone(&self.machine) as _), self.machine.settings.nccl);
         let open = || (self.open_nccl)().and_then(|(name, library)| Nccl::new(name, &library, &self.machine));
         match (wanted != Some(false)).then(|| self.nccl.get_or_init(open)) {
             Some(Ok(nccl)) => Ok(Links::Library(Arc::clone(nccl) as _)),

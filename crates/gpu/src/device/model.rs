@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
-use tenon_runtime::device::{CompiledRoutines, DeviceError, DeviceSettings, Model};
+use tenon_runtime::device::{CompiledRoutines, DeviceError, Model};
 
+use super::settings::GpuSettings;
 use super::{architecture_attributes, code};
 use crate::driver::{Compiler, Driver, Result};
 use crate::{Architecture, Registry};
@@ -14,12 +15,12 @@ pub(super) struct GpuModel {
     architecture: Architecture,
     target: Target,
     registry: Registry,
-    settings: DeviceSettings,
+    settings: GpuSettings,
     compiler: fn() -> Result<Arc<dyn Compiler>>,
 }
 
 impl GpuModel {
-    pub fn new<D: Driver>(name: &str, settings: &DeviceSettings) -> Result<Self> {
+    pub fn new<D: Driver>(name: &str, settings: &GpuSettings) -> Result<Self> {
         let architecture = D::architecture(name)?;
         let registry = super::registry::<D>();
         let target = crate::target(&architecture, &registry);
@@ -47,7 +48,7 @@ impl Model for GpuModel {
         let form = compiler.forms(architecture)?.into_iter().find(|form| form.is_native).ok_or_else(|| {
             DeviceError::Invalid(format!("the installed compiler does not know the architecture {}", architecture.name))
         })?;
-        let program = crate::translate(routines, architecture, settings.gpu_blas != Some(false), &self.registry)?;
+        let program = crate::translate(routines, architecture, settings.blas != Some(false), &self.registry)?;
         let mut compiled = CompiledRoutines { code: Vec::new(), scratch_bytes: program.scratch_bytes() };
         if !program.functions.is_empty() {
             let unit = code::Unit::new(&program.source, architecture, settings)?;

@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenon_runtime::device::DeviceSettings;
 use tenon_runtime::fork::Process;
 
 use super::arithmetic::Folds;
 use super::pool::{DriverMemory, Pool};
+use super::settings::GpuSettings;
 use super::stream::Stream;
 use crate::driver::{Blas, Context, DeviceError, Memory, Result, SharedLibrary};
 
@@ -45,10 +45,10 @@ pub(super) struct Lanes {
 }
 
 impl Session {
-    pub fn open(index: usize, context: Arc<dyn Context>, limit: usize, settings: &DeviceSettings) -> Result<Self> {
+    pub fn open(index: usize, context: Arc<dyn Context>, limit: usize, settings: &GpuSettings) -> Result<Self> {
         let lanes = || Ok(Lanes { to_device: Stream::new(&context)?, to_host: Stream::new(&context)? });
         let pool = |memory, title, limit| {
-            Pool::new(DriverMemory(Arc::clone(&context), memory), title, limit, settings.gpu_pool != Some(false))
+            Pool::new(DriverMemory(Arc::clone(&context), memory), title, limit, settings.pool != Some(false))
         };
         Ok(Self {
             index,

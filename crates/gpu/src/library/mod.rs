@@ -14,8 +14,8 @@ mod triangular;
 
 use tenon_compiler::LibraryCall;
 use tenon_ir::ElementType;
+use tenon_kernel_api::gpu::{Function, buffer};
 use tenon_runtime::device::DeviceError;
-use tenon_runtime::library::gpu::{Function, buffer};
 
 use crate::unit::Unit;
 

@@ -7,6 +7,7 @@ use prost::Message;
 use tenon_sdk::{CompileOptions, Error, Result, Value};
 
 use crate::platform::Platform;
+use crate::settings::Setting;
 
 const OWN: [&str; 2] = ["argument_shapes", "inspect"];
 /// A line for each option that XLA has or had: its name, and ` bool` if it is a switch. `list_xla_options.py` writes it.
@@ -100,11 +101,13 @@ fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'st
     };
     let is_exact = |name| !switch(options, name, flags.cpu_enable_platform_dependent_math.unwrap_or(true));
     // Whoever has chosen an instruction set for Tenon has answered both of the last two.
-    let has_isa = platform.settings.device.cpu_instruction_set.is_some();
+    let setting = |name| Setting::find(&platform.settings.device.options, name);
+    let has_isa = setting("cpu_isa").is_some();
     match platform.xla_name? {
         // This flag is on by default, so only the option is a request.
         "cpu"
-            if switch(options, "xla_cpu_ftz", false) && platform.settings.device.cpu_flush_subnormals != Some(true) =>
+            if switch(options, "xla_cpu_ftz", false)
+                && !setting("cpu_flush_subnormals").is_some_and(|it| it.switch().unwrap_or(false)) =>
         {
             Some(("xla_cpu_ftz", "Tenon keeps subnormal numbers, unless TENON_CPU_FLUSH_SUBNORMALS is on"))
         }

@@ -33,7 +33,7 @@ fn a_fallback_is_reported_and_runs_unless_it_is_denied() {
 fn bad_settings_are_named() {
     for (options, words) in [
         (ClientOptions::new().set("threads", 0), "option threads must be a whole number from 1 to 4096, not \"0\""),
-        (ClientOptions::new().set("cpu_devices", "many"), "option cpu_devices must be a whole number"),
+        (ClientOptions::new().set("threads", "many"), "option threads must be a whole number"),
         (ClientOptions::new().set("fallback", true), "one of allow, deny"),
         (ClientOptions::new().set("log", "loud"), "one of off, info, debug"),
         (ClientOptions::new().set("thread", 2), "no client option \"thread\""),

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host};
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host};
+use tenon_kernel_api::isa::Isa;
 
 use super::memory::{Integers, with_cells};
 use super::tasks::{each_range, vectorized};

@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use tenon_runtime::device::{Address, DeviceError};
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::Host;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::Host;
+use tenon_kernel_api::{Address, DeviceError};
 
 /// An array of which tasks write different parts. Every access checks its bounds.
 ///

@@ -1,8 +1,8 @@
 //! The small arrays that describe batches.
 
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host};
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host};
 
 use super::memory::{Cells, Integers};
 use super::tasks::each_range;

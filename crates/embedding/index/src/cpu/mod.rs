@@ -7,7 +7,7 @@ mod sort;
 mod tasks;
 mod transpose;
 
-use tenon_runtime::library::cpu::Registry;
+use tenon_kernel_api::cpu::Registry;
 
 pub use self::bounds::{Checked, checked_bytes, with_checked};
 pub use self::memory::{Cells, prefetch, with_cells};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use tenon_runtime::library::cpu::Host;
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::cpu::Host;
+use tenon_kernel_api::isa::Isa;
 
 /// Fewer bytes than this do not pay for waking another core.
 const TASK_BYTES: usize = 1 << 16;

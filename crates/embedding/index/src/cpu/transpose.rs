@@ -1,8 +1,8 @@
 //! Regrouping lookups by the row that they read.
 
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host};
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host};
 
 use super::bounds::with_starts;
 use super::memory::{Cells, Integers, with_cells};

@@ -1,8 +1,8 @@
 //! The bounds check.
 
-use tenon_runtime::library::gpu::program::Pointer;
-use tenon_runtime::library::gpu::unit::Unit;
-use tenon_runtime::library::gpu::{Function, buffer};
+use tenon_kernel_api::gpu::program::Pointer;
+use tenon_kernel_api::gpu::unit::Unit;
+use tenon_kernel_api::gpu::{Function, buffer};
 
 use super::scan::scan;
 use super::{LIBRARY, each_item, signed};

@@ -1,7 +1,7 @@
 //! The small arrays that describe batches.
 
-use tenon_runtime::library::gpu::unit::Unit;
-use tenon_runtime::library::gpu::{Function, buffer};
+use tenon_kernel_api::gpu::unit::Unit;
+use tenon_kernel_api::gpu::{Function, buffer};
 
 use super::{LIBRARY, each_item, signed};
 use crate::calls::{InfosMetadata, VbeMetadata};

@@ -6,8 +6,8 @@ mod scan;
 mod sort;
 mod transpose;
 
-use tenon_runtime::library::gpu::unit::Unit;
-use tenon_runtime::library::gpu::{Function, Registry};
+use tenon_kernel_api::gpu::unit::Unit;
+use tenon_kernel_api::gpu::{Function, Registry};
 
 pub use self::bounds::{Checked, check};
 pub use self::sort::{Sorted, sort};

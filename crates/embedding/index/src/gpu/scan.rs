@@ -1,7 +1,7 @@
 //! Running sums and maxima.
 
-use tenon_runtime::library::gpu::Function;
-use tenon_runtime::library::gpu::unit::{THREADS, Unit};
+use tenon_kernel_api::gpu::Function;
+use tenon_kernel_api::gpu::unit::{THREADS, Unit};
 
 /// The fewest items for a block, and the most blocks.
 const SPAN: usize = 4096;

@@ -1,8 +1,8 @@
 //! A stable radix sort, least significant digit first.
 
-use tenon_runtime::library::gpu::program::Pointer;
-use tenon_runtime::library::gpu::unit::{THREADS, Unit, cell_type};
-use tenon_runtime::library::gpu::{Function, buffer};
+use tenon_kernel_api::gpu::program::Pointer;
+use tenon_kernel_api::gpu::unit::{THREADS, Unit, cell_type};
+use tenon_kernel_api::gpu::{Function, buffer};
 
 use super::scan::scan;
 use super::{LIBRARY, each_item};

@@ -1,8 +1,8 @@
 //! Regrouping lookups by the row that they read.
 
-use tenon_runtime::library::gpu::program::Pointer;
-use tenon_runtime::library::gpu::unit::{Unit, cell_type};
-use tenon_runtime::library::gpu::{Function, buffer};
+use tenon_kernel_api::gpu::program::Pointer;
+use tenon_kernel_api::gpu::unit::{Unit, cell_type};
+use tenon_kernel_api::gpu::{Function, buffer};
 
 use super::bounds::repair_offsets;
 use super::scan::scan;

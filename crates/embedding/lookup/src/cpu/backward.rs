@@ -8,9 +8,9 @@ use tenon_embedding_index::cpu::{
 };
 use tenon_embedding_optimizers::cpu::rows::{dot, widen};
 use tenon_embedding_optimizers::cpu::{Contribution, apply, step_bytes};
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host};
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host};
 
 use super::{Routine, each_segment, weights};
 use crate::calls::{Backward, WeightsGradient};

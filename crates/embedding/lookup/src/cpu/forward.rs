@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use tenon_embedding_index::cpu::{Cells, checked_bytes, each_range, with_checked};
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host};
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host};
 
 use super::pool::Pool;
 use super::{Routine, each_segment, weights};

@@ -10,9 +10,9 @@ mod x86;
 use std::ops::Range;
 
 use tenon_embedding_index::cpu::{Cells, Checked, task_count};
-use tenon_runtime::device::Address;
-use tenon_runtime::library::cpu::{Host, Registry};
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::Address;
+use tenon_kernel_api::cpu::{Host, Registry};
+use tenon_kernel_api::isa::Isa;
 
 use crate::calls::{Backward, Lookup, WEIGHTS, WeightsGradient};
 use crate::layout::{Layout, Segment};

@@ -6,7 +6,7 @@ use tenon_embedding_index::bags::SKIPPED;
 use tenon_embedding_index::cpu::prefetch;
 use tenon_embedding_optimizers::cpu::rows::narrow;
 use tenon_embedding_optimizers::table::{Format, Table};
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::isa::Isa;
 
 use super::vector::{Portable, Vector};
 

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::f16;
 use tenon_embedding_optimizers::cpu::rows;
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::isa::Isa;
 
 /// A register of `f32`.
 ///

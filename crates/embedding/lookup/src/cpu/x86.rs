@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use tenon_embedding_index::cpu::vectorized;
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::isa::Isa;
 
 use super::vector::Vector;
 

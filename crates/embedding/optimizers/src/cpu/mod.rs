@@ -11,10 +11,10 @@ use tenon_embedding_index::cpu::{
     Cells, Checked, Part, checked_bytes, each_range, prefetch, sorted_bytes, task_count, vectorized, with_cells,
     with_checked, with_sorted,
 };
-use tenon_runtime::device::Address;
-use tenon_runtime::library::Result;
-use tenon_runtime::library::cpu::{CustomRoutine, Host, Registry};
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::Address;
+use tenon_kernel_api::Result;
+use tenon_kernel_api::cpu::{CustomRoutine, Host, Registry};
+use tenon_kernel_api::isa::Isa;
 
 use self::step::Step;
 use crate::table::{Format, Table};

@@ -3,7 +3,7 @@
 use std::slice;
 
 use half::{bf16, f16};
-use tenon_runtime::library::isa::Isa;
+use tenon_kernel_api::isa::Isa;
 
 use crate::table::{Format, HEADER_BYTES};
 

@@ -11,7 +11,7 @@ use tenon_ir::{CustomCall, TensorType};
 pub use self::function::{Function, buffer};
 use self::unit::Unit;
 use super::{Call, Result, Targets};
-use crate::device::DeviceError;
+use crate::DeviceError;
 
 /// Checks a call, and adds its launches to the unit's current recipe.
 pub type Write = fn(&Call<'_>, &mut Unit) -> Result<()>;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Registry;
 use super::program::{Architecture, Argument, Command, Pointer, Program, Recipe};
-use crate::device::DeviceError;
+use crate::DeviceError;
 
 /// The library of the GPU backend itself, whose vocabulary every function may use.
 const BACKEND: &str = "tenon";

@@ -1,7 +1,12 @@
 //! What a kernel library implements: custom calls that a plugin links in, for the CPU and for any GPU.
 //!
-//! A library is declared with `tenon-kernel-library`, which generates the functions that fill a registry. It prepares
-//! each call when a program is compiled, and refuses there whatever the types and the configuration show to be wrong.
+//! This crate is internal to Tenon and makes no promise of stability. A library is declared with `tenon-kernel-library`,
+//! which generates the functions that fill a registry.
+//!
+//! # Invariants
+//!
+//! - A call is prepared when its program is compiled, and refused there if its types or configuration are wrong.
+//! - A GPU's routines are only data here: source and launches. Nothing in this crate calls a driver.
 
 mod call;
 pub mod cpu;
@@ -11,9 +16,9 @@ pub mod isa;
 use std::collections::BTreeMap;
 
 use tenon_ir::{CustomCall, TensorType};
+pub use tenon_runtime::device::{Address, DeviceError};
 
 pub use self::call::{Call, Result};
-use crate::device::DeviceError;
 
 /// For each custom call target, the function that prepares a call to it.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use tenon_ir::{CustomCall, TensorType};
 
 use super::isa::Isa;
 use super::{Call, Result, Targets};
-use crate::device::Address;
+use crate::Address;
 
 /// What the backend lends a routine while it runs.
 pub trait Host: Sync {

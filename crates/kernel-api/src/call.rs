@@ -2,7 +2,7 @@
 
 use tenon_ir::{Attribute, CustomCall, ElementKind, ElementType, Literal, TensorType};
 
-use crate::device::DeviceError;
+use crate::DeviceError;
 
 pub type Result<T> = std::result::Result<T, DeviceError>;
 
@@ -12,7 +12,7 @@ macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
         match $condition {
             true => {}
-            false => return Err($crate::device::DeviceError::Invalid(format!($($message)+))),
+            false => return Err($crate::DeviceError::Invalid(format!($($message)+))),
         }
     };
 }

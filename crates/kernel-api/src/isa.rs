@@ -1,6 +1,6 @@
 //! The instruction sets that there is code for, and the choice among them.
 
-use crate::device::DeviceError;
+use crate::DeviceError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {

@@ -1,0 +1,82 @@
+//! A GPU client's own settings.
+
+use std::path::PathBuf;
+
+use tenon_runtime::device::DeviceSettings;
+use tenon_runtime::links::Job;
+use tenon_runtime::settings::Setting;
+
+use crate::driver::Result;
+
+pub(super) const OPTIONS: &[&str] = &[
+    "gpu_devices",
+    "gpu_memory_limit",
+    "gpu_pool",
+    "gpu_blas",
+    "gpu_graphs",
+    "gpu_nccl",
+    "cache_dir",
+    "cache_limit",
+    "memory_fraction",
+];
+
+/// `None` leaves the choice to the backend.
+#[derive(Clone, Debug)]
+pub(super) struct GpuSettings {
+    /// The GPUs to use, by the driver's numbers.
+    pub devices: Option<Vec<usize>>,
+    /// The lowest of these holds.
+    pub memory_limits: Vec<MemoryLimit>,
+    /// Whether freed memory is kept for reuse.
+    pub pool: Option<bool>,
+    pub blas: Option<bool>,
+    pub graphs: Option<bool>,
+    /// Whether collectives use the vendor's library.
+    pub nccl: Option<bool>,
+    /// Where compiled code is kept between processes, if anywhere.
+    pub cache_folder: Option<PathBuf>,
+    pub cache_bytes: Option<usize>,
+    pub dump: Option<PathBuf>,
+    pub job: Option<Job>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum MemoryLimit {
+    Bytes(usize),
+    /// Of the device's memory: above 0, and at most 1.
+    Fraction(f64),
+}
+
+impl GpuSettings {
+    pub fn read(settings: &DeviceSettings) -> Result<Self> {
+        let limit = settings.read("gpu_memory_limit", |setting| {
+            // So 1 is the whole device, since nobody means one byte.
+            let limit =
+                setting.fraction().map(MemoryLimit::Fraction).or_else(|_| setting.bytes().map(MemoryLimit::Bytes));
+            limit.map_err(|_| {
+                setting.refusal("a number of bytes, such as 1048576 or 8GiB, or a fraction of the device, such as 0.5")
+            })
+        })?;
+        let cache_folder = settings.read("cache_dir", |setting| {
+            Ok(std::path::absolute(&setting.value).ok().filter(|_| setting.word() != "off"))
+        })?;
+        Ok(Self {
+            devices: settings.read("gpu_devices", Setting::numbers)?,
+            memory_limits: limit.into_iter().chain(settings.memory_fraction.map(MemoryLimit::Fraction)).collect(),
+            pool: settings.read("gpu_pool", Setting::switch)?,
+            blas: settings.read("gpu_blas", Setting::switch)?,
+            graphs: settings.read("gpu_graphs", Setting::switch)?,
+            nccl: settings.read("gpu_nccl", Setting::switch)?,
+            cache_folder: cache_folder.unwrap_or_else(default_cache_folder),
+            cache_bytes: settings.read("cache_limit", Setting::bytes)?,
+            dump: settings.dump.clone(),
+            job: settings.job.clone(),
+        })
+    }
+}
+
+fn default_cache_folder() -> Option<PathBuf> {
+    // The XDG specification says to ignore a relative path.
+    let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("tenon"))
+}
