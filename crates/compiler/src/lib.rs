@@ -41,7 +41,7 @@ pub use error::Error;
 pub use library::LibraryCall;
 pub use passes::optimize;
 pub use plan::Plan;
-pub use target::{Catalog, Hardware, Library, Target, WholeOperation};
+pub use target::{Hardware, Library, OpSet, Target, WholeOperation};
 use tenon_ir::Module;
 
 #[derive(Clone, Debug, Default)]

@@ -52,8 +52,8 @@ impl Pipeline<'_> {
     /// Leaves only the operations that the target's kernels and library run as they stand.
     fn legalize(mut self, target: &Target) -> Result<Function> {
         self.hoisting = Hoisting::new(target, false);
-        if let Some(catalog) = &target.catalog {
-            self.run_and_simplify("fit_products", |it| rewrite::fit_catalog(it, &**catalog).map(Some))?;
+        if let Some(op_set) = &target.op_set {
+            self.run_and_simplify("fit_products", |it| rewrite::fit_products(it, &**op_set).map(Some))?;
         } else {
             self.run("complex", rewrite::split_complex)?;
             self.run_and_simplify("expand", |it| rewrite::expand(it, target).map(Some))?;

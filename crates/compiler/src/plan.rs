@@ -91,7 +91,7 @@ pub enum Routine {
         call: CustomCall,
         operands: Vec<TensorType>,
     },
-    /// One that the target's [`Catalog`](crate::Catalog) offers. It takes its buffers as a custom call does.
+    /// One that the target's [`OpSet`](crate::OpSet) offers. It takes its buffers as a custom call does.
     Operation(WholeOperation),
 }
 

@@ -16,7 +16,7 @@ pub struct Target {
     pub deterministic: bool,
     /// Set for a backend that generates no code and runs only whole operations. The other fields then keep their
     /// defaults, and each buffer of the plan is the whole of a block.
-    pub catalog: Option<Arc<dyn Catalog>>,
+    pub op_set: Option<Arc<dyn OpSet>>,
 }
 
 /// The device itself. The default is one scalar core, for which nothing is split or blocked.
@@ -122,7 +122,7 @@ pub struct Library {
 }
 
 /// The operations that a backend has ready-made. The reference evaluator runs the rest.
-pub trait Catalog: Debug + Send + Sync {
+pub trait OpSet: Debug + Send + Sync {
     /// The answer is the same each time.
     fn offers(&self, operation: &WholeOperation) -> bool;
 }

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use tenon_compiler::{Catalog, Hardware, Library, Options, Target, WholeOperation};
+use tenon_compiler::{Hardware, Library, OpSet, Options, Target, WholeOperation};
 use tenon_ir::ElementType::{Bf16, F32, F64};
 use tenon_ir::{ElementType, Function, Literal, Module, Operation, TensorType};
 
@@ -18,7 +18,7 @@ const MARKER: &str = "// ----- expected -----\n";
 #[derive(Debug)]
 struct StackedProducts;
 
-impl Catalog for StackedProducts {
+impl OpSet for StackedProducts {
     fn offers(&self, whole: &WholeOperation) -> bool {
         matches!(&whole.operation, Operation::Dot(dot) if dot.left_batch.len() == 1)
     }
@@ -40,7 +40,7 @@ fn target(name: &str) -> Target {
         "gpu" => {
             Hardware { cores: 128, block_threads: 256, vector_lanes: 32, has_atomics: true, offloads: true, ..cpu }
         }
-        "whole-operations" => return Target { catalog: Some(Arc::new(StackedProducts)), ..Target::default() },
+        "whole-operations" => return Target { op_set: Some(Arc::new(StackedProducts)), ..Target::default() },
         other => panic!("there is no target {other}"),
     };
     let is_cpu = name != "gpu";

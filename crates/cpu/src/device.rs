@@ -174,7 +174,7 @@ impl Device for CpuDevice {
             }
             Routine::Library(call) => library::prepare(call, self.isa).map(Ready::Library),
             Routine::Custom { call, operands } => self.registry.prepare(call, operands, self.isa).map(Ready::Custom),
-            Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no catalog".into())),
+            Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no op set".into())),
         };
         // Intel's processors take some 150 cycles to multiply a subnormal number, so products flush them if they may.
         let flushes =

@@ -44,5 +44,5 @@ pub(crate) fn target(isa: Isa, registry: &Registry) -> Target {
         offers_sort: true,
         offers_fft: true,
     };
-    Target { hardware, library, custom_calls: registry.targets(), deterministic: true, catalog: None }
+    Target { hardware, library, custom_calls: registry.targets(), deterministic: true, op_set: None }
 }

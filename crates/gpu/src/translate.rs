@@ -40,7 +40,7 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         offers_sort: true,
         offers_fft: true,
     };
-    Target { hardware, library, custom_calls: registry.targets(), deterministic: false, catalog: None }
+    Target { hardware, library, custom_calls: registry.targets(), deterministic: false, op_set: None }
 }
 
 pub fn translate(
@@ -54,7 +54,7 @@ pub fn translate(
         match routine {
             Routine::Kernel(kernel) => codegen::write(&mut unit, kernel),
             Routine::Library(call) => library::write(&mut unit, call)?,
-            Routine::Operation(_) => return Err(DeviceError::Bug("a GPU has no catalog".into())),
+            Routine::Operation(_) => return Err(DeviceError::Bug("a GPU has no op set".into())),
             Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,
         }
         unit.end_recipe();

@@ -28,7 +28,7 @@ impl<D: Device> runtime::Backend for Backend<D> {
         stay_loaded();
         let all: Vec<Arc<D>> = guarded(|| D::open(&settings.options))?.into_iter().map(Arc::new).collect();
         let adapt = |device: &Arc<D>| {
-            let target = Target { catalog: Some(Arc::new(Offers(Arc::clone(device)))), ..Target::default() };
+            let target = Target { op_set: Some(Arc::new(Offers(Arc::clone(device)))), ..Target::default() };
             Arc::new(Adapter { device: Arc::clone(device), peers: all.clone(), target }) as Arc<dyn runtime::Device>
         };
         Ok(all.iter().map(adapt).collect())

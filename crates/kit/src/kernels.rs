@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use tenon_compiler::plan::Routine;
-use tenon_compiler::{Catalog, WholeOperation};
+use tenon_compiler::{OpSet, WholeOperation};
 use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Work};
 
 use crate::backend::{copy, guarded};
@@ -15,7 +15,7 @@ use crate::{Device, Result, translate};
 /// What the compiler asks.
 pub(crate) struct Offers<D>(pub Arc<D>);
 
-impl<D: Device> Catalog for Offers<D> {
+impl<D: Device> OpSet for Offers<D> {
     fn offers(&self, operation: &WholeOperation) -> bool {
         translate::call(operation).is_some_and(|call| self.0.kernel(&call).is_some())
     }
@@ -44,7 +44,7 @@ impl<D: Device> Kernels<D> {
     pub fn new(device: &Arc<D>, routines: &[Routine]) -> Result<Self, DeviceError> {
         let prepare = |routine: &Routine| {
             let Routine::Operation(whole) = routine else {
-                return Err(DeviceError::Bug("a plan for a catalog has a routine of another kind".into()));
+                return Err(DeviceError::Bug("a plan for an op set has a routine of another kind".into()));
             };
             // A portable program is planned for one device, and may then run on another.
             let missing =

@@ -5,7 +5,7 @@ use std::alloc::Layout;
 use tenon_compiler::plan::ALIGNMENT;
 use tenon_runtime::device::{Address, DeviceError};
 
-/// A block of device memory lives in a box, whose address stands for it. A plan for a catalog adds no offset to that.
+/// A block of device memory lives in a box, whose address stands for it. A plan for an op set adds no offset to that.
 #[repr(align(64))]
 pub(crate) struct Block<M> {
     pub memory: M,

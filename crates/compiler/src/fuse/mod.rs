@@ -9,11 +9,11 @@
 //! 5. [`groups`] puts roots together while they have enough rows in common. The rows are the kernel's grid, and a root
 //!    that only its own kernel reads lives in the cache, a row at a time, or in a register.
 //!
-//! For a target that has a catalog, [`catalog`] takes the place of the first, and leaves no roots.
+//! For a target that has an op set, [`op_set`] takes the place of the first, and leaves no roots.
 
 mod calls;
-mod catalog;
 mod groups;
+mod op_set;
 mod order;
 mod pieces;
 mod placement;
@@ -102,12 +102,10 @@ impl<'a> Fusion<'a> {
             origins: Vec::new(),
             peak_bytes: 0,
         };
-        fusion.roles = match &target.catalog {
-            Some(offered) => function
-                .instructions()
-                .iter()
-                .map(|it| catalog::role(&fusion, it, &**offered))
-                .collect::<Result<_>>()?,
+        fusion.roles = match &target.op_set {
+            Some(offered) => {
+                function.instructions().iter().map(|it| op_set::role(&fusion, it, &**offered)).collect::<Result<_>>()?
+            }
             None => calls::assign_roles(&fusion)?,
         };
         placement::place(&mut fusion);

@@ -1,9 +1,9 @@
 //! Passes from tensor program to tensor program. They leave few kinds of operation, in few forms.
 
 mod blocking;
-mod catalog;
 mod complex;
 mod expand;
+mod fit_products;
 mod formula;
 mod layouts;
 mod prune;
@@ -12,9 +12,9 @@ mod sparse_sums;
 mod weights;
 
 pub(crate) use blocking::compute_in_blocks;
-pub(crate) use catalog::fit_catalog;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};
+pub(crate) use fit_products::fit_products;
 pub(crate) use layouts::apply_layouts;
 pub(crate) use simplify::{Hoisting, simplify, trip_count};
 pub(crate) use sparse_sums::add_in_place;

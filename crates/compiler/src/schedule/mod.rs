@@ -87,7 +87,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
     Frame::run(&mut scheduler, fusion, &arguments, &destinations)?;
     last_copies.into_iter().for_each(|(from, to)| scheduler.copy(from, to));
 
-    let (buffers, arenas) = if target.catalog.is_some() {
+    let (buffers, arenas) = if target.op_set.is_some() {
         scheduler.join_evaluations()?;
         arena::keep_apart(&scheduler.slots)
     } else {

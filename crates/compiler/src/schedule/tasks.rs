@@ -131,7 +131,7 @@ impl Frame<'_, '_> {
                 let work = match (&**routine, &instruction.operation) {
                     (Routine::Library(call), _) => library_work(call, bytes),
                     (_, Operation::CustomCall(_)) => usize::MAX,
-                    // Nothing is known of a catalog's speed, so all but the smallest runs are timed.
+                    // Nothing is known of an op set's speed, so all but the smallest runs are timed.
                     _ => bytes.saturating_mul(16),
                 };
                 (

@@ -1,4 +1,4 @@
-//! Random programs, planned for random catalogs. The kit's `unsafe` code relies on what is asserted here.
+//! Random programs, planned for random op sets. The kit's `unsafe` code relies on what is asserted here.
 
 #[allow(dead_code)]
 #[path = "../../../../tests/cases/programs/comparison.rs"]
@@ -11,14 +11,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use tenon_compiler::plan::{BufferId, Plan, Routine, Step, Storage};
-use tenon_compiler::{Catalog, Options, Target, WholeOperation};
+use tenon_compiler::{OpSet, Options, Target, WholeOperation};
 use tenon_ir::{Literal, TensorType};
 
 /// Offers this many quarters of all operations.
 #[derive(Debug)]
 struct Quarters(u64);
 
-impl Catalog for Quarters {
+impl OpSet for Quarters {
     fn offers(&self, operation: &WholeOperation) -> bool {
         let mut hasher = DefaultHasher::new();
         operation.hash(&mut hasher);
@@ -116,10 +116,10 @@ fn run(plan: &Plan, arguments: &[Literal]) -> Vec<Literal> {
 }
 
 #[test]
-fn random_programs_match_the_evaluator_whatever_the_catalog_offers() {
+fn random_programs_match_the_evaluator_whatever_the_op_set_offers() {
     for seed in 0..300 {
         let (module, arguments) = generator::program(seed);
-        let target = Target { catalog: Some(Arc::new(Quarters(seed % 5))), ..Target::default() };
+        let target = Target { op_set: Some(Arc::new(Quarters(seed % 5))), ..Target::default() };
         let plan = tenon_compiler::compile(&module, &target, &Options::default()).unwrap();
         assert!(seed % 5 < 4 || plan.fallbacks().count() == 0, "seed {seed}: {plan}");
         let expected = tenon_eval::evaluate(&module.main, &arguments).unwrap();

@@ -10,7 +10,7 @@ mod random;
 mod reductions;
 mod scatters;
 mod sorting;
-mod teams;
+mod thread_blocks;
 mod triangular;
 mod windows;
 
@@ -49,9 +49,11 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
                 Some(windows::reduce(builder, windows, combiner, operands, target)?)
             }
             &Operation::Cumulative { dimension, reverse, ref combiner } => {
-                Some(teams::cumulative(builder, dimension, reverse, combiner, operands, target)?)
+                Some(thread_blocks::cumulative(builder, dimension, reverse, combiner, operands, target)?)
             }
-            Operation::Pad(padding) => Some(smallvec![teams::pad(builder, padding, operands[0], operands[1], target)?]),
+            Operation::Pad(padding) => {
+                Some(smallvec![thread_blocks::pad(builder, padding, operands[0], operands[1], target)?])
+            }
             operation @ Operation::Scatter { .. } => Some(scatters::scatter(builder, operation, operands, target)?),
             Operation::Place(_) if !target.hardware.offloads => Some(operands.into()),
             Operation::DynamicUpdateSlice => offloading::update(builder, operands)?.map(|it| smallvec![it]),

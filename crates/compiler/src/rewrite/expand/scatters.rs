@@ -7,7 +7,7 @@ use tenon_ir::{
     BinaryOp, Builder, Dimensions, Direction, ElementType, Indexing, Operation, SliceRange, TensorType, Value, Values,
 };
 
-use super::{combiner, reductions, teams};
+use super::{combiner, reductions, thread_blocks};
 use crate::Target;
 use crate::combiner::{MOST_ROUNDINGS, monoids};
 use crate::error::Result;
@@ -30,7 +30,7 @@ pub(super) fn scatter(
     target: &Target,
 ) -> Result<Values> {
     let Operation::Scatter { indexing, combiner, unique_indices: false } = scatter else {
-        return teams::scatter(builder, scatter.clone(), operands, target);
+        return thread_blocks::scatter(builder, scatter.clone(), operands, target);
     };
     // The parts of a complex array are two arrays here.
     let (arrays, indices, updates) =
@@ -38,7 +38,7 @@ pub(super) fn scatter(
     let only_adds = monoids(combiner).is_some_and(|ops| ops.iter().all(|&op| op == BinaryOp::Add));
     let wide = arrays.iter().map(|&array| accumulator(builder, array, indices, updates[0])).collect::<Option<Vec<_>>>();
     let Some(wide) = wide.filter(|_| only_adds) else {
-        return teams::scatter(builder, scatter.clone(), operands, target);
+        return thread_blocks::scatter(builder, scatter.clone(), operands, target);
     };
     (0..arrays.len())
         .map(|at| add_widely(builder, indexing, [arrays[at], indices, updates[at]], wide[at], target))
@@ -76,7 +76,7 @@ fn add_widely(
     if is_sparse && wide == F32 && indexing.index_batch_dimensions.is_empty() && !indexing.index_map.is_empty() {
         let first = first_occurrences(builder, indices, windows, target)?;
         let updates = merge_updates(builder, updates, &indexing.window_dimensions, first)?;
-        return Ok(teams::scatter(
+        return Ok(thread_blocks::scatter(
             builder,
             adding(indexing.clone().into(), ty.element)?,
             &[array, indices, updates],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 use tenon_ir::{Builder, Direction, ElementType, Function, Indexing, Operation, TensorType, Value, Values, Window};
 
-use super::teams;
+use super::thread_blocks;
 use crate::Target;
 use crate::error::Result;
 use crate::rewrite::declare;
@@ -19,7 +19,7 @@ pub(super) fn reduce(
     target: &Target,
 ) -> Result<Values> {
     if let Some((dimension, reverse)) = cumulative(windows, &builder.ty(operands[0]).shape) {
-        return teams::cumulative(builder, dimension, reverse, combiner, operands, target);
+        return thread_blocks::cumulative(builder, dimension, reverse, combiner, operands, target);
     }
     reduce_padded(builder, windows, combiner.clone(), operands, target)
 }
@@ -33,7 +33,7 @@ fn reduce_padded(
 ) -> Result<Values> {
     let (mut padded, padding) = (operands.to_vec(), windows.iter().map(Window::padding).collect::<Vec<_>>());
     for (operand, &initial) in padded.iter_mut().zip(&operands[operands.len() / 2..]) {
-        *operand = teams::pad(builder, &padding, *operand, initial, target)?;
+        *operand = thread_blocks::pad(builder, &padding, *operand, initial, target)?;
     }
     let windows =
         windows.iter().map(|&it| Window { padding_low: 0, padding_high: 0, base_dilation: 1, ..it }).collect();
@@ -74,7 +74,7 @@ pub(in crate::rewrite) fn select_and_scatter(
     let (indices, updates) = (builder.reshape(chosen, &[count, 1])?, builder.reshape(source, &[count])?);
     let indexing = Indexing { collapsed_dimensions: smallvec![0], index_map: smallvec![0], ..Indexing::default() };
     let scatter = Operation::Scatter { indexing: indexing.into(), combiner: combiner.clone(), unique_indices: false };
-    let result = teams::scatter(builder, scatter, &[start, indices, updates], target)?[0];
+    let result = thread_blocks::scatter(builder, scatter, &[start, indices, updates], target)?[0];
     Ok(builder.reshape(result, &ty.shape)?)
 }
 

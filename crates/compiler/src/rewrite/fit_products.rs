@@ -1,20 +1,20 @@
-//! For a backend that runs whole operations: brings each product into a form that its catalog has, if there is one.
+//! For a backend that runs whole operations: brings each product into a form that its op set has, if there is one.
 
 use smallvec::smallvec;
 use tenon_ir::{Builder, Dimensions, Dot, Function, Operation, TensorType, Value};
 
 use super::rebuild;
 use crate::error::Result;
-use crate::target::{Catalog, WholeOperation};
+use crate::target::{OpSet, WholeOperation};
 
-pub(crate) fn fit_catalog(function: &Function, catalog: &dyn Catalog) -> Result<Function> {
+pub(crate) fn fit_products(function: &Function, op_set: &dyn OpSet) -> Result<Function> {
     rebuild(function, |builder, instruction, operands| match &instruction.operation {
         operation @ (Operation::While { .. } | Operation::Case(_)) => {
-            Ok(builder.push(operation.map_functions(|nested| fit_catalog(nested, catalog))?, operands)?)
+            Ok(builder.push(operation.map_functions(|nested| fit_products(nested, op_set))?, operands)?)
         }
         Operation::Place(_) => Ok(operands.into()),
         Operation::Dot(dot)
-            if let Some(product) = product(builder, dot, operands, function.ty(instruction.results[0]), catalog)? =>
+            if let Some(product) = product(builder, dot, operands, function.ty(instruction.results[0]), op_set)? =>
         {
             Ok(smallvec![product])
         }
@@ -45,13 +45,13 @@ impl Stack {
     }
 }
 
-/// A product of two stacks of matrices. An operand that lies transposed stays so, if the catalog takes it that way.
+/// A product of two stacks of matrices. An operand that lies transposed stays so, if the op set takes it that way.
 fn product(
     builder: &mut Builder,
     dot: &Dot,
     operands: &[Value],
     result: &TensorType,
-    catalog: &dyn Catalog,
+    op_set: &dyn OpSet,
 ) -> Result<Option<Value>> {
     let mut pairs: Vec<_> = dot.left_contracting.iter().copied().zip(dot.right_contracting.iter().copied()).collect();
     pairs.sort_unstable();
@@ -81,7 +81,7 @@ fn product(
             operands: stacks.map(|stack| stack.ty(builder)).into(),
             results: vec![TensorType::new(dot.element, &shape)],
         };
-        if catalog.offers(&whole) {
+        if op_set.offers(&whole) {
             let mut arranged = Vec::new();
             for (stack, ty) in stacks.into_iter().zip(&whole.operands) {
                 let ordered = builder.transpose(stack.value, &stack.order())?;

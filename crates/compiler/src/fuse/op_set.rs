@@ -1,4 +1,4 @@
-//! Roles for a backend that runs whole operations. Nothing fuses: what its catalog lacks is for the evaluator.
+//! Roles for a backend that runs whole operations. Nothing fuses: what its op set lacks is for the evaluator.
 
 use tenon_ir::{Builder, Instruction, Operation, Values};
 
@@ -6,9 +6,9 @@ use super::calls::unknown_custom_call;
 use super::{Call, Callee, Fusion, Role, is_alias};
 use crate::error::Result;
 use crate::plan::Routine;
-use crate::target::{Catalog, WholeOperation};
+use crate::target::{OpSet, WholeOperation};
 
-pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, catalog: &dyn Catalog) -> Result<Role<'a>> {
+pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, op_set: &dyn OpSet) -> Result<Role<'a>> {
     let (function, operation) = (fusion.function, &instruction.operation);
     Ok(match operation {
         Operation::Constant(_) => Role::Constant,
@@ -23,7 +23,7 @@ pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, catalo
         Operation::Send(_) | Operation::Receive { .. } => Call::whole(Callee::Host, instruction),
         _ => {
             let whole = WholeOperation::of(function, instruction);
-            if catalog.offers(&whole) {
+            if op_set.offers(&whole) {
                 Call::whole(Callee::Routine(Routine::Operation(whole).into()), instruction)
             } else if let Operation::CustomCall(call) = operation {
                 return Err(unknown_custom_call(call, instruction));
