@@ -71,10 +71,11 @@ def measure(build: Callable[[], Workload], platforms: list[str], tolerance: floa
     _, fresh = build()  # other random values, after the buffers have been reused many times
     ours, theirs = (it[0](*jax.device_put(fresh, jax.devices(p)[0])) for it, p in zip(sides, platforms, strict=True))
     check(ours, theirs, tolerance)
+    own, peer = (statistics.median(side) for side in zip(*rounds, strict=True))
     return {
         "first": first,
-        "run": [statistics.median(side) for side in zip(*rounds, strict=True)],
-        "run_ratio": statistics.median(peer / own for own, peer in rounds),
+        "run": [own, peer],
+        "run_ratio": peer / own,
         "compile": [seconds for _, _, seconds in sides],
         "compile_ratio": sides[1][2] / sides[0][2],
     }
@@ -125,7 +126,8 @@ def main() -> None:
     )
     worst = min(results, key=lambda n: results[n]["run_ratio"])
     print(
-        f"run {run:.2f}x, compile {compile_:.1f}x, worst {worst} "
+        f"run {run:.2f}x (median {statistics.median(r['run_ratio'] for r in results.values()):.2f}x), "
+        f"compile {compile_:.1f}x, worst {worst} "
         f"{results[worst]['run_ratio']:.2f}x, {len(failed)} failed"
     )
     sys.exit(
