@@ -1,15 +1,16 @@
-//! What is known of a combiner. Any long reduction may be regrouped, but only one that commutes may be reordered.
+//! Algebraic properties of a *combiner*: the scalar function of a reduction, scan or scatter. Any long reduction may be
+//! reassociated, but its terms may be reordered only if the combiner commutes.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenon_ir::{BinaryOp, Function, Literal, Operation};
 
-/// A reduction this short is not even regrouped, in case an unknown combiner is not associative.
+/// A reduction of at most this many terms is not reassociated, in case an unknown combiner is not associative.
 pub(crate) const ORDERED_TERMS: usize = 64;
 /// The most terms that one `F32` accumulator adds. Their error stays near 5e-6, even if all have one sign.
-pub(crate) const MOST_ROUNDINGS: usize = 512;
+pub(crate) const MAX_ROUNDINGS: usize = 512;
 
-/// The operation that a combiner applies to each of its pairs, if every result is that simple.
+/// The commutative operation behind each result of a combiner, if every result is just `op(left, right)`.
 pub(crate) fn monoids(combiner: &Function) -> Option<Vec<BinaryOp>> {
     let (left, right) = combiner.parameters().split_at(combiner.results().len());
     let monoid = |(position, &result)| {
@@ -38,7 +39,8 @@ fn commutative(operation: &Operation) -> Option<BinaryOp> {
     }
 }
 
-/// Whether a combiner is the same formula with its left and right exchanged. Some that commute are not.
+/// Whether a combiner is the same formula with its operands swapped. This is conservative: it misses some combiners
+/// that do commute.
 pub(crate) fn commutes(combiner: &Function) -> bool {
     monoids(combiner).is_some() || same_formulas(combiner, combiner, combiner.results().len())
 }

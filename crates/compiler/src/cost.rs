@@ -4,7 +4,7 @@ use tenon_ir::{BinaryOp, Function, Instruction, Operation, UnaryOp};
 
 use crate::plan::{BufferId, Plan, Step};
 
-/// As in XLA, a loop's body counts once, and of several branches the dearest does.
+/// As in XLA, a loop's body counts once, and a conditional counts as its most expensive branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// Arithmetic of any type. A product within a sum counts 2.
@@ -79,7 +79,7 @@ fn instruction(function: &Function, instruction: &Instruction) -> Cost {
         Fft(fft) => Cost::flops(5.0 * size(0).max(results) * fft.lengths.iter().map(|&it| depth(it)).sum::<f64>()),
         Cholesky { .. } => Cost::flops(size(0) * side() / 3.0),
         TriangularSolve(_) => Cost::flops(size(1) * side()),
-        // The leading term of a QR factorization stands for them all.
+        // Every factorization is estimated by the leading term of a QR factorization's cost.
         LinearAlgebra(_) => Cost::flops(2.0 * size(0) * side()),
         While { condition, body } => arithmetic(condition).plus(arithmetic(body)),
         Case(branches) => branches.iter().map(|it| arithmetic(it)).fold(Cost::default(), |most, it| Cost {

@@ -18,8 +18,8 @@ pub enum Error {
     Bug(String),
 }
 
-/// The input was verified, so an ill-typed instruction can only be the compiler's own. Its values may be larger than the
-/// program's, however.
+/// The input was verified, so an ill-typed instruction is a compiler bug. A size limit can still be exceeded, because a
+/// rewrite may create larger arrays than the program has.
 impl From<TypeError> for Error {
     fn from(error: TypeError) -> Self {
         match error {

@@ -1,10 +1,11 @@
-//! Tenon's compiler: a tensor program in, a plan out. One compiler serves every backend.
+//! Tenon's compiler: a tensor program in, a plan out. A [`Plan`] is a flat list of launches, copies and jumps over
+//! buffers whose sizes and offsets are known at compile time. One compiler serves every backend.
 //!
 //! This crate is internal to Tenon and makes no promise of stability.
 //!
 //! | Stage | What it does |
 //! |---|---|
-//! | `rewrite` | Simplifies, and expands complex numbers and the rarer operations into the few that remain. `passes` has the order |
+//! | `rewrite` | Simplifies, and expands complex numbers and rare operations, in the order that `passes` gives |
 //! | `fuse` | Decides which values reach memory, orders them, and gathers them into kernels and library calls |
 //! | `lower` | Writes each kernel |
 //! | `schedule` | Writes the steps and assigns memory, in place wherever that is safe |

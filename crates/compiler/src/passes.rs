@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::rewrite::{self, Hoisting, simplify};
 use crate::{Options, Target, fuse, schedule};
 
-/// Is given the name and the output of each pass that has changed the program.
+/// Called with the name and the output of each pass that changed the program.
 type Observer<'a> = &'a mut dyn FnMut(&'static str, &Function) -> Result<()>;
 
 /// Rewrites a program into the few kinds of operation that fusion and lowering know.
@@ -30,7 +30,7 @@ struct Pipeline<'a> {
 }
 
 impl Pipeline<'_> {
-    /// A pass gives nothing if it finds nothing to change.
+    /// Runs a pass, which returns `None` if it changes nothing.
     fn run(&mut self, name: &'static str, pass: impl FnOnce(&Function) -> Result<Option<Function>>) -> Result<()> {
         let Some(function) = pass(&self.function)? else { return Ok(()) };
         self.function = function;
@@ -43,7 +43,7 @@ impl Pipeline<'_> {
         pass: impl FnOnce(&Function) -> Result<Option<Function>>,
     ) -> Result<()> {
         let Some(function) = pass(&self.function)? else { return Ok(()) };
-        // The old function goes first, since a large program takes much memory.
+        // Drop the old function before simplifying, since a large program takes much memory.
         self.function = function;
         let hoisting = self.hoisting;
         self.run(name, |function| simplify(function, hoisting).map(Some))

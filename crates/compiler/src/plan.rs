@@ -16,7 +16,7 @@ pub struct Plan {
     pub results: Vec<PlanResult>,
     /// Placed in device memory once, and never written.
     pub constants: Vec<Literal>,
-    /// The constant in whose place each device has its own rank, as a `U32`.
+    /// The index of the constant that each device replaces with its own rank, as a `U32`.
     pub rank: Option<usize>,
     /// The working memory of one run. It starts uninitialized.
     pub arenas: Vec<Arena>,
@@ -91,7 +91,7 @@ pub enum Routine {
         call: CustomCall,
         operands: Vec<TensorType>,
     },
-    /// One that the target's [`OpSet`](crate::OpSet) offers. It takes its buffers as a custom call does.
+    /// An operation that the target's [`OpSet`](crate::OpSet) offers. It takes its buffers as a custom call does.
     Operation(WholeOperation),
 }
 
@@ -121,8 +121,8 @@ pub enum Step {
         buffers: Vec<BufferId>,
         location: Location,
     },
-    /// Exchanges an array with the other devices of a group. The buffers are not empty, and are apart, except that an
-    /// all-reduce may have the same for both.
+    /// Exchanges an array with the other devices of a group. The buffers are not empty and do not overlap, except that
+    /// an all-reduce may use one buffer for both.
     Collective {
         collective: Box<Collective>,
         operand: TensorType,
@@ -137,8 +137,8 @@ pub enum Step {
         condition: BufferId,
         target: usize,
     },
-    /// Jumps back to `target` until it has been reached `count` times, and then starts counting afresh. It ends a loop
-    /// of known length, which so needs no answer from the device.
+    /// Jumps back to `target` until this step has been reached `count` times, and then resets its counter. It ends a
+    /// loop of known trip count, so no condition has to be read from the device.
     Repeat {
         count: u64,
         target: usize,

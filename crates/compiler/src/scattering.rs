@@ -1,13 +1,13 @@
-//! How a scatter's updates may run side by side.
+//! Chooses whether a scatter's updates run serially, in parallel, or in parallel with atomics.
 
 use tenon_ir::{BinaryOp, Function, Operation, Value};
 
 use crate::Target;
 use crate::combiner::monoids;
 
-/// So few updates are written out one by one.
+/// A scatter with at most this many updates stays serial, so that it can be unrolled.
 const UNROLLED_UPDATES: usize = 16;
-/// With no more windows and updates than these, keeping their order costs little, and makes the last of equals win.
+/// Up to these sizes a serial scatter is cheap, and it guarantees that the last of several writes to an element wins.
 const FEW_WINDOWS: usize = 32;
 const FEW_UPDATES: usize = 4096;
 
@@ -15,9 +15,9 @@ const FEW_UPDATES: usize = 4096;
 pub(crate) enum Scattering {
     /// One window after another.
     InOrder,
-    /// All at once, since no two windows meet.
-    Apart,
-    /// All at once, each element in one indivisible step.
+    /// In parallel, since no two windows overlap.
+    Disjoint,
+    /// In parallel, with an atomic update of each element.
     Atomic,
 }
 
@@ -31,7 +31,7 @@ impl Scattering {
         if !target.hardware.has_atomics || updates <= UNROLLED_UPDATES {
             Self::InOrder
         } else if *unique_indices || windows == 1 {
-            Self::Apart
+            Self::Disjoint
         } else if arrays > 1
             || (windows <= FEW_WINDOWS && updates <= FEW_UPDATES && monoids(combiner).is_none())
             || (target.deterministic && order_matters(combiner))

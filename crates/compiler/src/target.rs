@@ -22,14 +22,15 @@ pub struct Target {
 /// The device itself. The default is one scalar core, for which nothing is split or blocked.
 #[derive(Clone, Debug)]
 pub struct Hardware {
-    /// A CPU's cores or a GPU's multiprocessors. This counts the machine's, however many threads a run may use, since it
-    /// decides the order of sums.
+    /// A CPU's cores or a GPU's multiprocessors. This counts the machine's, however many threads a run may use, since
+    /// it decides the order of sums.
     pub cores: usize,
-    /// The threads that usually share one grid position of a kernel: those of a thread block, or 1 on a CPU.
+    /// The threads that usually share one grid position (one row of a kernel's work): a thread block, or 1 on a CPU.
     pub block_threads: usize,
     /// The `f32` elements in a vector register, or the threads in a warp.
     pub vector_lanes: usize,
-    /// The fast memory in which one grid position keeps values between its loops: shared memory, or part of a core's cache.
+    /// The fast memory in which one grid position keeps values between its loops: shared memory, or part of a core's
+    /// cache.
     pub local_bytes: usize,
     /// The second-level caches of all cores together.
     pub cache_bytes: usize,
@@ -37,7 +38,8 @@ pub struct Hardware {
     pub launch_bytes: usize,
     /// Kernels may update memory atomically.
     pub has_atomics: bool,
-    /// Pinned host memory is apart from the device's but within reach of its routines, so a program can keep values there.
+    /// Pinned host memory is separate from the device's, but routines can access it, so a program can offload values
+    /// there.
     pub offloads: bool,
 }
 
@@ -59,49 +61,50 @@ impl Default for Hardware {
 /// Two grid positions for each core let one wait for memory, or finish late, without leaving the core idle.
 const POSITIONS_PER_CORE: usize = 2;
 /// With fewer grid positions, a few cores could not share the work evenly.
-const FEWEST_POSITIONS: usize = 32;
+const MIN_POSITIONS: usize = 32;
 /// A block of an array takes one part in this many of the cache. The rest is for the operands and results around it.
 const CACHE_SHARE: usize = 2;
 /// A larger block would take more memory without running faster.
-const MOST_BLOCK_BYTES: usize = 8 << 20;
+const MAX_BLOCK_BYTES: usize = 8 << 20;
 /// A block is at least this many times `launch_bytes`, so that starting its kernels does not take most of the time.
 const LAUNCHES_PER_BLOCK: usize = 2;
 /// An array that the device reads in the time of fewer launches than this is not worth a loop.
 const LAUNCHES_PER_LARGE_ARRAY: usize = 32;
-/// Nor is one that would make fewer blocks than this.
-const FEWEST_BLOCKS: usize = 4;
+/// An array that would make fewer blocks than this is not worth a loop either.
+const MIN_BLOCKS: usize = 4;
 
 impl Hardware {
-    /// Whether a grid position is shared by many slow threads. Little may then be left to run in order.
+    /// Whether the target is a GPU, where a thread block runs each grid position and serial code is very slow.
     pub(crate) fn has_thread_blocks(&self) -> bool {
         self.block_threads > 1
     }
 
     /// The fewest grid positions that keep every core busy. It is a power of two, as most sizes are.
     pub(crate) fn parallelism(&self) -> usize {
-        let wanted = (POSITIONS_PER_CORE * self.cores).max(FEWEST_POSITIONS);
+        let wanted = (POSITIONS_PER_CORE * self.cores).max(MIN_POSITIONS);
         1 << (wanted + wanted / 2).ilog2()
     }
 
     /// The size of the blocks in which a very large array is computed.
     pub(crate) fn block_bytes(&self) -> usize {
-        (self.cache_bytes / CACHE_SHARE).min(MOST_BLOCK_BYTES).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_BLOCK))
+        (self.cache_bytes / CACHE_SHARE).min(MAX_BLOCK_BYTES).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_BLOCK))
     }
 
     /// The size from which an array is far too large for the caches, and so is worth computing in blocks.
     pub(crate) fn large_bytes(&self) -> usize {
-        self.block_bytes().saturating_mul(FEWEST_BLOCKS).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_LARGE_ARRAY))
+        self.block_bytes().saturating_mul(MIN_BLOCKS).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_LARGE_ARRAY))
     }
 }
 
 /// The [`LibraryCall`](crate::LibraryCall)s that the backend has routines for, and what they are good at.
 #[derive(Clone, Debug, Default)]
 pub struct Library {
-    /// The operand types of matrix products, on matrix instructions where the device has them. Other products become kernels.
+    /// The operand types of matrix products, on matrix instructions where the device has them. Other products become
+    /// kernels.
     pub matrix_types: Vec<ElementType>,
     /// A matrix product can be added to an array in place.
     pub accumulates: bool,
-    /// Products sum this many terms apart before they add them to the total, which limits rounding errors.
+    /// Products accumulate this many terms separately before adding them to the total, which limits rounding errors.
     pub product_block_depth: usize,
     /// A block of a product runs as fast as the whole, so large products may be cut up.
     pub blocks_products: bool,
@@ -123,7 +126,7 @@ pub struct Library {
 
 /// The operations that a backend has ready-made. The reference evaluator runs the rest.
 pub trait OpSet: Debug + Send + Sync {
-    /// The answer is the same each time.
+    /// Whether the backend implements `operation`. The answer must be the same on every call.
     fn offers(&self, operation: &WholeOperation) -> bool;
 }
 

@@ -7,14 +7,16 @@ use tenon_kernel::{Axis, Builder, Index, Term};
 /// Maps each row-major position of a shape to a position in some dense array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct View {
-    /// A size and a stride for each dimension, outermost first. None has size 1, and no two could be one.
+    /// A size and a stride for each dimension, outermost first. Size-1 dimensions are dropped and adjacent ones merged
+    /// where possible.
     dimensions: SmallVec<[(usize, i64); 4]>,
     offset: i64,
 }
 
 /// An index that has no affine quotient by some divisor.
 pub(crate) struct Indivisible {
-    /// An axis that stood in the way, and the extent of the inner of two axes that would not.
+    /// An axis whose splitting would help to make the quotient affine, and the extent of the inner axis after that
+    /// split.
     pub split: Option<(Axis, usize)>,
     /// The index is `quotient * divisor + rest`, and `rest` is never negative.
     pub quotient: Index,
@@ -102,8 +104,8 @@ impl View {
         outer.iter().find(|&&(_, stride)| stride == 1).map_or(0, |&(size, _)| size.min(innermost))
     }
 
-    /// The most equal rows into which both the view and an array of `elements` divide, so that each row of the view
-    /// maps into the same row of the array. Every divisor of the result does as well.
+    /// The largest number of equal rows into which both the view and an array of `elements` divide, such that row `i`
+    /// of the view maps into row `i` of the array. Every divisor of the result has that property too.
     ///
     /// That stays true with anything added to the positions, as long as all remain within the array.
     pub fn rows(&self, elements: usize) -> usize {
@@ -196,7 +198,7 @@ impl Windows {
         Self(shape.iter().enumerate().map(dimension).collect())
     }
 
-    /// The view made of the dimensions for which `stride` gives one.
+    /// The view over the dimensions for which `stride` returns a stride.
     pub fn view(&self, stride: impl Fn(&WindowsDimension) -> Option<i64>) -> View {
         View::new(self.0.iter().filter_map(|dimension| Some((dimension.size, stride(dimension)?))), 0)
     }

@@ -1,4 +1,4 @@
-//! Gives each instruction its first role, and prepares the calls.
+//! Gives each instruction its initial [`Role`], and builds the calls: work that runs outside generated kernels.
 
 use rustc_hash::FxHashSet;
 use tenon_ir::{
@@ -14,9 +14,9 @@ use crate::plan::Routine;
 use crate::rewrite::sort_key_count;
 use crate::view::{self, View};
 
-/// A transposition of at least this many elements is worth a trip through memory of its own.
+/// A transpose of at least this many elements is worth a library call, despite the extra pass over memory.
 const LARGE_TRANSPOSE: usize = 4096;
-/// With a shorter side, a kernel reads few enough streams to do as well.
+/// If either side of a transpose is shorter than this, a generated kernel is as fast as the tiled routine.
 const TILE_SIDE: usize = 8;
 
 /// Work on whole arrays in memory.
@@ -30,13 +30,13 @@ pub(crate) enum Callee {
     Routine(Box<Routine>),
     /// A function of one instruction, for the reference evaluator.
     Fallback(Function),
-    /// The instruction itself, which the host serves.
+    /// The host program executes the instruction: a send, a receive or a custom call that the backend lacks.
     Host,
-    /// The instruction itself, a collective or the rank, which the runtime serves.
+    /// The runtime executes the instruction: a collective, or a query of the device's rank.
     Devices,
     /// A copy into this memory space.
     Transfer(MemorySpace),
-    /// There is only an order to keep.
+    /// No work. The instruction only constrains the order of others.
     Nothing,
 }
 
@@ -64,7 +64,8 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
         operands.for_each(|operand| only_user[operand.index()] = Some(instruction));
     }
     let results: FxHashSet<Value> = function.results().iter().copied().collect();
-    // A sum such as a loop's running gradient: it would take a pass over memory of its own, and can replace its addend.
+    // Finds the parameter that a product can accumulate into in place, such as a loop's running gradient. A separate
+    // addition would need another pass over memory.
     let addend = |sum: &Instruction| {
         let is_sum = target.library.accumulates && sum.operation == Operation::Binary(BinaryOp::Add);
         let is_last_use = |&it: &Value| function.position(it).is_none() && fusion.use_counts[it.index()] == 1;
@@ -150,7 +151,7 @@ pub(super) fn unknown_custom_call(call: &CustomCall, instruction: &Instruction) 
     Error::Unsupported { what, location: instruction.location.clone() }
 }
 
-/// Whether one thread runs a loop's function as fast as many would, with no call.
+/// Whether a loop's condition or body can run inside one kernel: it has only serial kernels, and no array constants.
 fn fits_in_kernel(fusion: &Fusion) -> bool {
     fusion.tasks.iter().all(|task| matches!(task, Task::Kernel(group) if group.is_serial()))
         && fusion.roles.iter().all(|role| !matches!(role, Role::Constant))
@@ -231,7 +232,8 @@ impl Coordinates {
         Self { space, terms, position }
     }
 
-    /// Follows a view, if the matrices still have strides on its other side, and `accept` likes them.
+    /// Composes the position with `view`, if the result is still strided and `accept` returns true. Returns whether it
+    /// did.
     fn follow(&mut self, view: &View, accept: impl Fn(&library::View) -> bool) -> bool {
         let Ok(next) = view.apply(&self.position, |index, divisor| view::divide(&self.space, index, divisor)) else {
             return false;
@@ -276,8 +278,8 @@ fn operand_view(function: &Function, roles: &[Role], mut value: Value) -> (Value
     (value, coordinates.view())
 }
 
-/// The call for a product, and the value that it gives: the product's own, or a transposition of it, or its sum with the
-/// operand that `addend` finds.
+/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, a transpose of
+/// it, or its sum with the operand that `addend` finds.
 fn matrix_product<'a>(
     function: &Function,
     roles: &[Role],

@@ -8,52 +8,56 @@ use tenon_ir::Value;
 use super::order::Node;
 use super::{Fusion, Role, Root, Task};
 
-/// Work up to this is done sooner by one thread than shared between several.
+/// One thread finishes this much work sooner than several threads that have to share it.
 const SMALL_WORK: usize = 1 << 17;
 /// Bounds the size of a kernel's code, and with it the time to compile one.
-const MOST_COST: usize = 4096;
+const MAX_COST: usize = 4096;
+/// The code size charged for a whole loop, which limits how many loops share a kernel.
+const LOOP_COST: usize = MAX_COST / 8;
+/// How many of a root's largest reads are searched for a sibling kernel to join. A longer search costs compile time.
+const MAX_SIBLINGS: usize = 4;
 
 /// The roots of one kernel.
 pub(crate) struct Group {
-    /// Each comes after those that it reads.
+    /// In dependency order.
     pub roots: Vec<Root>,
-    /// The size of the grid.
+    /// The size of the kernel's grid: the number of rows that all its roots divide into.
     pub rows: usize,
     pub work: usize,
-    /// The fewest rows with which no root loses parallelism that it could use.
-    least_rows: usize,
+    /// The smallest row count at which every root still gets the parallelism that it can use.
+    min_rows: usize,
     code: usize,
 }
 
 impl Group {
-    /// Whether one thread runs it as fast as many.
+    /// Whether the kernel runs as fast on one thread as on many.
     pub fn is_serial(&self) -> bool {
-        self.least_rows == 1
+        self.min_rows == 1
     }
 }
 
-/// A task, and what is known of its place among the others.
-struct Entry {
+/// A task with its position in the execution order.
+struct ScheduledTask {
     task: Task,
     /// Tasks run in ascending order of this.
-    turn: usize,
-    /// Another task must come after it, so its turn is fixed.
-    is_awaited: bool,
-    /// The memory that it takes sooner than need be, for roots that joined it after its place was fixed.
+    sequence: usize,
+    /// A later task depends on this one, so its `sequence` can no longer change.
+    has_successor: bool,
+    /// Bytes that are allocated earlier than necessary, because roots joined this task after its position was fixed.
     early_bytes: usize,
 }
 
 struct Grouper<'a> {
     fusion: &'a Fusion<'a>,
-    entries: Vec<Entry>,
-    turns: usize,
-    /// For each stored value, the entry that computes it and the [`Root::result_rows`] there.
+    scheduled: Vec<ScheduledTask>,
+    last_sequence: usize,
+    /// For each stored value, the task that computes it and the [`Root::result_rows`] there.
     producers: Vec<Option<(usize, usize)>>,
-    /// For each stored value, the entries that have read it so far, each with the rows of that read.
+    /// For each stored value, the tasks that have read it so far, each with the rows of that read.
     readers: Vec<Vec<(usize, usize)>>,
-    /// For each instruction that is placed, its entry.
+    /// For each instruction that has been placed, its task.
     placed: Vec<Option<usize>>,
-    /// For each value that is counted in an entry's `early_bytes`, its share. A result of the function has none.
+    /// The bytes that each value contributes to a task's `early_bytes`. A result of the function contributes 0.
     early_bytes: Vec<Option<usize>>,
     latest_serial: Option<usize>,
 }
@@ -62,8 +66,8 @@ pub(super) fn group(fusion: &Fusion, nodes: Vec<Node>) -> Vec<Task> {
     let values = fusion.function.value_count();
     let mut grouper = Grouper {
         fusion,
-        entries: Vec::new(),
-        turns: 0,
+        scheduled: Vec::new(),
+        last_sequence: 0,
         producers: vec![None; values],
         readers: vec![Vec::new(); values],
         placed: vec![None; fusion.roles.len()],
@@ -78,115 +82,123 @@ pub(super) fn group(fusion: &Fusion, nodes: Vec<Node>) -> Vec<Task> {
             None => grouper.add_single(position, &inputs, after),
         }
     }
-    grouper.entries.sort_by_key(|entry| entry.turn);
+    grouper.scheduled.sort_by_key(|it| it.sequence);
     // A barrier has done its work once the order is fixed.
     let is_work =
         |task: &Task| !matches!(*task, Task::Single(position) if matches!(fusion.roles[position], Role::Inline));
-    grouper.entries.into_iter().map(|entry| entry.task).filter(is_work).collect()
+    grouper.scheduled.into_iter().map(|it| it.task).filter(is_work).collect()
 }
 
 impl Grouper<'_> {
-    fn next_turn(&mut self) -> usize {
-        self.turns += 1;
-        self.turns
+    fn next_sequence(&mut self) -> usize {
+        self.last_sequence += 1;
+        self.last_sequence
     }
 
     fn open(&mut self, task: Task) -> usize {
-        let turn = self.next_turn();
-        self.entries.push(Entry { task, turn, is_awaited: false, early_bytes: 0 });
-        self.entries.len() - 1
+        let sequence = self.next_sequence();
+        self.scheduled.push(ScheduledTask { task, sequence, has_successor: false, early_bytes: 0 });
+        self.scheduled.len() - 1
     }
 
     fn producer(&self, value: Value) -> Option<usize> {
-        self.producers[value.index()].map(|(entry, _)| entry)
+        self.producers[value.index()].map(|(task_id, _)| task_id)
     }
 
-    fn record_results(&mut self, position: usize, entry: usize, rows: usize) {
-        self.placed[position] = Some(entry);
+    fn record_results(&mut self, position: usize, task_id: usize, rows: usize) {
+        self.placed[position] = Some(task_id);
         for result in &self.fusion.function.instructions()[position].results {
-            self.producers[result.index()] = Some((entry, rows));
+            self.producers[result.index()] = Some((task_id, rows));
         }
     }
 
     fn add_single(&mut self, position: usize, inputs: &[Value], after: Vec<usize>) {
-        let entry = self.open(Task::Single(position));
-        after.into_iter().for_each(|earlier| self.entries[earlier].is_awaited = true);
+        let task_id = self.open(Task::Single(position));
+        after.into_iter().for_each(|earlier| self.scheduled[earlier].has_successor = true);
         for &input in inputs {
             if let Some(producer) = self.producer(input) {
-                self.entries[producer].is_awaited = true;
+                self.scheduled[producer].has_successor = true;
             }
-            self.readers[input.index()].push((entry, 1));
+            self.readers[input.index()].push((task_id, 1));
         }
-        self.record_results(position, entry, 1);
+        self.record_results(position, task_id, 1);
     }
 
-    /// The fewest rows that do justice to some work, which could have `rows`.
-    fn rows_to_use(&self, work: usize, rows: usize) -> usize {
+    /// The smallest row count that keeps the device busy with `work`, for a root that divides into at most `rows` rows.
+    fn rows_needed(&self, work: usize, rows: usize) -> usize {
         let target = self.fusion.target;
         match work.div_ceil(SMALL_WORK) {
             0 | 1 => 1,
-            // A team can grow to fill the device, unless it must wait for its members: so a root that is short of rows
-            // is best left alone.
-            teams if target.hardware.has_thread_blocks() => teams.min(target.hardware.parallelism()),
+            // On a GPU this is not capped at `rows`, so a root with too few rows gets a kernel of its own. Its threads
+            // can then spread over the whole device, unless they need barriers.
+            blocks if target.hardware.has_thread_blocks() => blocks.min(target.hardware.parallelism()),
             _ => rows.min(target.hardware.parallelism()),
         }
     }
 
     fn add_root(&mut self, root: Root, after: Vec<usize>) {
         let is_loop = matches!(self.fusion.roles[root.position], Role::Loop(_));
-        let least_rows = if is_loop { 1 } else { self.rows_to_use(root.work(), root.rows) };
-        let code = if is_loop { MOST_COST / 8 } else { root.cost };
+        let min_rows = if is_loop { 1 } else { self.rows_needed(root.work(), root.rows) };
+        let code = if is_loop { LOOP_COST } else { root.cost };
         let earlier_readers =
             root.updates.iter().flat_map(|(source, _)| &self.readers[source.index()]).map(|&(it, _)| it);
         let mut before: Vec<usize> =
             root.sources().filter_map(|source| self.producer(source)).chain(earlier_readers).chain(after).collect();
-        before.sort_unstable_by_key(|&entry| Reverse(self.entries[entry].turn));
+        before.sort_unstable_by_key(|&task_id| Reverse(self.scheduled[task_id].sequence));
         before.dedup();
-        let earliest = before.first().map_or(0, |&entry| self.entries[entry].turn);
+        let earliest = before.first().map_or(0, |&task_id| self.scheduled[task_id].sequence);
 
-        // In order of what they save: a trip through memory, a second read of an array, and a launch.
+        // Candidate kernels, best first: a producer saves a round trip through memory, a sibling that reads the same
+        // array saves a second read, and the latest serial kernel saves a launch.
         let bytes = |value: Value| self.fusion.function.ty(value).bytes();
         let mut reads = root.reads.clone();
         reads.sort_by_key(|read| Reverse(bytes(read.source)));
         let producers = reads.iter().filter_map(|read| Some((self.producer(read.source)?, 0)));
-        let siblings = reads.iter().take(4).filter_map(|read| {
-            let &(entry, rows) = self.readers[read.source.index()].last()?;
-            // Loops of one length over parts of one array keep in step, even where those parts are not its rows.
+        let siblings = reads.iter().take(MAX_SIBLINGS).filter_map(|read| {
+            let &(task_id, rows) = self.readers[read.source.index()].last()?;
+            // Flat loops of equal length over slices of one array can fuse, even if the slices are not whole rows.
             let is_alike =
-                matches!(&self.entries[entry].task, Task::Kernel(it) if it.rows == root.rows && root.is_flat);
-            Some((entry, if is_alike { 0 } else { gcd(rows, read.rows) }))
+                matches!(&self.scheduled[task_id].task, Task::Kernel(it) if it.rows == root.rows && root.is_flat);
+            Some((task_id, if is_alike { 0 } else { gcd(rows, read.rows) }))
         });
-        // Rows that unrelated roots happen to have in common would only cut their loops at awkward places.
-        let serial = self.latest_serial.filter(|_| least_rows == 1).map(|entry| (entry, 1));
-        let joined = producers.chain(siblings).chain(serial).find_map(|(entry, shared_rows)| {
-            let Entry { task: Task::Kernel(group), turn, is_awaited, .. } = &self.entries[entry] else { return None };
-            let rows = gcd(self.rows_together(&root, entry, group)?, shared_rows);
-            let can_run = !is_awaited || (*turn >= earliest && self.may_run_early(&root, entry));
-            (can_run && rows >= least_rows.max(group.least_rows) && group.code + code <= MOST_COST)
-                .then_some((entry, rows))
+        // Unrelated roots share a single row. A larger common divisor is a coincidence, and would split their loops
+        // badly.
+        let serial = self.latest_serial.filter(|_| min_rows == 1).map(|task_id| (task_id, 1));
+        let joined = producers.chain(siblings).chain(serial).find_map(|(task_id, shared_rows)| {
+            let ScheduledTask { task: Task::Kernel(group), sequence, has_successor, .. } = &self.scheduled[task_id]
+            else {
+                return None;
+            };
+            let rows = gcd(self.rows_together(&root, task_id, group)?, shared_rows);
+            let can_run = !has_successor || (*sequence >= earliest && self.may_run_early(&root, task_id));
+            (can_run && rows >= min_rows.max(group.min_rows) && group.code + code <= MAX_COST)
+                .then_some((task_id, rows))
         });
-        let (entry, rows) = joined.unwrap_or_else(|| {
-            (self.open(Task::Kernel(Group { roots: Vec::new(), rows: 0, least_rows: 1, work: 0, code: 0 })), root.rows)
+        let (task_id, rows) = joined.unwrap_or_else(|| {
+            (self.open(Task::Kernel(Group { roots: Vec::new(), rows: 0, min_rows: 1, work: 0, code: 0 })), root.rows)
         });
 
-        if self.entries[entry].is_awaited {
-            self.count_early_bytes(&root, entry);
+        if self.scheduled[task_id].has_successor {
+            self.count_early_bytes(&root, task_id);
         }
-        if self.entries[entry].turn < earliest {
-            self.entries[entry].turn = self.next_turn();
+        if self.scheduled[task_id].sequence < earliest {
+            self.scheduled[task_id].sequence = self.next_sequence();
         }
-        before.into_iter().filter(|&other| other != entry).for_each(|other| self.entries[other].is_awaited = true);
-        root.reads.iter().for_each(|read| self.readers[read.source.index()].push((entry, read.rows)));
-        self.record_results(root.position, entry, root.result_rows);
-        let Task::Kernel(Group { work, .. }) = self.entries[entry].task else { return };
+        before
+            .into_iter()
+            .filter(|&other| other != task_id)
+            .for_each(|other| self.scheduled[other].has_successor = true);
+        root.reads.iter().for_each(|read| self.readers[read.source.index()].push((task_id, read.rows)));
+        self.record_results(root.position, task_id, root.result_rows);
+        let Task::Kernel(Group { work, .. }) = self.scheduled[task_id].task else { return };
         let work = work.saturating_add(root.work());
-        let least_rows = least_rows.max(self.rows_to_use(work, rows).min(rows));
-        if let Task::Kernel(group) = &mut self.entries[entry].task {
+        let min_rows = min_rows.max(self.rows_needed(work, rows).min(rows));
+        if let Task::Kernel(group) = &mut self.scheduled[task_id].task {
             (group.rows, group.code, group.work) = (rows, group.code + code, work);
-            group.least_rows = group.least_rows.max(least_rows);
+            group.min_rows = group.min_rows.max(min_rows);
             group.roots.push(root);
             if group.is_serial() {
-                self.latest_serial = Some(entry);
+                self.latest_serial = Some(task_id);
             }
         }
     }
@@ -204,31 +216,33 @@ impl Grouper<'_> {
             .collect()
     }
 
-    /// An entry's `early_bytes` with a root added. What the root reads from that same entry is taken to be used up.
-    fn early_bytes_with(&self, root: &Root, entry: usize) -> usize {
-        let own_reads = root.reads.iter().filter(|read| self.producer(read.source) == Some(entry));
+    /// A task's `early_bytes` once `root` joins it. Values that the root reads from that task are assumed to die there.
+    fn early_bytes_with(&self, root: &Root, task_id: usize) -> usize {
+        let own_reads = root.reads.iter().filter(|read| self.producer(read.source) == Some(task_id));
         let used_up: usize = own_reads.filter_map(|read| self.early_bytes[read.source.index()]).sum();
         let added = self.temporaries(root).into_iter().map(|(_, bytes)| bytes);
-        added.fold(self.entries[entry].early_bytes - used_up, usize::saturating_add)
+        added.fold(self.scheduled[task_id].early_bytes - used_up, usize::saturating_add)
     }
 
-    /// Joining a kernel whose place is fixed runs a root early, and so keeps its results alive for longer. That is worth
-    /// about as much memory as the array that need not be read again, with a margin for padding.
-    fn may_run_early(&self, root: &Root, entry: usize) -> bool {
+    /// Whether `root` may join a kernel whose position is fixed. That runs the root early and lengthens its results'
+    /// live ranges, so the extra memory is limited to about the size of the largest shared array, plus a margin for
+    /// padding.
+    fn may_run_early(&self, root: &Root, task_id: usize) -> bool {
         let is_shared = |&source: &Value| {
-            self.producer(source) == Some(entry) || self.readers[source.index()].last().is_some_and(|it| it.0 == entry)
+            self.producer(source) == Some(task_id)
+                || self.readers[source.index()].last().is_some_and(|it| it.0 == task_id)
         };
         let shared = root.reads.iter().map(|read| read.source).filter(is_shared);
         let most = shared
             .map(|it| self.fusion.function.ty(it).bytes())
             .fold(self.fusion.target.hardware.local_bytes, usize::max);
-        self.early_bytes_with(root, entry) <= most.saturating_add(most / 4)
+        self.early_bytes_with(root, task_id) <= most.saturating_add(most / 4)
     }
 
-    fn count_early_bytes(&mut self, root: &Root, entry: usize) {
-        self.entries[entry].early_bytes = self.early_bytes_with(root, entry);
+    fn count_early_bytes(&mut self, root: &Root, task_id: usize) {
+        self.scheduled[task_id].early_bytes = self.early_bytes_with(root, task_id);
         for read in &root.reads {
-            if self.producer(read.source) == Some(entry) {
+            if self.producer(read.source) == Some(task_id) {
                 self.early_bytes[read.source.index()] = Some(0);
             }
         }
@@ -238,20 +252,20 @@ impl Grouper<'_> {
     }
 
     /// The size of a group's grid with a root added, unless the two cannot share a kernel.
-    fn rows_together(&self, root: &Root, entry: usize, group: &Group) -> Option<usize> {
+    fn rows_together(&self, root: &Root, task_id: usize, group: &Group) -> Option<usize> {
         let mut rows = gcd(group.rows, root.rows);
         for read in &root.reads {
             if let Some((producer, result_rows)) = self.producers[read.source.index()]
-                && producer == entry
+                && producer == task_id
             {
                 rows = (!read.is_regrouped).then(|| gcd(rows, gcd(read.rows, result_rows)))?;
             }
         }
         for (source, _) in &root.updates {
-            if self.producer(*source) == Some(entry) {
+            if self.producer(*source) == Some(task_id) {
                 return None;
             }
-            if self.readers[source.index()].iter().any(|&(reader, _)| reader == entry) {
+            if self.readers[source.index()].iter().any(|&(reader, _)| reader == task_id) {
                 rows = 1;
             }
         }

@@ -1,15 +1,15 @@
 //! Decides which values reach memory, and which of those one kernel computes.
 //!
-//! 1. [`calls`] picks what is not for a kernel: library routines, custom calls and fallbacks.
-//! 2. [`placement`] makes each other instruction either *inline*, computed wherever an element of it is wanted, or a
-//!    *root*, computed once into memory.
-//! 3. [`roots`] finds what each root reads, and in how many *rows*: a root with `n` rows splits into `n` equal parts,
-//!    each of which reads only the same part of its source.
+//! 1. [`calls`] picks the work that runs outside generated kernels: library routines, custom calls and fallbacks.
+//! 2. [`placement`] makes each other instruction either *inline*, recomputed inside each user and never stored, or a
+//!    *root*, computed once into memory like the root of an XLA fusion.
+//! 3. [`roots`] finds what each root reads, and its *rows*. A root with `n` rows splits into `n` equal, independent
+//!    parts, where part `i` reads only part `i` of its source. A softmax over `[n, m]` has `n` rows.
 //! 4. [`order`] puts the roots and calls in an order that needs little memory.
-//! 5. [`groups`] puts roots together while they have enough rows in common. The rows are the kernel's grid, and a root
-//!    that only its own kernel reads lives in the cache, a row at a time, or in a register.
+//! 5. [`groups`] fuses roots into a kernel while they have enough rows in common. The rows are the kernel's grid.
+//!    A root that only its own kernel reads stays in the cache, a row at a time, or in a register.
 //!
-//! For a target that has an op set, [`op_set`] takes the place of the first, and leaves no roots.
+//! For a target that has an op set, [`op_set`] replaces step 1 and makes no roots.
 
 mod calls;
 mod groups;
@@ -44,7 +44,7 @@ pub(crate) struct Fusion<'a> {
     /// In the order in which they run.
     pub tasks: Vec<Task>,
     pub use_counts: Vec<u32>,
-    /// For each value, the one whose memory it would share: itself, unless it is a reshape or the like.
+    /// For each value, the value whose memory it aliases: itself, unless it is a reshape or a similar no-op.
     sources: Vec<Value>,
     /// For each value, the position of the last barrier on the way from its source.
     barriers: Vec<Option<usize>>,
@@ -54,6 +54,7 @@ pub(crate) struct Fusion<'a> {
     peak_bytes: usize,
 }
 
+/// How an instruction is executed. The module's documentation defines *inline* and *root*.
 pub(crate) enum Role<'a> {
     /// Nothing needs its results, or a call has taken over its work.
     Unused,
@@ -61,13 +62,14 @@ pub(crate) enum Role<'a> {
     /// An array constant, which is in memory from the start.
     Constant,
     Root,
-    /// A root that is a whole loop, with its condition and its body.
+    /// A *whole loop*: a `While` that runs inside one kernel, as a root. Holds its condition and its body.
     Loop(Vec<Fusion<'a>>),
     Call(Box<Call>),
     /// A loop or a branch that the plan runs, with its nested functions.
     Control(Vec<Fusion<'a>>),
 }
 
+/// The unit of scheduling: one kernel, one call, or one loop or branch.
 pub(crate) enum Task {
     Kernel(Group),
     /// The instruction at this position, whose role is a call or control.
@@ -128,7 +130,7 @@ impl<'a> Fusion<'a> {
         Scattering::of(self.function, &instruction.operation, &instruction.operands, self.target)
     }
 
-    /// Whether this very value is in memory, as opposed to being computed where it is wanted.
+    /// Whether the value itself is written to memory, rather than inlined into its users.
     pub fn is_stored(&self, value: Value) -> bool {
         self.function
             .position(value)
@@ -152,7 +154,7 @@ impl<'a> Fusion<'a> {
     }
 }
 
-/// Whether an instruction's results have the very bytes of its operands.
+/// Whether an instruction's results have exactly the bytes of its operands.
 fn is_alias(function: &Function, instruction: &Instruction) -> bool {
     let bytes = |value: Value| function.ty(value).bytes();
     match &instruction.operation {
@@ -163,7 +165,7 @@ fn is_alias(function: &Function, instruction: &Instruction) -> bool {
     }
 }
 
-/// Whether a bitcast between these types cuts bytes into other elements, so that it can only be read from memory.
+/// Whether a bitcast between these types changes element boundaries, so that its operand must be read from memory.
 pub(crate) fn regroups(from: ElementType, to: ElementType) -> bool {
     from.bits() != to.bits() || from.is_complex() || to.is_complex()
 }

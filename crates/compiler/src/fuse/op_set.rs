@@ -1,4 +1,5 @@
-//! Roles for a backend that runs whole operations. Nothing fuses: what its op set lacks is for the evaluator.
+//! Roles for a backend that runs whole operations. Nothing is fused, and an operation that its op set lacks runs on the
+//! reference evaluator.
 
 use tenon_ir::{Builder, Instruction, Operation, Values};
 
@@ -34,7 +35,7 @@ pub(super) fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, op_set
     })
 }
 
-/// Constants stay on the host, within the function.
+/// Wraps an instruction for the evaluator. Constant operands are embedded in the function, so they stay on the host.
 fn fallback<'a>(fusion: &Fusion, instruction: &Instruction) -> Result<Role<'a>> {
     let (mut builder, mut inputs, mut operands) = (Builder::new(), Values::new(), Values::new());
     builder.locate(instruction.location.clone());

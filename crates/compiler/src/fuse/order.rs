@@ -1,10 +1,11 @@
 //! Puts a function's work in an order that keeps its peak memory low.
 //!
 //! This is list scheduling. It tries the program's own order and two greedy ones, each in `O(n log n)`, and keeps the
-//! program's unless another is clearly better: authors tend to write related work together, which suits fusion and caches.
+//! program's unless another is clearly better: authors tend to write related work together, which suits fusion and
+//! caches.
 //!
-//! Every order respects data, side effects and barriers. An update in place also waits for the other readers of its array
-//! if it can, since it would otherwise need a copy. A control dependency is kept unless it would close a cycle.
+//! Every order respects data, side effects and barriers. An update in place also waits for the other readers of its
+//! array if it can, since it would otherwise need a copy. A control dependency is kept unless it would close a cycle.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,8 +14,8 @@ use tenon_ir::{Operation, Value};
 
 use super::{Fusion, Role, Root};
 
-/// A greedy order must save one part in this many of the peak to replace the program's.
-const LEAST_SAVING: usize = 8;
+/// A greedy order replaces the program's only if it saves at least `1 / MIN_SAVING` of the peak memory.
+const MIN_SAVING: usize = 8;
 
 /// A root, a call, a loop, a branch or a barrier.
 pub(super) struct Node {
@@ -71,43 +72,43 @@ struct Graph<'a> {
     /// For each node, the working memory that its results take.
     allocated: Vec<usize>,
     /// A change in memory below this is no reason to move a node.
-    least_bytes: usize,
+    min_bytes: usize,
 }
 
-/// How soon a ready node runs.
+/// The priority of a ready node. Earlier variants run first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
+enum Priority {
     Frees,
     Neutral,
     Allocates,
     WouldCopy,
     /// A control dependency is not met yet.
-    Held,
+    Blocked,
 }
 
 /// What a node still waits for, part of the way through a schedule.
 struct State {
     predecessors: usize,
     control_predecessors: usize,
-    /// The bytes of which it is now the last reader.
+    /// The bytes that running the node would free, because it is their last remaining reader.
     freed: usize,
-    /// How many of the arrays that it updates have other readers yet.
+    /// How many of the arrays that the node updates still have other readers, and so would need a copy.
     copies: usize,
     is_done: bool,
 }
 
 impl State {
-    fn urgency(&self, allocated: usize, least_bytes: usize) -> Urgency {
+    fn priority(&self, allocated: usize, min_bytes: usize) -> Priority {
         if self.control_predecessors > 0 {
-            Urgency::Held
+            Priority::Blocked
         } else if self.copies > 0 {
-            Urgency::WouldCopy
-        } else if allocated.saturating_sub(self.freed) >= least_bytes {
-            Urgency::Allocates
-        } else if self.freed.saturating_sub(allocated) >= least_bytes {
-            Urgency::Frees
+            Priority::WouldCopy
+        } else if allocated.saturating_sub(self.freed) >= min_bytes {
+            Priority::Allocates
+        } else if self.freed.saturating_sub(allocated) >= min_bytes {
+            Priority::Frees
         } else {
-            Urgency::Neutral
+            Priority::Neutral
         }
     }
 }
@@ -120,9 +121,9 @@ pub(super) fn order(fusion: &Fusion) -> (Vec<Node>, usize) {
     let graph = Graph::new(fusion, &nodes);
     let written: Vec<usize> = (0..nodes.len()).collect();
     let mut best @ (_, peak) = graph.schedule(&written, usize::MAX);
-    if peak / LEAST_SAVING >= graph.least_bytes {
-        let greedy = [written, graph.depth_first_ranks()].map(|ranks| graph.schedule(&ranks, graph.least_bytes));
-        let saving = greedy.into_iter().filter(|it| it.1 <= peak - peak / LEAST_SAVING).min_by_key(|it| it.1);
+    if peak / MIN_SAVING >= graph.min_bytes {
+        let greedy = [written, graph.depth_first_ranks()].map(|ranks| graph.schedule(&ranks, graph.min_bytes));
+        let saving = greedy.into_iter().filter(|it| it.1 <= peak - peak / MIN_SAVING).min_by_key(|it| it.1);
         best = saving.unwrap_or(best);
     }
     let mut nodes: Vec<_> = nodes.into_iter().map(Some).collect();
@@ -153,7 +154,7 @@ impl<'a> Graph<'a> {
             readers: vec![Vec::new(); function.value_count()],
             bytes: vec![0; function.value_count()],
             allocated: Vec::new(),
-            least_bytes: fusion.target.hardware.local_bytes.max(1),
+            min_bytes: fusion.target.hardware.local_bytes.max(1),
         };
         let (mut numbers, mut latest_effect) = (vec![None; fusion.roles.len()], None);
         for (number, node) in nodes.iter().enumerate() {
@@ -200,9 +201,9 @@ impl<'a> Graph<'a> {
         ranks
     }
 
-    /// An order, and its peak memory. Of the ready nodes, those that free `least_bytes` or more go first, and those that
-    /// take that much go last. `ranks` settle the rest.
-    fn schedule(&self, ranks: &[usize], least_bytes: usize) -> (Vec<usize>, usize) {
+    /// Returns an order and its peak memory. Ready nodes that free at least `min_bytes` go first, and those that
+    /// allocate that much go last. `ranks` breaks ties.
+    fn schedule(&self, ranks: &[usize], min_bytes: usize) -> (Vec<usize>, usize) {
         let mut readers_left: Vec<usize> = self.readers.iter().map(Vec::len).collect();
         let initial = |(node, predecessors): (&Node, &Vec<usize>)| {
             let last_uses = node.inputs.iter().filter(|input| readers_left[input.index()] == 1);
@@ -216,12 +217,13 @@ impl<'a> Graph<'a> {
         };
         let mut states: Vec<State> = self.nodes.iter().zip(&self.predecessors).map(initial).collect();
         let if_ready = |node: usize, state: &State| {
-            let urgency = || state.urgency(self.allocated[node], least_bytes);
-            (state.predecessors == 0).then(|| Reverse((urgency(), ranks[node], node)))
+            let priority = || state.priority(self.allocated[node], min_bytes);
+            (state.predecessors == 0).then(|| Reverse((priority(), ranks[node], node)))
         };
         let mut ready: BinaryHeap<_> = states.iter().enumerate().filter_map(|(node, it)| if_ready(node, it)).collect();
         let (mut order, mut live, mut peak) = (Vec::new(), 0usize, 0);
-        // A node only ever grows more urgent, so it is pushed again when it does, and its older entries are skipped.
+        // A node's priority only rises, so the node is pushed again on each change and its stale heap entries are
+        // skipped.
         while let Some(Reverse((_, _, node))) = ready.pop() {
             if std::mem::replace(&mut states[node].is_done, true) {
                 continue;

@@ -1,4 +1,4 @@
-//! Chooses between computing a value wherever it is wanted and computing it once into memory.
+//! Decides whether each instruction is inlined into its users, or is a root that is computed once into memory.
 
 use tenon_ir::{BinaryOp, Function, Instruction, Operation, UnaryOp, Value};
 
@@ -9,8 +9,8 @@ use super::{Fusion, Role, is_alias, is_regrouping};
 /// An expression of at most this cost is cheaper to compute again than to store and load.
 const CHEAP: usize = 3;
 /// Kernels are built by recursion over inline expressions, so their depth is limited.
-const DEEPEST: usize = 128;
-/// Saving one part in this many of an array is worth it if that may spare a copy of the whole.
+const MAX_DEPTH: usize = 128;
+/// A slice of at most `1 / SAVED_SHARE` of an array is stored if that may avoid copying the whole array.
 const SAVED_SHARE: usize = 4;
 
 /// The cost of an instruction for one element, in simple operations.
@@ -29,11 +29,12 @@ pub(crate) fn cost(function: &Function, instruction: &Instruction) -> usize {
     }
 }
 
-/// How a value's users want it.
+/// What a value's users require of it.
 #[derive(Clone, Copy, Default)]
-struct Wanted {
+struct Demand {
     in_memory: bool,
-    /// The user that fixes which element is wanted when. Users that share one find the same element in a register.
+    /// The instruction that decides the order in which elements are read. Users that agree on it share each element in
+    /// a register.
     by: Option<usize>,
     /// Some element would be computed more than once.
     repeatedly: bool,
@@ -42,7 +43,7 @@ struct Wanted {
     until: usize,
 }
 
-impl Wanted {
+impl Demand {
     const IN_MEMORY: Self = Self { in_memory: true, by: None, repeatedly: false, depth: 0, until: 0 };
 
     fn by(user: usize) -> Self {
@@ -66,11 +67,11 @@ pub(super) fn place(fusion: &mut Fusion) {
     for position in (0..function.instructions().len()).rev() {
         fusion.updates(position).into_iter().for_each(|(source, _)| updated_at[source.index()] = position);
     }
-    let mut wanted = vec![Wanted::default(); function.value_count()];
-    function.results().iter().for_each(|result| wanted[result.index()] = Wanted::IN_MEMORY);
+    let mut wanted = vec![Demand::default(); function.value_count()];
+    function.results().iter().for_each(|result| wanted[result.index()] = Demand::IN_MEMORY);
 
     for (position, instruction) in function.instructions().iter().enumerate().rev() {
-        let mut own = Wanted::default();
+        let mut own = Demand::default();
         instruction.results.iter().for_each(|result| own.add(wanted[result.index()]));
         if !own.in_memory && own.by.is_none() && !instruction.operation.has_side_effect() {
             fusion.roles[position] = Role::Unused;
@@ -79,17 +80,17 @@ pub(super) fn place(fusion: &mut Fusion) {
         let elements = instruction.results.first().map_or(0, |&result| function.ty(result).elements());
         let is_alias = is_alias(function, instruction);
         if matches!(fusion.roles[position], Role::Inline) && !is_alias && !instruction.operands.is_empty() {
-            // What only moves elements costs nothing itself, so it leaves the question to its operand.
+            // Data movement is free to repeat, so the decision to store is passed on to its operand.
             let is_costly =
                 cost(function, instruction) > 0 && own.repeatedly && costs[instruction.results[0].index()] > CHEAP;
-            // As in a swap, a part of an array is read before an update and wanted after it.
+            // Store a slice that is taken before an in-place update of its array and used after it, as in a swap.
             let array = fusion.source(instruction.operands[0]);
             let is_saved = matches!(
                 instruction.operation,
                 Operation::Slice(_) | Operation::DynamicSlice(_) | Operation::Gather { .. }
             ) && own.until > updated_at[array.index()]
                 && elements <= function.ty(array).elements() / SAVED_SHARE;
-            if own.in_memory || is_costly || is_saved || own.depth > DEEPEST {
+            if own.in_memory || is_costly || is_saved || own.depth > MAX_DEPTH {
                 fusion.roles[position] = Role::Root;
             }
         } else if let (Role::Inline, Operation::Iota { .. }) = (&fusion.roles[position], &instruction.operation)
@@ -97,35 +98,35 @@ pub(super) fn place(fusion: &mut Fusion) {
         {
             fusion.roles[position] = Role::Root;
         }
-        let mut want = |value: Value, how: Wanted| wanted[value.index()].add(how);
+        let mut want = |value: Value, how: Demand| wanted[value.index()].add(how);
         let own = match &fusion.roles[position] {
             Role::Call(call) => {
-                call.inputs.iter().for_each(|&input| want(input, Wanted::IN_MEMORY));
+                call.inputs.iter().for_each(|&input| want(input, Demand::IN_MEMORY));
                 continue;
             }
             Role::Inline if is_regrouping(function, instruction) || instruction.operation == Operation::Barrier => {
-                Wanted::IN_MEMORY
+                Demand::IN_MEMORY
             }
-            Role::Inline if own.depth > DEEPEST => Wanted::IN_MEMORY,
-            Role::Inline => Wanted { depth: own.depth + 1, ..own },
-            Role::Control(_) => Wanted::IN_MEMORY,
-            _ => Wanted::by(position),
+            Role::Inline if own.depth > MAX_DEPTH => Demand::IN_MEMORY,
+            Role::Inline => Demand { depth: own.depth + 1, ..own },
+            Role::Control(_) => Demand::IN_MEMORY,
+            _ => Demand::by(position),
         };
         let in_place = updated_by_kernel(fusion, instruction);
         for (index, &operand) in instruction.operands.iter().enumerate() {
             let size = function.ty(operand).elements();
             let how = match &instruction.operation {
-                _ if in_place.contains(&index) => Wanted::IN_MEMORY,
-                Operation::While { body, .. } if index >= body.results().len() => Wanted::IN_MEMORY,
+                _ if in_place.contains(&index) => Demand::IN_MEMORY,
+                Operation::While { body, .. } if index >= body.results().len() => Demand::IN_MEMORY,
                 operation if operation.is_elementwise() || is_alias || own.by.is_none() => own,
                 Operation::ReduceWindow { windows, .. } => {
                     let terms = windows.iter().fold(elements, |terms, window| terms.saturating_mul(window.size));
-                    Wanted { repeatedly: terms > size, ..own }
+                    Demand { repeatedly: terms > size, ..own }
                 }
                 Operation::Broadcast { .. } | Operation::Gather { .. } if size < elements => {
-                    Wanted { by: Some(position), repeatedly: true, ..own }
+                    Demand { by: Some(position), repeatedly: true, ..own }
                 }
-                _ => Wanted { by: Some(position), ..own },
+                _ => Demand { by: Some(position), ..own },
             };
             want(operand, how);
         }
@@ -143,7 +144,7 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
             cost => cost,
         };
         costs[result.index()] = match instruction.operation {
-            // A costly operand is stored, and is then small enough to be free to read.
+            // A costly operand of a broadcast will be stored, and is small enough that reading it counts as free.
             Operation::Broadcast { .. } if costs[instruction.operands[0].index()] > CHEAP => 0,
             _ => cost(fusion.function, instruction) + instruction.operands.iter().map(operand).sum::<usize>(),
         };
@@ -151,7 +152,7 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
     costs
 }
 
-/// An update in place must not read the array that it is changing, so whatever does is computed beforehand.
+/// An in-place update must not read the array that it is changing, so inline operands that read it become roots.
 fn separate_updates(fusion: &mut Fusion) {
     let function = fusion.function;
     for (position, instruction) in function.instructions().iter().enumerate() {

@@ -1,4 +1,5 @@
-//! The text form of a function's tasks, for dumps and tests. Values have the names that the last pass's dump gives them.
+//! The text form of a function's tasks, for dumps and tests. Values have the names that the last pass's dump gives
+//! them.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -14,7 +14,7 @@ use crate::rewrite::trip_count;
 use crate::scattering::Scattering;
 use crate::view::{View, Windows, strides};
 
-/// An instruction that a kernel computes into memory, with the inline expressions that lead to it.
+/// A fusion root: an instruction whose results a kernel stores, together with the inline expressions that feed it.
 #[derive(Clone)]
 pub(crate) struct Root {
     pub position: usize,
@@ -25,25 +25,25 @@ pub(crate) struct Root {
     pub updates: Vec<(Value, Value)>,
     /// The work divides into this many independent rows, or into any divisor of it.
     pub rows: usize,
-    /// The most rows for which each writes just the same row of the results.
+    /// The largest row count at which row `i` of the work writes only row `i` of the results.
     pub result_rows: usize,
     /// How often the inline expressions are evaluated.
     pub iterations: usize,
     /// The cost of one iteration.
     pub cost: usize,
-    /// Whether iteration `i` computes element `i` of the result, or is simply term `i` of a reduction over last
-    /// dimensions. Such roots can share a loop.
+    /// Whether iteration `i` computes element `i` of the result, or term `i` of a reduction over the last dimensions.
+    /// Such *flat* roots can share a loop.
     pub is_flat: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Read {
     pub source: Value,
-    /// The most rows for which each reads just the same row of the source.
+    /// The largest row count at which row `i` of the work reads only row `i` of the source.
     pub rows: usize,
     /// Iteration `i` reads element `i` and no other.
     pub is_direct: bool,
-    /// The source is read as bytes, so it must come from another kernel.
+    /// The source is bitcast to elements of another size, so an earlier kernel must have stored it.
     pub is_regrouped: bool,
 }
 
@@ -57,7 +57,7 @@ impl Read {
         Self::of(source, view.rows(elements), view.is_contiguous() && view.size() == elements)
     }
 
-    /// What holds both for this read and for another, whether of the same value or on the way to it.
+    /// The guarantees common to two reads: of the same value, or of consecutive steps in an inline expression.
     fn meet(self, other: Self) -> Self {
         Self {
             source: self.source,
@@ -68,7 +68,8 @@ impl Read {
     }
 }
 
-/// The positions of a reduction's terms in its operands: those of `outer`, one for each result, plus those of `inner`.
+/// Where a reduction's terms lie in its operands. `outer` maps each result to its first term, and `inner` maps each
+/// term to its offset from there.
 pub(crate) struct Fold {
     pub outer: View,
     pub inner: View,
@@ -131,8 +132,8 @@ fn operand_reads(function: &Function, instruction: &Instruction, result: Value) 
     }
 }
 
-/// Follows reads through inline instructions. Gives the reads of stored values, and the cost and the barriers of what lies
-/// between.
+/// Follows reads through inline instructions. Returns the reads of stored values, the cost of the inline instructions,
+/// and the barriers that were crossed.
 fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, usize, Vec<usize>) {
     let mut reached: FxHashMap<Value, Read> = FxHashMap::default();
     // Taking the latest value first visits each one once, after all of its users.
@@ -206,7 +207,7 @@ impl Root {
             }
             _ if let Some(pieces) = Pieces::of(function, instruction) => {
                 root.result_rows = pieces.list.iter().fold(0, |rows, piece| gcd(rows, piece.to.rows(elements)));
-                // Pieces that overlap must meet within one row.
+                // Overlapping pieces must be written by the same row, to keep their order.
                 let rows = pieces.list.iter().fold(0, |rows, piece| gcd(rows, piece.to.size()));
                 root.rows = if pieces.overlap { root.result_rows } else { rows };
                 let read = |piece: &Piece| Some(Read::of(piece.operand, piece.from.rows(size(piece.operand)), false));

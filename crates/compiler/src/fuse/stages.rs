@@ -4,12 +4,15 @@ use tenon_ir::{Operation, Value};
 
 use super::{Fusion, Root};
 
+/// How many of the latest stages a root tries to join. The limit keeps the search linear in the number of roots.
+const MAX_LOOKBACK: usize = 4;
+
 /// Divides a kernel's roots into stages, which run one after another for each of `rows` rows. A stage is one root, or
 /// several flat ones that share a loop.
 pub(crate) fn stages<'a>(fusion: &Fusion, roots: &'a [Root], rows: usize) -> Vec<Vec<&'a Root>> {
     let instructions = fusion.function.instructions();
     let is_reduction = |root: &Root| matches!(instructions[root.position].operation, Operation::Reduce { .. });
-    // A reduction shares a loop only if the loop is all that it reduces.
+    // A reduction can share a loop only if each row produces exactly one result.
     let shares = |root: &Root| root.is_flat && (!is_reduction(root) || root.rows == rows);
     let mut stages: Vec<Vec<&Root>> = Vec::new();
     let mut placed = rustc_hash::FxHashMap::default();
@@ -23,7 +26,7 @@ pub(crate) fn stages<'a>(fusion: &Fusion, roots: &'a [Root], rows: usize) -> Vec
         let fits = |stage: &usize| {
             shares(root) && shares(stages[*stage][0]) && stages[*stage][0].iterations == root.iterations
         };
-        let stage = (earliest..stages.len()).rev().take(4).find(fits).unwrap_or_else(|| {
+        let stage = (earliest..stages.len()).rev().take(MAX_LOOKBACK).find(fits).unwrap_or_else(|| {
             stages.push(Vec::new());
             stages.len() - 1
         });
@@ -33,7 +36,7 @@ pub(crate) fn stages<'a>(fusion: &Fusion, roots: &'a [Root], rows: usize) -> Vec
     stages
 }
 
-/// Whether a kernel still works if `result`, which one of its roots gives, is in the memory of its input `source`.
+/// Whether the kernel's `result` may share a buffer with its input `source`.
 pub(crate) fn overwritable(fusion: &Fusion, stages: &[Vec<&Root>], rows: usize, result: Value, source: Value) -> bool {
     let position = fusion.function.position(result);
     let mut roots = stages.iter().enumerate().flat_map(|(stage, roots)| roots.iter().map(move |&root| (stage, root)));
@@ -47,7 +50,7 @@ pub(crate) fn overwritable(fusion: &Fusion, stages: &[Vec<&Root>], rows: usize, 
         && roots.all(|(stage, root)| {
             root.reads.iter().filter(|read| read.source == source).all(|read| match stage.cmp(&own_stage) {
                 std::cmp::Ordering::Less => read.rows % rows == 0 && writer.result_rows % rows == 0,
-                // A shared loop stores last.
+                // A shared loop does all of an iteration's loads before its stores.
                 std::cmp::Ordering::Equal => read.is_direct && !is_update,
                 std::cmp::Ordering::Greater => false,
             })

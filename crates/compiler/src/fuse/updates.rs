@@ -28,15 +28,16 @@ pub(super) fn updated_by_kernel(fusion: &Fusion, instruction: &Instruction) -> S
     (0..instruction.results.len()).filter(|&index| is_parallel || is_large(instruction.results[index])).collect()
 }
 
-/// Whether an instruction sends to the host an array that has just been updated. The array then lives there all along,
-/// which is how a loop stacks its offloaded values.
+/// Whether an instruction moves a just-updated array to host memory. The array then stays there throughout, which is
+/// how a loop stacks its offloaded values.
 pub(crate) fn is_placed_update(function: &Function, instruction: &Instruction) -> bool {
     matches!(instruction.operation, Operation::Place(space) if space != MemorySpace::Device)
         && function.definition(instruction.operands[0]).is_some_and(|it| it.operation == Operation::DynamicUpdateSlice)
 }
 
 impl Fusion<'_> {
-    /// The stored values that the instruction at a position would change in place, each with the result that it becomes.
+    /// The stored values that the instruction at a position would change in place, each with the result that it
+    /// becomes.
     pub fn updates(&self, position: usize) -> SmallVec<[(Value, Value); 4]> {
         let instruction = &self.function.instructions()[position];
         let (inputs, outputs) = match &self.roles[position] {
@@ -49,7 +50,8 @@ impl Fusion<'_> {
             .collect()
     }
 
-    /// The same as positions. For a call they are among its inputs and outputs.
+    /// Like [`updates`](Self::updates), but as operand and result positions. For a call, they index its inputs and
+    /// outputs.
     pub fn update_pairs(&self, position: usize) -> Pairs {
         let instruction = &self.function.instructions()[position];
         match (&self.roles[position], &instruction.operation) {
@@ -76,7 +78,7 @@ impl Fusion<'_> {
         }
     }
 
-    /// For each result, the position of the parameter that it is, or that updates in place make it from.
+    /// For each result, the position of the parameter that it equals or is derived from by in-place updates.
     pub(super) fn find_origins(&self) -> Vec<Option<usize>> {
         let mut origins = vec![None; self.function.value_count()];
         self.function.parameters().iter().enumerate().for_each(|(position, it)| origins[it.index()] = Some(position));

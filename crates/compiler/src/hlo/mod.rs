@@ -109,13 +109,13 @@ impl<'a> Scope<'a> {
         self.push(named("tuple"), Shape::tuple(parts.iter().map(|part| part.shape.clone()).collect()), parts)
     }
 
-    /// The one node, or the tuple, that stands for `values`.
+    /// The node for a single value, or a tuple of the nodes for several.
     fn pack(&mut self, values: &[Value]) -> Node {
         let mut nodes = self.values(values);
         if nodes.len() == 1 { nodes.remove(0) } else { self.tuple(&nodes) }
     }
 
-    /// Has `node`, or its leading parts, stand for `values`.
+    /// Binds `values` to `node`, or to its leading elements if it is a tuple.
     fn unpack(&mut self, node: Node, values: &[Value]) {
         if node.shape.parts.is_empty() {
             return self.nodes.extend(values.first().map(|&only| (only, node)));

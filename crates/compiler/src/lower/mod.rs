@@ -4,7 +4,7 @@
 //! position by following inline instructions back to memory, and [`stages`] puts loops and stores around that.
 //!
 //! Every loop starts as one flat axis. When a view needs an axis's quotient and remainder, the axis is marked to be
-//! split and the kernel is written again, so that each loop ends up with as few axes as keep its positions affine.
+//! split and the kernel is lowered again. So each loop ends up with the fewest axes that keep its indices affine.
 
 mod reducer;
 mod scalar;
@@ -26,13 +26,13 @@ use crate::view::{self, View};
 /// The kernel for a group, and the value that each of its arguments holds. `outputs` are the results that reach
 /// memory; an updated array's result starts out holding the old contents.
 pub(crate) fn lower(fusion: &Fusion, group: &Group, stages: &[Vec<&Root>], outputs: &[Value]) -> (Kernel, Vec<Value>) {
-    let mut cuts = Vec::new();
+    let mut splits = Vec::new();
     loop {
         let mut lowering = Lowering {
             builder: Builder::new(),
             frame: Frame::new(fusion),
             arguments: Vec::new(),
-            cuts,
+            splits,
             axes: FxHashMap::default(),
             loops: 0,
             is_stale: false,
@@ -47,7 +47,7 @@ pub(crate) fn lower(fusion: &Fusion, group: &Group, stages: &[Vec<&Root>], outpu
             kernel.stores_once = group.roots.iter().all(|root| stores_once(fusion, root));
             return (kernel, lowering.arguments);
         }
-        cuts = lowering.cuts;
+        splits = lowering.splits;
     }
 }
 
@@ -61,7 +61,7 @@ fn stores_once(fusion: &Fusion, root: &Root) -> bool {
     }
 }
 
-/// Whether a result that only its own kernel reads can do without a buffer of the plan's.
+/// Whether one row of a result fits in kernel-local memory. If so, and no other kernel reads it, it needs no buffer.
 pub(crate) fn fits_locally(bytes: usize, rows: usize, target: &Target) -> bool {
     bytes / rows <= target.hardware.local_bytes
 }
@@ -71,13 +71,13 @@ struct Lowering<'a> {
     frame: Frame<'a>,
     arguments: Vec<Value>,
     /// For each loop in order of writing, the strides at which one of its axes ends and the next begins.
-    cuts: Vec<BTreeSet<usize>>,
+    splits: Vec<BTreeSet<usize>>,
     /// For each axis, its loop and its stride there.
     axes: FxHashMap<Axis, (usize, usize)>,
     loops: usize,
-    /// A cut was added after its loop was written.
+    /// A loop was split after it was emitted, so the kernel must be lowered again.
     is_stale: bool,
-    /// The code being written is the body of a whole loop, where short latency counts for more than short code.
+    /// Set while lowering the body of a whole loop, where latency matters more than code size.
     is_within_loop: bool,
 }
 
@@ -85,12 +85,13 @@ struct Lowering<'a> {
 struct Frame<'a> {
     fusion: &'a Fusion<'a>,
     homes: FxHashMap<Value, Home>,
-    /// The elements that are in registers, with their order of arrival so that a block can forget its own.
+    /// The elements already in registers. `arrivals` lists them in order, so that a block can drop its own when it
+    /// ends.
     known: FxHashMap<(Value, Index), Element>,
     arrivals: Vec<(Value, Index)>,
 }
 
-/// The memory of a stored value.
+/// The home location of a stored value: a kernel argument or a local buffer.
 #[derive(Clone, PartialEq)]
 struct Home {
     buffer: Buffer,
@@ -115,7 +116,7 @@ impl<'a> Lowering<'a> {
         self.frame.fusion.function.ty(value)
     }
 
-    /// A value with no home yet comes from outside the kernel.
+    /// The value's home location. A value that has none yet becomes a kernel argument.
     fn home(&mut self, value: Value) -> Home {
         let source = self.frame.fusion.source(value);
         let bytes = self.ty(source).bytes();
@@ -166,7 +167,7 @@ impl<'a> Lowering<'a> {
         self.store(value, position, element);
     }
 
-    /// Writes a block.
+    /// Emits a nested block. Elements computed inside it are not reused after it.
     fn block<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (Block, T) {
         let mark = self.frame.arrivals.len();
         self.builder.open();
@@ -181,9 +182,9 @@ impl<'a> Lowering<'a> {
     fn space(&mut self, size: usize) -> (Vec<Axis>, Index) {
         let number = self.loops;
         self.loops += 1;
-        self.cuts.resize(self.cuts.len().max(self.loops), BTreeSet::new());
+        self.splits.resize(self.splits.len().max(self.loops), BTreeSet::new());
         let (mut axes, mut iteration, mut outer) = (Vec::new(), Index::default(), size);
-        for stride in self.cuts[number].iter().rev().copied().chain((size > 1).then_some(1)) {
+        for stride in self.splits[number].iter().rev().copied().chain((size > 1).then_some(1)) {
             let axis = self.builder.axis(outer / stride);
             self.axes.insert(axis, (number, stride));
             axes.push(axis);
@@ -205,12 +206,12 @@ impl<'a> Lowering<'a> {
         };
         if let Some((axis, inner)) = indivisible.split {
             let (number, stride) = self.axes[&axis];
-            let (cuts, cut) = (&mut self.cuts[number], stride * inner);
-            if cuts.iter().all(|&other| other.is_multiple_of(cut) || cut.is_multiple_of(other)) {
-                self.is_stale |= cuts.insert(cut);
+            let (splits, cut) = (&mut self.splits[number], stride * inner);
+            if splits.iter().all(|&other| other.is_multiple_of(cut) || cut.is_multiple_of(other)) {
+                self.is_stale |= splits.insert(cut);
             }
         }
-        // With no affine answer, the kernel divides.
+        // The quotient is not affine, so emit a division at run time.
         let greatest = self.builder.range(&indivisible.rest).1;
         let ty = if greatest.max(divisor as i64) <= i32::MAX.into() { Scalar::I32 } else { Scalar::I64 };
         let rest = self.builder.index_value(indivisible.rest, ty);

@@ -4,23 +4,28 @@ use tenon_ir::{BinaryOp, ElementType, Function, Instruction, Literal, Operation}
 use tenon_kernel::{Axis, Builder, Carried, Index, Scan, Statement, Value as Element};
 
 use super::{Lowering, scalar};
-use crate::combiner::{MOST_ROUNDINGS, ORDERED_TERMS, is_idempotent, monoids};
+use crate::combiner::{MAX_ROUNDINGS, ORDERED_TERMS, is_idempotent, monoids};
 
 /// A long row is summed in at least this many vector registers at once, to hide the latency of an addition.
 const REGISTERS_PER_SUM: usize = 2;
-/// A result of 16 bits or fewer hides the error of this many times as many roundings.
+/// A result of 16 bits or fewer is coarse enough to tolerate this many times more roundings in its accumulator.
 const NARROW_SLACK: usize = 32;
+/// Limits on the trip count and total cost of a fully unrolled loop. Unrolling keeps values in registers but grows the
+/// code, so more is allowed inside a whole loop, where latency matters most.
+const MAX_UNROLL: usize = 4;
+const MAX_UNROLL_IN_LOOP: usize = 16;
+const MAX_UNROLLED_COST: usize = 512;
 
 /// How one reduction accumulates.
 pub(super) struct Reducer<'a> {
     combiner: &'a Function,
     /// For plain arithmetic, each accumulator's operation.
     monoids: Option<Vec<BinaryOp>>,
-    /// Each result's type, and its accumulator's: sums and products of narrow floats are kept in `F32`, and long sums in
-    /// `F64`.
+    /// Each result's type, and its accumulator's: sums and products of narrow floats are kept in `F32`, and long sums
+    /// in `F64`.
     types: Vec<(ElementType, ElementType)>,
     pub initial: Vec<Element>,
-    /// What lanes start from, which differs from `initial` if that must count only once.
+    /// The starting value of each lane's partial result. It differs from `initial` if that must be combined only once.
     identity: Vec<Element>,
 }
 
@@ -29,7 +34,7 @@ impl Reducer<'_> {
         self.monoids.is_some() || terms > ORDERED_TERMS
     }
 
-    /// Whether it is plain arithmetic on numbers, whose grouping does not show in the results.
+    /// Whether the combiner is plain arithmetic that can be reassociated with no visible change in the results.
     fn is_exact(&self) -> bool {
         let is_exact = |(op, &(own, wide)): (&BinaryOp, &(ElementType, ElementType))| match op {
             _ if own == ElementType::Bool => false,
@@ -39,12 +44,12 @@ impl Reducer<'_> {
         self.monoids.as_ref().is_some_and(|ops| ops.iter().zip(&self.types).all(is_exact))
     }
 
-    /// Terms as accumulators.
+    /// Converts terms to the accumulators' types.
     pub fn enter(&self, builder: &mut Builder, terms: &[Element]) -> Vec<Element> {
         self.types.iter().zip(terms).map(|(&(own, wide), &term)| scalar::convert(builder, own, wide, term)).collect()
     }
 
-    /// Accumulators as results.
+    /// Converts accumulators to the results' types.
     pub fn leave(&self, builder: &mut Builder, totals: &[Element]) -> Vec<Element> {
         self.types.iter().zip(totals).map(|(&(own, wide), &total)| scalar::convert(builder, wide, own, total)).collect()
     }
@@ -68,7 +73,8 @@ type Step<'a, 'b> = &'b mut dyn FnMut(&mut Lowering<'a>, Index, &[Element]) -> V
 type ScanStep<'a, 'b> = &'b mut dyn FnMut(&mut Lowering<'a>, Index, &[Element]) -> (Vec<Element>, Vec<Element>);
 
 impl<'a> Lowering<'a> {
-    /// `terms` go into each result. If they `are_adjacent` and may come in any order, lanes share them.
+    /// The reducer for `terms` terms per result. If they `are_adjacent` and unordered, they are divided among SIMD
+    /// lanes or threads, so each accumulator rounds fewer times.
     pub(super) fn reducer(&mut self, instruction: &'a Instruction, terms: usize, are_adjacent: bool) -> Reducer<'a> {
         let hardware = &self.frame.fusion.target.hardware;
         let sharers =
@@ -78,7 +84,7 @@ impl<'a> Lowering<'a> {
         let initial_values = &instruction.operands[instruction.results.len()..];
         let types = |(at, &value)| {
             let own = self.ty(value).element;
-            let most_terms = MOST_ROUNDINGS * sharers * if own.bits() < 32 { NARROW_SLACK } else { 1 };
+            let most_terms = MAX_ROUNDINGS * sharers * if own.bits() < 32 { NARROW_SLACK } else { 1 };
             let wide = match monoids.as_ref().filter(|_| own.is_float()).map(|ops| ops[at]) {
                 Some(BinaryOp::Add) if terms > most_terms => ElementType::F64,
                 Some(BinaryOp::Add | BinaryOp::Multiply) if own.bits() < 32 => ElementType::F32,
@@ -101,9 +107,10 @@ impl<'a> Lowering<'a> {
         reducer
     }
 
-    /// Whether to write out every iteration of a loop, which keeps what it computes in registers.
+    /// Whether to unroll a loop fully, which keeps what it computes in registers.
     fn unrolls(&self, count: usize, cost: usize) -> bool {
-        count == 1 || (count <= if self.is_within_loop { 16 } else { 4 } && count.saturating_mul(cost) <= 512)
+        let limit = if self.is_within_loop { MAX_UNROLL_IN_LOOP } else { MAX_UNROLL };
+        count == 1 || (count <= limit && count.saturating_mul(cost) <= MAX_UNROLLED_COST)
     }
 
     /// Runs `body` for each of `count` independent iterations of the given cost.
@@ -186,7 +193,7 @@ impl<'a> Lowering<'a> {
         step: ScanStep<'a, '_>,
     ) -> Vec<Element> {
         let initial = &reducer.initial;
-        // Regrouping must be worth its rounding errors: on a GPU nothing else is fast.
+        // A parallel scan reassociates. A CPU uses one only where that is exact, but a GPU has no fast alternative.
         let regroups = if self.frame.fusion.target.hardware.has_thread_blocks() {
             reducer.may_regroup(count)
         } else {

@@ -10,8 +10,8 @@ use crate::combiner::monoids;
 use crate::scattering::Scattering;
 use crate::view::{Windows, strides, window_shape};
 
-/// How many single elements are prepared at a time.
-const STAGE: usize = 256;
+/// A scatter of single elements prepares this many at a time.
+const CHUNK: usize = 256;
 
 impl Lowering<'_> {
     pub(super) fn scatter(
@@ -46,21 +46,21 @@ impl Lowering<'_> {
             [false, true].map(|inner| windows.view(|it| (it.is_window == inner).then_some(it.operand)));
         let vectors = windows.view(|it| (!it.is_window).then_some(it.indices));
         let (count, elements) = (outer.size(), self.ty(results[0]).elements());
-        let is_staged = inner.size() == 1
+        let is_chunked = inner.size() == 1
             && elements <= i32::MAX as usize
             && !self.frame.fusion.target.hardware.has_thread_blocks();
-        let stages = if is_staged { count / STAGE } else { 0 };
-        self.in_order(stages, cost.saturating_mul(STAGE), &[], &mut |this, stage, _| {
-            this.scatter_stage(instruction, combiner, cost, |this, step| {
-                let number = stage.clone() * STAGE as i64 + step;
+        let chunks = if is_chunked { count / CHUNK } else { 0 };
+        self.in_order(chunks, cost.saturating_mul(CHUNK), &[], &mut |this, chunk, _| {
+            this.scatter_chunk(instruction, combiner, cost, |this, step| {
+                let number = chunk.clone() * CHUNK as i64 + step;
                 let vector = this.map(&vectors, &number);
                 let (start, condition) = this.window_start(instruction, indexing, &vector);
                 (this.map(&outer_own, &number), start + this.map(&outer, &number), condition)
             });
             Vec::new()
         });
-        self.in_order(count - stages * STAGE, cost.saturating_mul(inner.size()), &[], &mut |this, number, _| {
-            let number = number + Index::from((stages * STAGE) as i64);
+        self.in_order(count - chunks * CHUNK, cost.saturating_mul(inner.size()), &[], &mut |this, number, _| {
+            let number = number + Index::from((chunks * CHUNK) as i64);
             let (vector, source) = (this.map(&vectors, &number), this.map(&outer_own, &number));
             let (start, condition) = this.window_start(instruction, indexing, &vector);
             let start = start + this.map(&outer, &number);
@@ -76,9 +76,10 @@ impl Lowering<'_> {
         });
     }
 
-    /// Scatters [`STAGE`] single elements. Their places and values are first worked out side by side, so that little is
-    /// left to do in order. `locate` gives an element's position among the updates, its place, and whether it has one.
-    fn scatter_stage(
+    /// Scatters [`CHUNK`] single elements. A parallel loop first computes their destinations and values, which leaves
+    /// little for the serial loop. `locate` returns an element's position among the updates, its destination, and
+    /// whether that is in bounds.
+    fn scatter_chunk(
         &mut self,
         instruction: &Instruction,
         combiner: &Function,
@@ -87,13 +88,13 @@ impl Lowering<'_> {
     ) {
         let (results, updates) = (&instruction.results, &instruction.operands[instruction.results.len() + 1..]);
         let types: Vec<_> = [I32].into_iter().chain(updates.iter().map(|&it| self.ty(it).element)).collect();
-        let locals: Vec<_> = types.iter().map(|ty| self.builder.local(STAGE * ty.bytes())).collect();
+        let locals: Vec<_> = types.iter().map(|ty| self.builder.local(CHUNK * ty.bytes())).collect();
         let slot = |list: usize, step: &Index| Access {
             buffer: locals[list],
             cell: scalar::cell(types[list]),
             index: step.clone(),
         };
-        self.each(STAGE, cost, |this, step| {
+        self.each(CHUNK, cost, |this, step| {
             let (from, to, is_inside) = locate(this, step.clone());
             let (place, nowhere) = (this.builder.index_value(to, Scalar::I32), this.builder.integer(Scalar::I32, -1));
             let place = this.builder.select(is_inside, place, nowhere);
@@ -102,7 +103,7 @@ impl Lowering<'_> {
                 this.builder.store(slot(list, &step), cell);
             }
         });
-        self.in_order(STAGE, cost, &[], &mut |this, step, _| {
+        self.in_order(CHUNK, cost, &[], &mut |this, step, _| {
             let load = |this: &mut Self, list: usize| {
                 let cell = this.builder.load(slot(list, &step));
                 scalar::from_cell(&mut this.builder, types[list], cell)
@@ -120,7 +121,8 @@ impl Lowering<'_> {
         });
     }
 
-    /// Where the index vector at a position puts its window, moved so that it fits, and whether it did fit.
+    /// The start of the window for the index vector at `vector`, clamped into bounds, and whether it was in bounds
+    /// already.
     fn window_start(&mut self, instruction: &Instruction, indexing: &Indexing, vector: &Index) -> (Index, Element) {
         let arrays = instruction.results.len();
         let (shape, indices) = (&self.ty(instruction.results[0]).shape, instruction.operands[arrays]);

@@ -7,9 +7,10 @@ use super::Lowering;
 use crate::fuse::{Fold, Pieces, Root};
 use crate::view::View;
 
-/// More streams than this defeat the prefetcher and use up the address registers.
-const MOST_PIECES_IN_A_LOOP: usize = 4;
-const MOST_COLUMNS_IN_A_LOOP: usize = 12;
+/// Limits on the pieces that one loop copies. More memory streams defeat the prefetcher and use up the address
+/// registers.
+const MAX_PIECES_IN_A_LOOP: usize = 4;
+const MAX_COLUMNS_IN_A_LOOP: usize = 12;
 
 /// One of the equal parts into which a kernel's grid divides every loop.
 #[derive(Clone, Copy)]
@@ -48,7 +49,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Runs `body` at each position that a row has of `size`.
+    /// Runs `body` at each of the current row's positions, out of `size` positions in all rows.
     pub(super) fn each_of(&mut self, row: Row, size: usize, cost: usize, mut body: impl FnMut(&mut Self, Index)) {
         let length = size / row.count;
         self.each(length, cost, |this, iteration| body(this, row.number.clone() * length as i64 + iteration));
@@ -140,9 +141,9 @@ impl<'a> Lowering<'a> {
     /// Neighbouring pieces of one size share a loop, and with it whatever their operands have in common.
     fn pieces(&mut self, pieces: &Pieces, result: Value, cost: usize, row: Row) {
         let alike = pieces.list.chunk_by(|a, b| a.to.size() == b.to.size() && !pieces.overlap);
-        // Single columns make one stream together.
+        // Interleaved single columns write one contiguous stream, so more of them can share a loop.
         let are_columns = pieces.list.iter().all(|it| it.to.step() == pieces.list.len() as i64);
-        let most = if are_columns { MOST_COLUMNS_IN_A_LOOP } else { MOST_PIECES_IN_A_LOOP };
+        let most = if are_columns { MAX_COLUMNS_IN_A_LOOP } else { MAX_PIECES_IN_A_LOOP };
         for together in alike.flat_map(|alike| alike.chunks(most)) {
             self.each_of(row, together[0].to.size(), cost, |this, position| {
                 for piece in together {

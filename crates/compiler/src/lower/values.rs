@@ -82,8 +82,9 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// A sum with a product that nothing else uses is rounded once. That depends on the program alone, so the same
-    /// element comes out wherever it is computed. Of two products both are rounded, so that equal ones cancel.
+    /// Contracts `a * b + c` into a fused multiply-add if nothing else uses the product. The choice depends only on the
+    /// program, so an element has the same value wherever it is computed. A sum of two products is not contracted, so
+    /// that equal products cancel.
     fn fused_product(&mut self, instruction: &Instruction, position: &Index) -> Option<Element> {
         let fusion = self.frame.fusion;
         let Operation::Binary(op @ (BinaryOp::Add | BinaryOp::Subtract)) = instruction.operation else { return None };
@@ -123,7 +124,7 @@ impl<'a> Lowering<'a> {
         self.element(operand, &source)
     }
 
-    /// The position in an array of the first element of a block, whose starts are moved so that it fits.
+    /// The position in an array of a block's first element, with `starts` clamped so that the block fits.
     pub(super) fn block_start(&mut self, starts: &[Value], block: &[usize], array: &[usize]) -> Index {
         let mut position = Index::default();
         for (dimension, stride) in strides(array).into_iter().enumerate() {
@@ -134,7 +135,7 @@ impl<'a> Lowering<'a> {
         position
     }
 
-    /// An integer of any type, moved into the range from 0 to `greatest`.
+    /// Clamps an integer of any type to the range from 0 to `greatest`.
     pub(super) fn clamp(&mut self, mut value: Element, element: ElementType, greatest: usize) -> Index {
         let builder = &mut self.builder;
         let is_narrow = greatest <= i32::MAX as usize;
@@ -154,7 +155,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// Whether the elements of a value are products, whatever their sign and place.
+/// Whether a value is a product, looking through negations and data movement.
 fn is_product(function: &Function, mut value: Value) -> bool {
     while let Some(definition) = function.definition(value) {
         if definition.operation != Operation::Unary(UnaryOp::Negate) && View::of(function, definition).is_none() {

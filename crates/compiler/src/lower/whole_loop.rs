@@ -74,7 +74,7 @@ impl<'a> Lowering<'a> {
         let result = self.block(|this| {
             for (variable, &parameter) in variables.iter().zip(fusion.function.parameters()) {
                 this.frame.homes.insert(parameter, variable.home.clone());
-                // The stores are for reads at positions that are not constant. Without any, they are dropped.
+                // The stores serve reads at dynamic positions. If there are no such reads, the stores are dropped.
                 positions(IN_REGISTERS)
                     .zip(&variable.current)
                     .for_each(|(at, &element)| this.produce(parameter, &at, element));
@@ -92,17 +92,17 @@ impl<'a> Lowering<'a> {
         let fusion = self.frame.fusion;
         let (carried, read_only) = fusion.function.parameters().split_at(carried);
         let mut last_uses = FxHashMap::default();
-        for (turn, task) in fusion.tasks.iter().enumerate() {
-            last_uses.extend(fusion.inputs(task).into_iter().map(|input| (input, turn)));
+        for (task_index, task) in fusion.tasks.iter().enumerate() {
+            last_uses.extend(fusion.inputs(task).into_iter().map(|input| (input, task_index)));
         }
         let results = fusion.function.results().iter().map(|&result| fusion.source(result));
         last_uses.extend(results.clone().chain(read_only.iter().copied()).map(|value| (value, usize::MAX)));
-        for (turn, task) in fusion.tasks.iter().enumerate() {
+        for (task_index, task) in fusion.tasks.iter().enumerate() {
             let Task::Kernel(group) = task else { unreachable!("a whole loop has only kernels") };
             let stages = stages(fusion, &group.roots, 1);
             for &(source, result) in group.roots.iter().flat_map(|root| &root.updates) {
                 let home = self.home(source);
-                if last_uses[&source] == turn && overwritable(fusion, &stages, 1, result, source) {
+                if last_uses[&source] == task_index && overwritable(fusion, &stages, 1, result, source) {
                     last_uses.insert(source, usize::MAX);
                     self.frame.homes.insert(result, home);
                 } else {
@@ -112,7 +112,7 @@ impl<'a> Lowering<'a> {
                 }
             }
             for (&parameter, result) in carried.iter().zip(results.clone()) {
-                if last_uses.get(&parameter).is_none_or(|&last| last <= turn)
+                if last_uses.get(&parameter).is_none_or(|&last| last <= task_index)
                     && !self.frame.homes.contains_key(&result)
                     && overwritable(fusion, &stages, 1, result, parameter)
                 {
@@ -138,7 +138,7 @@ impl<'a> Lowering<'a> {
             if from == variable.home {
                 continue;
             }
-            // Another variable's memory may be overwritten before its turn to be read.
+            // The source is another loop variable, which an earlier move may overwrite, so save it first.
             if variables.iter().any(|other| other.is_carried && other.home == from) {
                 let saved = self.local(result, &Index::default(), 1);
                 self.move_array(result, &from, &saved);

@@ -68,8 +68,8 @@ fn product(
     let [left_lies, right_lies] = [&left, &right].map(lies_transposed);
 
     for transposed in [[left_lies, right_lies], [left_lies, false], [false, right_lies], [false, false]] {
-        let turned = [left.transposed(), right.transposed()];
-        let stacks = [0, 1].map(|side| if transposed[side] { &turned[side] } else { [&left, &right][side] });
+        let flipped = [left.transposed(), right.transposed()];
+        let stacks = [0, 1].map(|side| if transposed[side] { &flipped[side] } else { [&left, &right][side] });
         let whole = WholeOperation {
             operation: Operation::Dot(Box::new(Dot {
                 left_batch: smallvec![0],

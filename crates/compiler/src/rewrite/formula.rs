@@ -75,7 +75,7 @@ macro_rules! binary {
 }
 
 impl<'a, 'b> Array<'a, 'b> {
-    /// Whatever `build` makes, as an array of the same formula.
+    /// Calls `build` with the formula's builder, and wraps the value that it returns.
     pub fn with(self, build: impl FnOnce(&mut Builder) -> Result<Value, TypeError>) -> Self {
         let value = build(&mut self.formula.builder.borrow_mut()).unwrap_or_else(|error| {
             self.formula.error.borrow_mut().get_or_insert(error);
@@ -109,7 +109,7 @@ impl<'a, 'b> Array<'a, 'b> {
     }
 
     /// A scalar repeated to fill a shape.
-    pub fn spread(self, shape: &[usize]) -> Self {
+    pub fn broadcast_scalar(self, shape: &[usize]) -> Self {
         self.with(|builder| builder.broadcast(self.value, shape, &[]))
     }
 

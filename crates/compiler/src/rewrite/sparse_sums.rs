@@ -1,7 +1,7 @@
 //! Adds a mostly zero array to a loop's running sum only where it is not zero.
 //!
-//! The gradient of a lookup is an array of zeros with a few entries filled in, and a loop's gradient adds one of those in
-//! every iteration. These rules make each iteration cost what it touches. `s` and `t` are mostly zero.
+//! The gradient of a lookup is an array of zeros with a few entries filled in, and a loop's gradient adds one of those
+//! in every iteration. These rules make each iteration cost what it touches. `s` and `t` are mostly zero.
 //!
 //! | Sum | Becomes |
 //! |---|---|
@@ -13,8 +13,8 @@
 //! | `a + case(i, s, t)` | `case(i, a + s, a + t)` |
 //! | `a + loop(c = s; c = c + t)` | `loop(c = a + s; c = c + t)` |
 //!
-//! They hold for real numbers. In floating point they regroup the terms of one sum, and leave a -0 in `a` that adding +0
-//! would have cleared. So they apply only within a loop, and to a loop's result.
+//! They hold for real numbers. In floating point they regroup the terms of one sum, and leave a -0 in `a` that adding
+//! +0 would have cleared. So they apply only within a loop, and to a loop's result.
 
 use std::sync::Arc;
 
@@ -28,10 +28,10 @@ use crate::error::Result;
 
 /// An array is mostly zero if at most one element in this many is filled in.
 const SPARSITY: usize = 4;
-/// A smaller array is added whole within a kernel in less time than an update in place takes.
-const LEAST_ELEMENTS: usize = 1024;
+/// For a smaller array, a fused dense addition is faster than an update in place.
+const MIN_ELEMENTS: usize = 1024;
 /// The rules are applied by recursion, so its depth is limited.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 const ADD: Operation = Operation::Binary(BinaryOp::Add);
 
@@ -60,7 +60,7 @@ fn rewrite(function: &Function, is_in_loop: bool) -> Result<Option<Function>> {
         return Ok(None);
     }
 
-    // The running sum that each mostly zero result of a loop or a branch is to start from.
+    // For each mostly zero result of a loop or a branch, the running sum that becomes its starting value.
     let totals: FxHashMap<Value, Value> = sums.values().map(|&(total, term)| (term, total)).collect();
     let mut builder = Builder::with_room_for(function);
     let mut copies = vec![None; function.value_count()];
@@ -173,18 +173,18 @@ impl<'a> Terms<'a> {
                 // A loop or a branch that is to start from the running sum must come after it.
                 let may_nest = function.position(total) < function.position(term);
                 (is_in_loop || is_looped)
-                    && !self.is_sparse(total, false, DEEPEST)
-                    && self.is_sparse(term, may_nest, DEEPEST)
+                    && !self.is_sparse(total, false, MAX_DEPTH)
+                    && self.is_sparse(term, may_nest, MAX_DEPTH)
             };
             Some((instruction.results[0], [(a, b), (b, a)].into_iter().find(fits)?))
         };
         let is_large_sum =
-            |it: &&Instruction| it.operation == ADD && function.ty(it.results[0]).elements() >= LEAST_ELEMENTS;
+            |it: &&Instruction| it.operation == ADD && function.ty(it.results[0]).elements() >= MIN_ELEMENTS;
         function.instructions().iter().filter(is_large_sum).filter_map(sum).collect()
     }
 
-    /// Whether the rules can add a value to a sum, and nothing else needs it. With `may_nest`, it may come from a loop or
-    /// a branch.
+    /// Whether the rules can add a value to a sum, and nothing else needs it. With `may_nest`, it may come from a loop
+    /// or a branch.
     fn is_sparse(&self, value: Value, may_nest: bool, depth: usize) -> bool {
         let function = self.function;
         if is_zero(function, value) {

@@ -1,4 +1,4 @@
-//! Lays out a matrix that a loop multiplies by in every iteration as the library reads it fastest.
+//! Converts a loop-invariant operand of a matrix product to the layout that the library reads fastest.
 //!
 //! The new layout is only a transposition in the loop's body. Simplification then moves it out.
 
@@ -11,21 +11,23 @@ use super::{rebuild, trip_count};
 use crate::error::Result;
 
 /// With fewer iterations, the copy costs more than it saves.
-const LEAST_TRIPS: u64 = 8;
-/// With fewer rows the library reads a matrix in place anyway, and with more its own packing is a small share.
+const MIN_TRIPS: u64 = 8;
+/// The row counts at which packing ahead pays. With fewer the library reads the matrix in place, and with more its own
+/// packing is a small share of the work.
 const ROWS: std::ops::RangeInclusive<usize> = 13..=127;
 /// A larger matrix comes from memory each time, and packing hides behind that.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
-enum Layout {
+enum WeightLayout {
     /// The right operand as panels of this many columns, each contiguous.
     Panels(usize),
-    /// The product of a vector and the matrix on this side, whose rows are too short for the lanes, is transposed.
-    Turned(usize),
+    /// A matrix-vector product whose matrix, the operand at this position, is transposed because its rows are too short
+    /// to fill the SIMD lanes.
+    Transposed(usize),
 }
 
-/// Gives nothing if no product gains. `panel` is the target's width of a panel.
+/// Returns `None` if no product benefits. `panel` is the width of the library's packed panels.
 pub(crate) fn lay_out_weights(function: &Function, panel: usize) -> Result<Option<Function>> {
     let walk = Walk { panel, first_invariant: usize::MAX };
     walk.finds(function).then(|| walk.rewrite(function)).transpose()
@@ -42,7 +44,7 @@ impl Walk {
     /// The walk of an instruction's nested functions.
     fn within(self, function: &Function, instruction: &Instruction) -> Self {
         let first_invariant = match &instruction.operation {
-            Operation::While { body, .. } if trip_count(function, instruction).is_none_or(|it| it >= LEAST_TRIPS) => {
+            Operation::While { body, .. } if trip_count(function, instruction).is_none_or(|it| it >= MIN_TRIPS) => {
                 body.results().len()
             }
             _ => usize::MAX,
@@ -58,7 +60,7 @@ impl Walk {
         })
     }
 
-    fn layout(self, function: &Function, instruction: &Instruction) -> Option<Layout> {
+    fn layout(self, function: &Function, instruction: &Instruction) -> Option<WeightLayout> {
         let Operation::Dot(_) = instruction.operation else { return None };
         let is_invariant = |mut value: Value| {
             while let Some(Instruction { operation: Operation::Reshape(_), operands, .. }) = function.definition(value)
@@ -71,16 +73,16 @@ impl Walk {
         let (&[rows, depth], &[_, columns]) = (&left.shape[..], &right.shape[..]) else { return None };
         let is_thin = |long: usize, short: usize| short <= self.panel / 2 && long >= self.panel.max(4 * short);
         let (side, layout) = match () {
-            () if columns == 1 && is_thin(rows, depth) => (0, Layout::Turned(0)),
-            () if rows == 1 && is_thin(depth, columns) => (1, Layout::Turned(1)),
+            () if columns == 1 && is_thin(rows, depth) => (0, WeightLayout::Transposed(0)),
+            () if rows == 1 && is_thin(depth, columns) => (1, WeightLayout::Transposed(1)),
             () if ROWS.contains(&rows) && columns > self.panel && columns % self.panel == 0 => {
-                (1, Layout::Panels(self.panel))
+                (1, WeightLayout::Panels(self.panel))
             }
             () => return None,
         };
         let matrix = [left, right][side];
         // The library widens a narrow type as it packs.
-        (matrix.element.bits() >= 32 && matrix.bytes() <= MOST_BYTES && is_invariant(instruction.operands[side]))
+        (matrix.element.bits() >= 32 && matrix.bytes() <= MAX_BYTES && is_invariant(instruction.operands[side]))
             .then_some(layout)
     }
 
@@ -102,11 +104,11 @@ impl Walk {
     }
 }
 
-fn product(builder: &mut Builder, dot: &Dot, operands: &[Value], layout: Layout) -> Result<Value> {
+fn product(builder: &mut Builder, dot: &Dot, operands: &[Value], layout: WeightLayout) -> Result<Value> {
     let (left, right) = (operands[0], operands[1]);
     let (rows, depth, columns) = (builder.ty(left).shape[0], builder.ty(left).shape[1], builder.ty(right).shape[1]);
     let product = match layout {
-        Layout::Turned(side) => {
+        WeightLayout::Transposed(side) => {
             let matrix = builder.transpose(operands[side], &[1, 0])?;
             let operands = match side {
                 0 => [builder.reshape(right, &[1, depth])?, matrix],
@@ -114,7 +116,7 @@ fn product(builder: &mut Builder, dot: &Dot, operands: &[Value], layout: Layout)
             };
             builder.single(Operation::Dot(dot.clone().into()), &operands)?
         }
-        Layout::Panels(width) => {
+        WeightLayout::Panels(width) => {
             let panels = builder.reshape(right, &[depth, columns / width, width])?;
             let panels = builder.transpose(panels, &[1, 0, 2])?;
             let repeated = builder.broadcast(left, &[columns / width, rows, depth], &[1, 2])?;

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::plan::{ALIGNMENT, Arena, Buffer, Storage};
 
 /// More working memory than any machine has. It keeps offsets from overflowing.
-const MOST_BYTES: usize = 1 << 56;
+const MAX_BYTES: usize = 1 << 56;
 
 /// A buffer for each slot, and the arenas: the device's, and the host's if anything is offloaded.
 pub(super) fn lay_out(slots: &[Slot]) -> Result<(Vec<Buffer>, Vec<Arena>)> {
@@ -22,8 +22,8 @@ pub(super) fn lay_out(slots: &[Slot]) -> Result<(Vec<Buffer>, Vec<Arena>)> {
     Ok((buffers, arenas))
 }
 
-/// Like [`lay_out`], but each buffer is a whole arena, which it shares only with others of its size. The first is empty.
-pub(super) fn keep_apart(slots: &[Slot]) -> (Vec<Buffer>, Vec<Arena>) {
+/// Like [`lay_out`], but each buffer is a whole arena, which only buffers of the same size reuse. Arena 0 is empty.
+pub(super) fn separate_arenas(slots: &[Slot]) -> (Vec<Buffer>, Vec<Arena>) {
     let mut buffers: Vec<Buffer> = slots.iter().map(buffer).collect();
     let mut arenas = vec![Arena { space: MemorySpace::Device, bytes: 0 }];
     // For each size, its arenas with the last step that needs each.
@@ -77,11 +77,11 @@ fn pack(slots: &[Slot], buffers: &mut [Buffer], number: usize) -> Result<usize> 
         let bytes = bytes.next_multiple_of(ALIGNMENT);
         buffers[index].offset = arena.take(bytes);
         alive.push(Reverse((last, buffers[index].offset, bytes)));
-        if arena.size > MOST_BYTES {
+        if arena.size > MAX_BYTES {
             return Err(Error::OverLimit {
                 what: "bytes of working memory",
                 needed: arena.size as u128,
-                limit: MOST_BYTES as u128,
+                limit: MAX_BYTES as u128,
             });
         }
     }

@@ -19,7 +19,7 @@ struct Joined {
 }
 
 impl Scheduler<'_> {
-    /// Lifetimes go on counting the steps as they were.
+    /// Merges each run of evaluator steps. Slot lifetimes keep the step numbers from before the merge.
     pub(super) fn join_evaluations(&mut self) -> Result<()> {
         let mut steps = std::mem::take(&mut self.steps);
         let targets: FxHashSet<usize> = steps.iter_mut().flat_map(jump_targets).map(|target| *target).collect();
@@ -66,7 +66,7 @@ impl Joined {
         reads.all(|(slot, ty)| self.contents.get(slot).is_none_or(|&it| self.builder.ty(it).element == ty.element))
     }
 
-    /// `end` is the position after the last. A slot that no other step needs is left without memory.
+    /// `end` is the position after the last merged step. A slot that no other step needs gets no memory.
     fn finish(mut self, end: usize, slots: &mut [Slot]) -> Step {
         self.written.sort_unstable();
         self.written.dedup();

@@ -12,18 +12,19 @@ pub(super) struct Frame<'a, 'b> {
     pub scheduler: &'a mut Scheduler<'b>,
     pub fusion: &'a Fusion<'a>,
     /// The task being scheduled.
-    turn: usize,
+    task_index: usize,
     /// For each stored value, the last task that reads it. A result is read after them all.
     last_uses: Vec<Option<usize>>,
     slots: Vec<Option<BufferId>>,
-    /// For each stored value, the destination in which it, or what it will be updated into, belongs.
+    /// For each stored value, its preferred slot: the destination of the result that it is, or becomes by in-place
+    /// updates.
     preferred: Vec<Option<BufferId>>,
     /// The slots that this function may write.
     owned: FxHashMap<BufferId, Owned>,
 }
 
 struct Owned {
-    /// What it holds, unless it has never been written.
+    /// The value in the slot, or `None` if the slot has never been written.
     value: Option<Value>,
     is_destination: bool,
 }
@@ -40,10 +41,10 @@ impl<'a, 'b> Frame<'a, 'b> {
         let (function, values) = (fusion.function, fusion.function.value_count());
         let owned = destinations.iter().map(|&slot| (slot, Owned { value: None, is_destination: true })).collect();
         let (last_uses, slots, preferred) = (vec![None; values], vec![None; values], vec![None; values]);
-        let mut frame = Self { scheduler, fusion, turn: 0, last_uses, slots, preferred, owned };
+        let mut frame = Self { scheduler, fusion, task_index: 0, last_uses, slots, preferred, owned };
         function.parameters().iter().zip(arguments).for_each(|(&parameter, &slot)| frame.assign(parameter, slot));
-        for (turn, task) in fusion.tasks.iter().enumerate() {
-            fusion.inputs(task).into_iter().for_each(|input| frame.last_uses[input.index()] = Some(turn));
+        for (task_index, task) in fusion.tasks.iter().enumerate() {
+            fusion.inputs(task).into_iter().for_each(|input| frame.last_uses[input.index()] = Some(task_index));
         }
         for (&result, &destination) in function.results().iter().zip(destinations).rev() {
             frame.last_uses[fusion.source(result).index()] = Some(usize::MAX);
@@ -52,8 +53,8 @@ impl<'a, 'b> Frame<'a, 'b> {
         for (source, result) in fusion.tasks.iter().rev().flat_map(|task| updates(fusion, task)) {
             frame.preferred[source.index()] = frame.preferred[source.index()].or(frame.preferred[result.index()]);
         }
-        for (turn, task) in fusion.tasks.iter().enumerate() {
-            frame.turn = turn;
+        for (task_index, task) in fusion.tasks.iter().enumerate() {
+            frame.task_index = task_index;
             frame.task(task)?;
         }
         let results: Vec<BufferId> = function.results().iter().map(|&result| frame.slot(result)).collect();
@@ -74,26 +75,26 @@ impl<'a, 'b> Frame<'a, 'b> {
         self.slots[value.index()] = Some(slot);
         // A value that nothing reads still holds its slot through the task that writes it.
         if self.fusion.function.position(value).is_some() {
-            self.last_uses[value.index()].get_or_insert(self.turn);
+            self.last_uses[value.index()].get_or_insert(self.task_index);
         }
         self.owned.entry(slot).and_modify(|owned| owned.value = Some(value));
     }
 
     /// Whether a later task, or the caller, reads a value.
     pub fn escapes(&self, value: Value) -> bool {
-        self.last_uses[value.index()].is_some_and(|last| last > self.turn)
+        self.last_uses[value.index()].is_some_and(|last| last > self.task_index)
     }
 
-    /// The slot of an operand, if this task may write it once it has read it.
+    /// The slot of `source`, if this function owns the slot and the value dies at the current task.
     pub fn inheritable(&self, source: Value) -> Option<BufferId> {
         let slot = self.slots[source.index()]?;
         (self.owned.get(&slot)?.value == Some(source) && !self.escapes(source)).then_some(slot)
     }
 
-    /// Gives a slot to a result of this task. `may_replace` says which of the `operands` it can be computed over.
+    /// Assigns a slot to a result of the current task. `may_replace` says which `operands` the result may overwrite.
     pub fn allocate(&mut self, result: Value, operands: &[Value], may_replace: impl Fn(Value) -> bool) -> BufferId {
         let bytes = self.fusion.function.ty(result).bytes();
-        let is_spent = |old: Value| self.last_uses[old.index()].is_none_or(|last| last < self.turn);
+        let is_spent = |old: Value| self.last_uses[old.index()].is_none_or(|last| last < self.task_index);
         let preferred = self.preferred[result.index()].filter(|slot| {
             self.owned[slot]
                 .value

@@ -1,8 +1,9 @@
 //! Turns tasks into steps, and gives every stored value its memory.
 //!
-//! A value lives in a *slot*. Each function is told the slots in which its results belong, and a task that computes
-//! one writes there directly if the slot is free by then. A task may also take over the slot of an operand that it is
-//! the last to use: an update must, or else it starts with a copy. What is left out of place at the end is copied.
+//! A value lives in a *slot*: a buffer that has no offset yet. Each function is given *destinations*, the slots for its
+//! results, and a task writes a result straight there if the slot is free by then. A task may also reuse the slot of an
+//! operand that dies there. An in-place update that cannot do so copies its operand first. Results that end up
+//! elsewhere are copied to their destinations at the end.
 
 mod arena;
 mod evaluations;
@@ -22,11 +23,11 @@ use crate::{Options, Target};
 /// A buffer that has no offset yet.
 struct Slot {
     bytes: usize,
-    /// `None` for one in the arena.
+    /// `None` for a temporary, which goes in an arena.
     storage: Option<Storage>,
-    /// Its arena is the one in pinned host memory.
+    /// The slot goes in the arena in pinned host memory.
     is_offloaded: bool,
-    /// The first and last step that needs it, once any does.
+    /// The live range: the first and last step that use the slot. `None` until a step does.
     lifetime: Option<(usize, usize)>,
 }
 
@@ -64,7 +65,8 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         .collect();
     choose_donors(module, &parameters, &mut results);
 
-    // What belongs where routines cannot reach it is copied at either end.
+    // Parameters and results in a memory space that routines cannot access are copied in at the start and out at the
+    // end.
     let is_within_reach =
         |space| space == MemorySpace::Device || (space == MemorySpace::PinnedHost && target.hardware.offloads);
     let (mut destinations, mut last_copies) = (Vec::new(), Vec::new());
@@ -89,7 +91,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
 
     let (buffers, arenas) = if target.op_set.is_some() {
         scheduler.join_evaluations()?;
-        arena::keep_apart(&scheduler.slots)
+        arena::separate_arenas(&scheduler.slots)
     } else {
         arena::lay_out(&scheduler.slots)?
     };

@@ -13,6 +13,10 @@ use crate::{LibraryCall, WholeOperation};
 
 /// How much slower the reference evaluator is taken to be than compiled code.
 const EVALUATOR_SLOWDOWN: usize = 1000;
+/// A cautious guess at the work of an op set's operation, for each byte of its buffers.
+const OP_SET_WORK_PER_BYTE: usize = 16;
+/// Stands in for the logarithmic factor in the work of a sort, a top-k or an FFT.
+const SORT_WORK_PER_BYTE: usize = 16;
 
 impl Frame<'_, '_> {
     pub(super) fn task(&mut self, task: &Task) -> Result<()> {
@@ -49,7 +53,8 @@ impl Frame<'_, '_> {
         let stages = stages(fusion, &group.roots, group.rows);
         let may_replace = |result, source| overwritable(fusion, &stages, group.rows, result, source);
         let mut outputs = Vec::new();
-        // Copies come before the kernel, so a slot that one reads must not be given away first.
+        // Allocate updates first. Their copies run before the kernel, so the slots that they read must not be
+        // reassigned yet.
         for &(source, result) in group.roots.iter().flat_map(|root| &root.updates) {
             self.allocate_update(result, source, may_replace(result, source));
             outputs.push(result);
@@ -79,7 +84,7 @@ impl Frame<'_, '_> {
         self.scheduler.push(Step::Launch { routine, buffers: buffers.clone(), location }, &buffers, group.work);
     }
 
-    /// How many of the operands each stored value stands behind.
+    /// For each stored value, how many of the operands alias it.
     fn source_counts(&self, operands: &[Value]) -> FxHashMap<Value, usize> {
         let mut counts = FxHashMap::default();
         operands.iter().for_each(|&operand| *counts.entry(self.fusion.source(operand)).or_default() += 1);
@@ -113,7 +118,7 @@ impl Frame<'_, '_> {
         let (operation, location) = (instruction.operation.name(), instruction.location.clone());
         let (step, work) = match &call.callee {
             Callee::Nothing | Callee::Transfer(_) | Callee::Devices => return Ok(()),
-            // Only the host has entropy, so a seed is not for want of a compiled form.
+            // A seed always comes from the host's entropy, so it does not count as a fallback.
             Callee::Fallback(_) if self.scheduler.options.deny_fallback && instruction.operation != Operation::Seed => {
                 return Err(Error::FallbackDenied { operation, location });
             }
@@ -132,7 +137,7 @@ impl Frame<'_, '_> {
                     (Routine::Library(call), _) => library_work(call, bytes),
                     (_, Operation::CustomCall(_)) => usize::MAX,
                     // Nothing is known of an op set's speed, so all but the smallest runs are timed.
-                    _ => bytes.saturating_mul(16),
+                    _ => bytes.saturating_mul(OP_SET_WORK_PER_BYTE),
                 };
                 (
                     Step::Launch {
@@ -199,7 +204,7 @@ impl Frame<'_, '_> {
     fn branch(&mut self, position: usize, branches: &[Fusion]) -> Result<()> {
         let instruction = &self.fusion.function.instructions()[position];
         let (operands, counts) = (self.slots(&instruction.operands), self.source_counts(&instruction.operands));
-        // An array that is not needed afterwards stays where it is. Any other is copied only by a branch that passes it on.
+        // An operand that dies here is updated in place. Any other is copied, but only in a branch that returns it.
         let mut updated = vec![None; instruction.results.len()];
         for (operand, result) in self.fusion.update_pairs(position) {
             let source = self.fusion.source(instruction.operands[operand]);
@@ -235,6 +240,8 @@ fn library_work(call: &LibraryCall, bytes: usize) -> usize {
             product(&[bytes, 4, operands[operation.matrix_operand()].shape.last().copied().unwrap_or(1)])
         }
         LibraryCall::Transpose { .. } => bytes,
-        LibraryCall::Sort(_) | LibraryCall::TopK { .. } | LibraryCall::Fft { .. } => bytes.saturating_mul(16),
+        LibraryCall::Sort(_) | LibraryCall::TopK { .. } | LibraryCall::Fft { .. } => {
+            bytes.saturating_mul(SORT_WORK_PER_BYTE)
+        }
     }
 }

@@ -12,7 +12,7 @@ pub(super) fn unary(builder: &mut Builder, op: UnaryOp, x: Value) -> Value {
         UnaryOp::Floor => builder.unary(Unary::Floor, ty, x),
         UnaryOp::RoundHalfEven => builder.unary(Unary::RoundEven, ty, x),
         UnaryOp::RoundHalfAway => {
-            // Adding a whole half would round the number just below it up.
+            // Adding exactly 0.5 would round the largest number below 0.5 up to 1.
             let nearly_half = builder.constant(ty, ty.encode(0.5) - 1);
             let nudge = builder.with_sign_of(nearly_half, x);
             let nudged = builder.add(x, nudge);

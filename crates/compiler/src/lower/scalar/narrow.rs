@@ -18,7 +18,7 @@ fn above(builder: &mut Builder, bits: Value, limit: u64, replacement: u64, other
     builder.select(exceeds, replacement, otherwise)
 }
 
-/// Adds what makes dropping the low `count` bits round to nearest, ties to even.
+/// Adds the bias that makes truncating the low `count` bits round to nearest, ties to even.
 fn nudge(builder: &mut Builder, bits: Value, count: u32) -> Value {
     let kept = builder.with_bits(Binary::ShiftRightUnsigned, bits, count.into());
     let odd = builder.with_bits(Binary::And, kept, 1);

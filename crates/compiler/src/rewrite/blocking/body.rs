@@ -8,18 +8,18 @@ use tenon_ir::{
 
 use super::dimensions::{Cut, OperandCuts, operand_dimensions};
 use super::region::{Region, Search};
-use crate::combiner::MOST_ROUNDINGS;
+use crate::combiner::MAX_ROUNDINGS;
 use crate::error::Result;
 use crate::rewrite::declare;
 use crate::rewrite::expand::combiner;
 
 /// Values from before the region are computed again within it by recursion, so its depth is limited.
-const DEEPEST: usize = 64;
-/// How far to look for the broadcasts behind a mask. It halves at each step, which bounds the search.
+const MAX_DEPTH: usize = 64;
+/// Bounds the search for the broadcasts behind a mask. The budget halves at each level.
 const MASK_REACH: usize = 16;
 
-/// Adds the loop, and gives the region's outputs. `copies` stand for the values that come before it, and `block` cuts a
-/// function further.
+/// Emits the loop and returns the region's outputs. `copies` maps earlier values to their copies in `outer`, and
+/// `block` applies this pass to the new body.
 pub(super) fn write_loop(
     search: &Search,
     region: &Region,
@@ -75,14 +75,14 @@ fn is_partial(search: &Search, region: &Region, output: Value) -> bool {
 /// The type in which `count` partial results are combined, so that their rounding errors do not add up.
 fn accumulator(op: BinaryOp, element: ElementType, count: usize) -> ElementType {
     match op {
-        BinaryOp::Add if element.is_float() && count > MOST_ROUNDINGS => ElementType::F64,
+        BinaryOp::Add if element.is_float() && count > MAX_ROUNDINGS => ElementType::F64,
         BinaryOp::Add | BinaryOp::Multiply if element.is_float() && element.bits() < 32 => ElementType::F32,
         _ => element,
     }
 }
 
-/// A function that computes a block of `length`. It takes the block's number, the outputs so far, and the values from
-/// outside that are given with it. It gives the next number and the outputs.
+/// Builds the function that computes one block of `length`. It takes the block's number, the outputs so far, and the
+/// captured values that are returned beside it. It returns the next number and the updated outputs.
 fn iteration(search: &Search, region: &Region, length: usize) -> Result<(Function, Vec<Value>)> {
     let (function, counter, mut builder) = (search.function, TensorType::scalar(ElementType::I64), Builder::new());
     let number = builder.parameter(counter.clone())?;
@@ -121,7 +121,7 @@ fn iteration(search: &Search, region: &Region, length: usize) -> Result<(Functio
     Ok((body.builder.finish(&results), body.inputs))
 }
 
-/// A loop's body in the making.
+/// A loop body under construction.
 struct Body<'a> {
     search: &'a Search<'a>,
     builder: Builder,
@@ -129,7 +129,7 @@ struct Body<'a> {
     /// Where the current block starts, and its size along the cut.
     start: Value,
     length: usize,
-    /// What stands for a value's block along a dimension, or for all of it.
+    /// Maps a value and a dimension to its current block, or a value and `None` to the whole array.
     blocks: FxHashMap<(Value, Option<usize>), Value>,
     /// The values from outside, which are the last parameters.
     inputs: Vec<Value>,
@@ -167,7 +167,7 @@ impl Body<'_> {
         Ok(())
     }
 
-    /// A block's share of a reduction or a product. A narrow float is not rounded until all shares are in.
+    /// Computes one block's partial reduction or product. A narrow float stays widened until all blocks are combined.
     fn compute_partial(&mut self, instruction: &Instruction, op: BinaryOp, cuts: &OperandCuts) -> Result<()> {
         let mut operands = self.operands(instruction, Some(cuts), 0)?;
         let element = accumulator(op, self.search.function.ty(instruction.results[0]).element, 1);
@@ -188,13 +188,13 @@ impl Body<'_> {
         if let Some(&block) = self.blocks.get(&(value, dimension)) {
             return Ok(block);
         }
-        // What is large only because it is made from broadcasts, as a mask is, is made anew for each block.
+        // An array that is large only through broadcasts, such as a mask, is recomputed for each block.
         let function = self.search.function;
         let is_recomputed = |instruction: &&Instruction| match dimension {
-            _ if depth >= DEEPEST => false,
-            None => is_spread(function, instruction, MASK_REACH),
+            _ if depth >= MAX_DEPTH => false,
+            None => is_broadcast_expression(function, instruction, MASK_REACH),
             Some(along) => {
-                (self.search.is_generated[value.index()] || is_spread(function, instruction, MASK_REACH))
+                (self.search.is_generated[value.index()] || is_broadcast_expression(function, instruction, MASK_REACH))
                     && operand_dimensions(function, instruction, along).is_some()
             }
         };
@@ -217,14 +217,16 @@ impl Body<'_> {
     }
 }
 
-/// Whether an instruction only spreads small arrays and counters, and combines those.
-fn is_spread(function: &Function, instruction: &Instruction, reach: usize) -> bool {
+/// Whether an instruction is an elementwise expression of only scalar constants, broadcasts and iotas.
+fn is_broadcast_expression(function: &Function, instruction: &Instruction, reach: usize) -> bool {
     match &instruction.operation {
         Operation::Constant(literal) => literal.ty().elements() == 1,
         Operation::Broadcast { .. } | Operation::Iota { .. } => true,
         operation => {
-            let is_spread = |&it: &Value| function.definition(it).is_some_and(|it| is_spread(function, it, reach / 2));
-            reach > 0 && operation.is_elementwise() && instruction.operands.iter().all(is_spread)
+            let is_broadcast_expression = |&it: &Value| {
+                function.definition(it).is_some_and(|it| is_broadcast_expression(function, it, reach / 2))
+            };
+            reach > 0 && operation.is_elementwise() && instruction.operands.iter().all(is_broadcast_expression)
         }
     }
 }

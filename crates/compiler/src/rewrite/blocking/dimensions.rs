@@ -1,4 +1,4 @@
-//! How a cut through one array runs through the operations on it.
+//! Propagates a *cut*, the dimension along which an array is divided into blocks, through each operation.
 
 use tenon_ir::{BinaryOp, Dimensions, ElementType, Function, Instruction, Operation};
 
@@ -16,7 +16,7 @@ pub(super) enum Cut {
     Partial(BinaryOp, OperandCuts),
 }
 
-/// Whether some cut may run through an operation.
+/// Whether an operation can be computed in blocks along some dimension.
 pub(super) fn may_be_cut(operation: &Operation) -> bool {
     use Operation::*;
     operation.is_elementwise()

@@ -1,8 +1,9 @@
 //! Computes very large intermediate arrays a block at a time, in a loop, so that they never exist whole.
 //!
-//! Attention is one pattern: two small arrays make a huge product, which is reduced to a small one again. A sum over all
-//! pairs of points is another, and so is a matrix that is dequantized only to be multiplied. Fusion alone serves these when
-//! every reduction runs along the rows. Here one may also run across the blocks, and its partial results are accumulated.
+//! Attention is one pattern: two small arrays make a huge product, which is reduced to a small one again. A sum over
+//! all pairs of points is another, and so is a matrix that is dequantized only to be multiplied. Fusion alone serves
+//! these when every reduction runs along the rows. Here one may also run across the blocks, and its partial results are
+//! accumulated.
 //!
 //! [`region`] finds the instructions that go into a loop and how to cut them, and [`body`] writes the loop.
 
@@ -28,7 +29,7 @@ fn has_large_value(function: &Function, bytes: usize) -> bool {
     })
 }
 
-/// Gives nothing if there is nothing to cut.
+/// Returns `None` if nothing is worth computing in blocks.
 pub(crate) fn compute_in_blocks(
     function: &Function,
     target: &Target,
@@ -48,7 +49,7 @@ pub(crate) fn compute_in_blocks(
     let parameters = declare(&mut builder, function.parameter_types())?;
     let mut copies: FxHashMap<Value, Value> = function.parameters().iter().copied().zip(parameters).collect();
     for position in 0..function.instructions().len() {
-        // A loop takes the place of its last instruction. Those that wait for its results follow it.
+        // A region's loop is emitted at the position of its last member, followed by the deferred users of its results.
         let rest = match regions.get(&position) {
             Some(region) => {
                 builder.locate(function.instructions()[position].location.clone());

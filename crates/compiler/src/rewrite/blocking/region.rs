@@ -11,14 +11,14 @@ use super::{WorkingMemory, body};
 use crate::Target;
 use crate::error::Result;
 
-/// An array counts as small beside one that has this many times its elements.
+/// An array counts as small if the region's first array has at least this many times its elements.
 const SMALLER: usize = 4;
 /// With fewer rows in a block, its products would spend their time reading the other operand.
-const LEAST_ROWS: usize = 64;
-/// A block has at least this many elements for each of a partial result, so that accumulating those is a small share.
+const MIN_ROWS: usize = 64;
+/// A block has at least this many elements per element of its partial results, so that accumulating them is cheap.
 const ELEMENTS_PER_PARTIAL: usize = 2;
 /// Bounds the search from each instruction, so that the pass takes linear time.
-const MOST_INSTRUCTIONS: usize = 512;
+const MAX_INSTRUCTIONS: usize = 512;
 
 /// Instructions that run in one loop.
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Region {
     pub members: Vec<(usize, Cut)>,
     /// The positions of instructions between the members that use the loop's results.
     pub deferred: Vec<usize>,
-    /// The values that others use.
+    /// The members' results that are used outside the loop.
     pub outputs: Vec<Value>,
     /// The size of the dimension that is cut, and of one block along it.
     pub size: usize,
@@ -61,7 +61,7 @@ impl<'a> Search<'a> {
         Self { function, target, users, is_result, is_generated }
     }
 
-    /// The regions by their last positions, and for each instruction whether one of them writes it.
+    /// Returns the regions, keyed by their last positions, and for each instruction whether a region emits it.
     pub fn regions(&self, memory: WorkingMemory) -> Result<(FxHashMap<usize, Region>, Vec<bool>)> {
         let instructions = self.function.instructions();
         let (mut regions, mut is_taken, mut is_fused) =
@@ -74,7 +74,8 @@ impl<'a> Search<'a> {
             if positions().any(|position| is_taken[position]) {
                 continue;
             }
-            // A product is always stored. Whether anything else would be is best learnt by compiling the region whole.
+            // A matrix product is always stored. For anything else, compile the region unblocked to see whether fusion
+            // already avoids the array.
             let first = self.result_type(start);
             let bytes = if self.is_product(start) { first.bytes() } else { memory(body::whole(self, &region)?)? };
             if bytes < first.bytes() / SMALLER {
@@ -98,7 +99,7 @@ impl<'a> Search<'a> {
         matches!(self.function.instructions()[position].operation, Operation::Dot(_))
     }
 
-    /// Whether a value is not small beside the region's `first`.
+    /// Whether a value is comparable in size to `first`, the region's first array.
     fn is_comparable(&self, value: Value, first: &TensorType) -> bool {
         self.function.ty(value).elements() > first.elements() / SMALLER
     }
@@ -117,8 +118,8 @@ impl<'a> Search<'a> {
             }
     }
 
-    /// The region that starts with the instruction at a position, if all that is large ends within it, and the lengths
-    /// that its blocks may have.
+    /// The region that starts at position `start`, with its allowed block lengths. Returns `None` if a large value
+    /// would escape it.
     fn region(&self, start: usize) -> Option<(Region, RangeInclusive<usize>)> {
         let (instructions, first) = (self.function.instructions(), self.result_type(start));
         // Walk its descendants in order, up to the last user of a large one.
@@ -127,7 +128,7 @@ impl<'a> Search<'a> {
         while let Some(position) = pending.pop_first().filter(|position| large_users.last() >= Some(position)) {
             let instruction = &instructions[position];
             let uses_large = large_users.contains(&position);
-            if descendants.len() == MOST_INSTRUCTIONS
+            if descendants.len() == MAX_INSTRUCTIONS
                 || instruction.operation.has_side_effect()
                 || (uses_large && !may_be_cut(&instruction.operation))
             {
@@ -136,12 +137,12 @@ impl<'a> Search<'a> {
             descendants.push(position);
             for &result in &instruction.results {
                 let users = &self.users[result.index()];
-                if users.len() > MOST_INSTRUCTIONS {
+                if users.len() > MAX_INSTRUCTIONS {
                     return None;
                 }
                 pending.extend(users);
                 if uses_large && self.is_comparable(result, first) {
-                    // Only a region that starts with a product is worth the smaller products that blocks mean.
+                    // Blocking makes products smaller and slower, which pays only if the region starts with a product.
                     if self.is_result[result.index()] || (self.is_product(position) && !self.is_product(start)) {
                         return None;
                     }
@@ -171,7 +172,8 @@ impl<'a> Search<'a> {
             return None;
         }
 
-        // Outer dimensions give contiguous blocks. A product reads any strides, so it first tries to do without partial results.
+        // Try outer dimensions first, since their blocks are contiguous. A product accepts any strides, so it first
+        // tries every cut that needs no partial results.
         let attempts = [false, true].into_iter().skip(usize::from(!self.is_product(start)));
         let mut attempts = attempts.flat_map(|may_accumulate| (0..first.rank()).map(move |it| (it, may_accumulate)));
         let lengths = attempts.find_map(|(dimension, may_accumulate)| {
@@ -182,7 +184,8 @@ impl<'a> Search<'a> {
         Some((region, lengths))
     }
 
-    /// How each instruction is cut if the first is cut along `dimension`, unless one of them mixes the blocks.
+    /// How each instruction is cut if the first is cut along `dimension`. Returns `None` if an instruction needs data
+    /// from several blocks.
     fn follow(&self, positions: &BTreeSet<usize>, dimension: usize, may_accumulate: bool) -> Option<Vec<(usize, Cut)>> {
         let (mut members, mut dimensions) = (Vec::new(), FxHashMap::default());
         for &position in positions {
@@ -190,7 +193,7 @@ impl<'a> Search<'a> {
             let fits = |(cut, wanted): &(Cut, Vec<Option<usize>>)| match cut {
                 _ if members.is_empty() => matches!(*cut, Cut::Along(own) if own == dimension),
                 Cut::Partial(..) if !may_accumulate => false,
-                // A partial result has no dimension, so nothing within the loop can use it.
+                // A partial result is incomplete until the loop ends, so no member may use it.
                 _ => (instruction.operands.iter().zip(wanted)).all(|(operand, wanted)| {
                     dimensions.get(operand).is_none_or(|own| wanted.is_some() && own == wanted)
                 }),
@@ -214,7 +217,7 @@ impl<'a> Search<'a> {
                 (Operation::Dot(_), Cut::Partial(..)) => true,
                 _ => false,
             };
-        let least = if region.members.iter().any(cuts_matrix) { LEAST_ROWS } else { 1 };
+        let least = if region.members.iter().any(cuts_matrix) { MIN_ROWS } else { 1 };
         let least = least.max((ELEMENTS_PER_PARTIAL * partial_elements).div_ceil(row_elements));
         least..=region.size / if partial_elements > 0 { SMALLER } else { 2 }
     }

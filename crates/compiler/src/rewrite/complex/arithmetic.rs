@@ -178,8 +178,8 @@ impl<'a, 'b> Complex<'a, 'b> {
     fn power(self, exponent: Self) -> Self {
         let (length, angle) = (self.abs(), self.imaginary.atan2(self.real));
         let magnitude = length.power(exponent.real) * (-(exponent.imaginary * angle)).exp();
-        let turn = exponent.imaginary.equal(0.0).select(0.0, exponent.imaginary * length.log());
-        let phase = exponent.real * angle + turn;
+        let phase_shift = exponent.imaginary.equal(0.0).select(0.0, exponent.imaginary * length.log());
+        let phase = exponent.real * angle + phase_shift;
         let result = Self::new(magnitude * phase.cos(), phase.equal(0.0).select(phase, magnitude * phase.sin()));
         let result = (self.is_zero() & exponent.real.greater(0.0)).select_complex(self.constant(0.0), result);
         exponent.is_zero().select_complex(self.constant(1.0), result)

@@ -34,8 +34,8 @@ fn split(function: &Function) -> Result<Function> {
     })
 }
 
-/// A nested function that takes and gives parts. A comparator's parameters come in runs of two that stay
-/// together: `(left, right)` becomes `(left real, right real, left imaginary, right imaginary)`.
+/// Rewrites a nested function to take and return real and imaginary parts. Parameters are split in groups of `run`,
+/// which is 2 for a comparator: `(left, right)` becomes `(left real, right real, left imaginary, right imaginary)`.
 fn split_nested(function: &Function, run: usize) -> Result<Function> {
     let (mut builder, mut parts) = (Builder::new(), FxHashMap::default());
     let mut splitter = Splitter { builder: &mut builder, parts: &mut parts };
@@ -127,7 +127,7 @@ impl Splitter<'_> {
             | Operation::Sort { .. } => return self.variadic(function, instruction, operands),
             _ if !involved => return Ok(self.builder.push(operation.clone(), operands)?),
             Operation::SelectAndScatter { windows, select, combiner } => {
-                // Its expansion is made of operations that split.
+                // Expand it first, into operations that this pass can split.
                 let mut expansion = Builder::new();
                 let parameters = super::declare(&mut expansion, operands.iter().map(|&it| self.builder.ty(it)))?;
                 let result =
@@ -183,7 +183,7 @@ impl Splitter<'_> {
         Ok(self.builder.single(operation.clone(), &operands)?)
     }
 
-    /// An operation that takes any number of arrays takes each part as one of them.
+    /// Splits a variadic operation by passing each part as a separate array.
     fn variadic(&mut self, function: &Function, instruction: &Instruction, operands: &[Value]) -> Result<Values> {
         let run = if matches!(instruction.operation, Operation::Sort { .. }) { 2 } else { 1 };
         let operation = instruction.operation.map_functions(|it| split_nested(it, run))?;

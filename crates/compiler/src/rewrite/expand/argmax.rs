@@ -1,5 +1,5 @@
-//! JAX's `argmax` and `argmin`. Their combiner keeps the left of two NaNs, so it does not commute, and its terms could
-//! not be dealt out to lanes. Since the left term has the lesser index, one that compares indices gives the same.
+//! JAX's `argmax` and `argmin`. Their combiner keeps the left of two NaNs, so it does not commute and cannot be
+//! vectorized. The left term always has the lower index, so a commutative combiner that compares indices is equivalent.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use crate::rewrite::Hoisting;
 use crate::rewrite::formula::{Array, Formula};
 use crate::rewrite::{declare, simplify};
 
-/// A combiner that commutes, if the reduction is such a search. `uses_value` tells whether its first result is used.
+/// Returns a commutative combiner if the reduction is an argmax or argmin. `uses_value` tells whether its first result
+/// is used.
 pub(super) fn commuting_combiner(
     function: &Function,
     reduction: &Instruction,

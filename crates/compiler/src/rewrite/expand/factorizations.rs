@@ -1,5 +1,5 @@
-//! Factorizations of real matrices so small that writing out each step beats calling a library. They then fuse with their
-//! neighbours, and a batch runs across the lanes.
+//! Factorizations of real matrices so small that writing out each step beats calling a library. They then fuse with
+//! their neighbours, and a batch runs across the lanes.
 
 use tenon_ir::{Builder, ElementType, SliceRange, TensorType, Value, Values};
 

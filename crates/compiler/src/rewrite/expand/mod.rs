@@ -1,4 +1,4 @@
-//! Rewrites each operation that neither a kernel nor the target's library runs as it stands into ones that they do.
+//! Expands each operation that neither a kernel nor the target's library supports into operations that they do support.
 
 mod argmax;
 mod factorizations;

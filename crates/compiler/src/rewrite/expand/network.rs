@@ -52,7 +52,7 @@ fn stage(types: &[TensorType], dimension: usize, comparator: &Function) -> Resul
     let places = builder.iota(TensorType::new(integer, &[length]), 0)?;
     let [partners, is_lower] = Formula::build(&mut builder, |formula| {
         let places = formula.array(places);
-        let partners = places ^ formula.array(mask).reshape(&[]).spread(&[length]);
+        let partners = places ^ formula.array(mask).reshape(&[]).broadcast_scalar(&[length]);
         let partners = partners.less(length as u64).select(partners, places);
         [partners.reshape(&[length, 1]).value, places.less(partners).value]
     })?;
@@ -75,7 +75,7 @@ fn stage(types: &[TensorType], dimension: usize, comparator: &Function) -> Resul
     };
     let (is_before, is_after) = (precedes(own, &others)?, precedes(&others, own)?);
     let was_before = builder.compare(Direction::Less, own[own.len() - 1], others[own.len() - 1])?;
-    // Partners reach opposite answers even from a comparator that is no order, so no element is ever lost.
+    // The two partners reach opposite answers even if the comparator is not a valid ordering, so no element is lost.
     let is_tie = builder.compare(Direction::Equal, is_before, is_after)?;
     let is_lesser = builder.select(is_tie, was_before, is_before)?;
     let stays = builder.compare(Direction::Equal, is_lesser, is_lower)?;

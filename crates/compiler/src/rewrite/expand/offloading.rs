@@ -4,7 +4,7 @@ use tenon_ir::{Builder, MemorySpace, Operation, Value};
 
 use crate::error::Result;
 
-/// Moves a placement on the host from the block of a `DynamicUpdateSlice` to its result, if there is one.
+/// Rewrites `update(x, to_host(u))` as `to_host(update(x, u))`. Returns `None` for any other `DynamicUpdateSlice`.
 pub(super) fn update(builder: &mut Builder, operands: &[Value]) -> Result<Option<Value>> {
     let (block, mut source) = (builder.ty(operands[1]).clone(), operands[1]);
     while let Some(instruction) = builder.function().definition(source) {

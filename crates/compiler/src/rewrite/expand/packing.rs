@@ -1,4 +1,5 @@
-//! Bitcasts that regroup elements narrower than a byte. Each of those has a byte to itself, so the bits must move.
+//! Bitcasts that pack or unpack sub-byte elements. Each such element is stored in a byte of its own, so the bits must
+//! be shifted.
 
 use tenon_ir::{Builder, ElementKind, ElementType, SliceRange, TensorType, Value};
 
@@ -16,7 +17,7 @@ pub(super) fn bitcast(builder: &mut Builder, operand: Value, result: &TensorType
     let splits = source.element.bits() > result.element.bits();
     let (wide, narrow) = if splits { (&source, result) } else { (result, &source) };
     let width = narrow.element.bits() as usize;
-    // The wider elements are taken a byte at a time, unless they are less than one.
+    // The wider elements are processed a byte at a time, unless they are themselves narrower than a byte.
     let unit = if wide.element.bits() >= 8 { Some(ElementType::U8) } else { holder(wide.element) };
     let (Some(unit), Some(part)) = (unit, holder(narrow.element)) else { return Ok(None) };
     let parts = unit.bits() as usize / width;

@@ -5,13 +5,13 @@ use smallvec::smallvec;
 use tenon_ir::{BinaryOp, Builder, Convolution, Dimensions, Dot, ElementType, Operation, Precision, SliceRange, Value};
 
 use crate::Target;
-use crate::combiner::MOST_ROUNDINGS;
+use crate::combiner::MAX_ROUNDINGS;
 use crate::error::Result;
 
 /// A product that is cut along its depth reads about this many elements for each partial sum that it writes.
 const OPERANDS_PER_PARTIAL_SUM: usize = 32;
 /// With fewer parts, cutting would gain little accuracy for its extra passes.
-const FEWEST_PARTS: usize = 32;
+const MIN_PARTS: usize = 32;
 
 /// The type in which products are summed.
 fn accumulator(builder: &Builder, operands: &[Value], result: ElementType) -> ElementType {
@@ -113,15 +113,17 @@ fn canonical(builder: &mut Builder, operands: [Value; 2], precision: Precision, 
     Ok(builder.single(Operation::Dot(dot.into()), &operands)?)
 }
 
-/// A library may add a product's terms one after another, so the error of a very deep one would grow with its depth.
-/// Gives the depth of the parts to cut it into, each deep enough for the partial products to be small beside the operands.
+/// The depth of each part if a very deep product should be split along its depth (split-K). A library may add terms
+/// serially, so the error grows with the depth. Parts stay deep enough that the partial products are small beside the
+/// operands.
 fn depth_of_parts(rows: usize, depth: usize, columns: usize, target: &Target) -> Option<usize> {
-    let harmless = MOST_ROUNDINGS * target.library.product_block_depth.max(1);
+    let harmless = MAX_ROUNDINGS * target.library.product_block_depth.max(1);
     let part = (OPERANDS_PER_PARTIAL_SUM * rows.min(columns)).next_power_of_two().max(harmless);
-    (depth / part >= FEWEST_PARTS).then_some(part)
+    (depth / part >= MIN_PARTS).then_some(part)
 }
 
-/// Multiplies the parts as a batch, and adds their products as a reduction, which has a wider accumulator if it is long.
+/// Multiplies the parts as a batch, and adds their products as a reduction, which has a wider accumulator if it is
+/// long.
 fn in_parts(
     builder: &mut Builder,
     operands: [Value; 2],

@@ -53,13 +53,13 @@ fn whole<'a, 'b>(low: Array<'a, 'b>, high: Array<'a, 'b>) -> Array<'a, 'b> {
 }
 
 fn counters<'a, 'b>(first: Array<'a, 'b>, count: usize) -> Array<'a, 'b> {
-    first.spread(&[count]) + first.with(|builder| builder.iota(TensorType::new(U64, &[count]), 0))
+    first.broadcast_scalar(&[count]) + first.with(|builder| builder.iota(TensorType::new(U64, &[count]), 0))
 }
 
 /// Threefry-2x32 with 20 rounds, on `count` counters in a row.
 fn threefry<'a, 'b>(key: Array<'a, 'b>, first: Array<'a, 'b>, count: usize) -> [Array<'a, 'b>; 2] {
     const ROTATIONS: [[u64; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
-    let [a, b] = halves(key.spread(&[count]));
+    let [a, b] = halves(key.broadcast_scalar(&[count]));
     let keys = [a, b, a ^ b ^ 0x1BD1_1BDAu64];
     let [low, high] = halves(counters(first, count));
     (0..5).fold([low + a, high + b], |[mut low, mut high], group| {
@@ -99,8 +99,8 @@ fn philox_bits<'a, 'b>(
     let per_block = if ty.element.bits() == 64 { 2 } else { 4 };
     let count = ty.elements().div_ceil(per_block);
     let lows = counters(low, count);
-    let highs = high.spread(&[count]) + lows.less(low.spread(&[count])).convert(U64);
-    let mut keys = halves(key.spread(&[count]));
+    let highs = high.broadcast_scalar(&[count]) + lows.less(low.broadcast_scalar(&[count])).convert(U64);
+    let mut keys = halves(key.broadcast_scalar(&[count]));
     let ([mut a, mut b], [mut c, mut d]) = (halves(lows), halves(highs));
     for _ in 0..10 {
         let (first, second) = (halves(a.convert(U64) * 0xD251_1F53u64), halves(c.convert(U64) * 0xCD9E_8D57u64));

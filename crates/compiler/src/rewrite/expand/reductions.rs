@@ -1,4 +1,4 @@
-//! Splits a long reduction with few results in two, so that the first part has many and can run in parallel.
+//! Splits a long reduction with few results into two stages, so that the first has many results and runs in parallel.
 //!
 //! The split depends only on the shape, so results do not depend on the number of threads.
 
@@ -12,30 +12,30 @@ use crate::error::Result;
 
 /// The fewest elements that are worth a second kernel.
 const LONG: usize = 1 << 16;
-/// The same where the parts cannot be equal, so that what computes the terms has two users and may go through memory.
+/// The same threshold for unequal parts. The terms' producer then has two users, and may have to be stored.
 const VERY_LONG: usize = 1 << 19;
-/// The fewest terms that are worth a team of their own.
-const TEAM_TERMS: usize = 1 << 13;
-/// A team takes about this many neighbouring columns at once, so that it reads whole lines of memory.
-const TEAM_COLUMNS: usize = 16;
-/// One lane or thread takes all the terms that must stay in order, so such a reduction is cut into parts of about this
-/// many, until there are `ORDERED_PARTS` in all.
+/// The fewest terms that are worth a thread block of their own.
+const THREAD_BLOCK_TERMS: usize = 1 << 13;
+/// A thread block reduces about this many neighbouring columns at once, so that its loads are coalesced.
+const THREAD_BLOCK_COLUMNS: usize = 16;
+/// An ordered reduction runs on a single lane or thread, so it is split into parts of about this many terms, up to
+/// `ORDERED_PARTS` parts in all.
 const ORDERED_PART_TERMS: usize = 1 << 8;
 const ORDERED_PARTS: usize = 1 << 16;
 
-fn most_parts(ty: &TensorType, dimensions: &[usize], results: usize, target: &Target) -> usize {
+fn max_parts(ty: &TensorType, dimensions: &[usize], results: usize, target: &Target) -> usize {
     if !target.hardware.has_thread_blocks() {
         return if results < target.hardware.parallelism() { 2 * target.hardware.parallelism() } else { 1 };
     }
     let columns: usize = ty.shape[dimensions.last().map_or(0, |last| last + 1)..].iter().product();
-    let teams = results.div_ceil(columns.min(TEAM_COLUMNS));
-    let terms = ty.elements() / teams;
+    let blocks = results.div_ceil(columns.min(THREAD_BLOCK_COLUMNS));
+    let terms = ty.elements() / blocks;
     // A row of moderate length stays whole, since that lets its producers and consumers share its kernel.
-    let is_spread = teams >= target.hardware.parallelism() / 2 || terms <= 4 * TEAM_TERMS;
-    if is_spread { 1 } else { (4 * target.hardware.parallelism() / teams).min(terms / TEAM_TERMS) }
+    let stays_whole = blocks >= target.hardware.parallelism() / 2 || terms <= 4 * THREAD_BLOCK_TERMS;
+    if stays_whole { 1 } else { (4 * target.hardware.parallelism() / blocks).min(terms / THREAD_BLOCK_TERMS) }
 }
 
-/// Cuts a dimension into two, the first of `parts`. `filler` makes up for a length that they do not divide.
+/// Splits a dimension into two, of which the outer has size `parts`. Pads with `filler` if that does not divide it.
 pub(super) fn in_parts(
     builder: &mut Builder,
     array: Value,
@@ -77,25 +77,25 @@ fn split(
     // A partial sum of narrow floats would be rounded.
     let is_exact = !ty.element.is_float() || ty.element.bits() >= 32;
     let regroups = monoids(combiner).is_none_or(|ops| is_exact && ops.iter().zip(initial).all(repeats));
-    let most_parts = match commutes(combiner) {
+    let max_parts = match commutes(combiner) {
         true if ty.elements() < LONG => 1,
-        true => most_parts(&ty, dimensions, results, target),
+        true => max_parts(&ty, dimensions, results, target),
         false if !target.hardware.has_thread_blocks() && results >= target.hardware.parallelism() => 1,
         false => (ty.elements() / ORDERED_PART_TERMS).min(ORDERED_PARTS) / results,
     };
-    if most_parts < 2 || !regroups || dimensions.is_empty() {
+    if max_parts < 2 || !regroups || dimensions.is_empty() {
         return Ok(None);
     }
-    // The first run of reduced dimensions is one long dimension, which becomes `parts` and what is left of it.
+    // The leading consecutive reduced dimensions are merged, and then split into `parts` by `length / parts`.
     let first = dimensions[0];
     let run = dimensions.iter().zip(first..).take_while(|&(&dimension, expected)| dimension == expected).count();
     let length: usize = ty.shape[first..first + run].iter().product();
-    let most_parts = most_parts.min(length);
-    let parts = match (1..=most_parts).rev().find(|parts| length.is_multiple_of(*parts)).unwrap_or(1) {
+    let max_parts = max_parts.min(length);
+    let parts = match (1..=max_parts).rev().find(|parts| length.is_multiple_of(*parts)).unwrap_or(1) {
         // Padding costs a trip through memory, which is less than leaving most of a GPU idle.
-        parts if target.hardware.has_thread_blocks() && parts * 8 < most_parts => most_parts,
+        parts if target.hardware.has_thread_blocks() && parts * 8 < max_parts => max_parts,
         1 if target.hardware.has_thread_blocks() || length < 2 || ty.elements() < VERY_LONG => return Ok(None),
-        1 => most_parts,
+        1 => max_parts,
         parts => parts,
     };
     let flat = [&ty.shape[..first], &[length], &ty.shape[first + run..]].concat();
@@ -111,7 +111,7 @@ fn split(
         inputs.extend_from_slice(initial);
         Ok(builder.push(Operation::Reduce { dimensions: inner.clone(), combiner: combiner.clone() }, &inputs)?)
     };
-    // Without padding, what the equal parts leave over makes one more.
+    // On a CPU there is no padding: the remainder is reduced as one extra part.
     let end = if target.hardware.has_thread_blocks() { length } else { length - length % parts };
     let mut partial = reduce(builder, SliceRange::new(0, end), parts)?;
     if end < length {

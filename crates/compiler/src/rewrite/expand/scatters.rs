@@ -1,5 +1,5 @@
-//! A scatter that adds floats rounds after every update, so many updates of one element drift, and at last add nothing:
-//! in `bf16`, after 256. Such sums are taken in a wider type.
+//! Widens the accumulator of a scatter-add of floats. Each update rounds, so many updates of one element drift and
+//! finally have no effect: in `bf16`, after 256.
 
 use smallvec::smallvec;
 use tenon_ir::ElementType::{F32, F64, I32};
@@ -9,15 +9,16 @@ use tenon_ir::{
 
 use super::{combiner, reductions, thread_blocks};
 use crate::Target;
-use crate::combiner::{MOST_ROUNDINGS, monoids};
+use crate::combiner::{MAX_ROUNDINGS, monoids};
 use crate::error::Result;
 
 /// This many windows cannot add up much error, even in a narrow type.
 const FEW_WINDOWS: usize = 4;
-/// With this many updates for each element, `F32` is in danger, and widening the array costs next to nothing.
+/// With this many updates per element, an `F32` sum may lose accuracy, and widening the array is relatively cheap.
 const CROWDED: usize = 64;
-/// If this many windows all hit one element, as padding often does, an `F32` sum is off by a thousandth. Such a scatter is
-/// widened unless the array has over this many elements for each update, which would make that the greater part of the work.
+/// If this many windows all hit one element, as padding indices often do, an `F32` sum is off by a thousandth. Such a
+/// scatter is widened unless the array has over `SKEWED_ELEMENTS_PER_TERM` elements per update, when widening would be
+/// most of the work.
 const MANY_WINDOWS: usize = 1 << 17;
 const SKEWED_ELEMENTS_PER_TERM: usize = 8;
 /// Comparing this many pairs of indices takes about as long as widening one element and narrowing it again.
@@ -52,7 +53,7 @@ fn window_count(builder: &Builder, indices: Value) -> usize {
 /// The wider type in which to add, if the array's own may not do.
 fn accumulator(builder: &Builder, array: Value, indices: Value, updates: Value) -> Option<ElementType> {
     let (ty, windows, terms) = (builder.ty(array), window_count(builder, indices), builder.ty(updates).elements());
-    let is_crowded = windows > MOST_ROUNDINGS && terms / CROWDED >= ty.elements();
+    let is_crowded = windows > MAX_ROUNDINGS && terms / CROWDED >= ty.elements();
     let may_be_skewed = windows > MANY_WINDOWS && terms >= ty.elements() / SKEWED_ELEMENTS_PER_TERM;
     match ty.element.bits() {
         _ if !ty.element.is_float() => None,
@@ -110,7 +111,7 @@ fn first_occurrences(builder: &mut Builder, indices: Value, windows: usize, targ
     Ok(builder.reshape(first[0], &[windows, 1])?)
 }
 
-/// Adds each window to the `first` with its place, and leaves negative zeros, which add nothing.
+/// Sums the windows that share a start into the `first` of them. The others become -0, the identity of addition.
 fn merge_updates(builder: &mut Builder, updates: Value, window_dimensions: &[usize], first: Value) -> Result<Value> {
     let (ty, windows) = (builder.ty(updates).clone(), builder.ty(first).shape[0]);
     let listing = (0..ty.rank()).filter(|it| !window_dimensions.contains(it));

@@ -1,5 +1,5 @@
-//! Sorting. A comparator that orders by keys becomes kernels that compute them as unsigned integers, in front of a sort
-//! that compares nothing else.
+//! Sorting. If a comparator orders by keys, kernels compute those keys as unsigned integers, and the sort compares only
+//! them.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ fn keys(comparator: &Function) -> Option<Vec<Key>> {
     Some(keys)
 }
 
-/// Whether `right` is to the comparator's right elements what `left` is to its left ones.
+/// Whether `left` and `right` are the same expression, of the comparator's left and right elements respectively.
 fn mirrors(comparator: &Function, left: Value, right: Value) -> bool {
     let (mut pending, mut checked) = (vec![(left, right)], FxHashSet::default());
     while let Some((left, right)) = pending.pop() {

@@ -1,5 +1,5 @@
-//! Forms that would leave a large array to one team of threads, for a target that has thread blocks.
-//! Each function gives the plain operation where there is nothing to mend.
+//! GPU rewrites, mostly of operations that would otherwise process a large array in a single thread block. Each
+//! function emits the original operation if its rewrite does not apply.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use crate::error::Result;
 use crate::rewrite::declare;
 use crate::scattering::Scattering;
 
-/// One team gets through this many elements in about the time of another launch.
-const TEAM_ELEMENTS: usize = 1 << 14;
+/// One thread block processes this many elements in about the time of a kernel launch.
+const THREAD_BLOCK_ELEMENTS: usize = 1 << 14;
 
-/// Interior padding fills the result and then overwrites it. As padding at the edge of a new dimension, it writes each
-/// element once.
+/// Rewrites interior padding as edge padding of new dimensions. That writes each element once, instead of filling the
+/// result and then overwriting it.
 pub(super) fn pad(
     builder: &mut Builder,
     padding: &[Padding],
@@ -31,7 +31,11 @@ pub(super) fn pad(
     let elements = spread.iter().copied().fold(1, usize::saturating_mul);
     // The last element gains padding too, which must not outweigh the rest.
     let is_wasteful = shape.iter().zip(&padding).any(|(&size, it)| size == 1 && it.interior > 0);
-    if target.hardware.has_thread_blocks() && elements > TEAM_ELEMENTS && spread[..] != shape[..] && !is_wasteful {
+    if target.hardware.has_thread_blocks()
+        && elements > THREAD_BLOCK_ELEMENTS
+        && spread[..] != shape[..]
+        && !is_wasteful
+    {
         let pairs: Vec<usize> = shape.iter().flat_map(|&size| [size, 1]).collect();
         let gaps =
             padding.iter().flat_map(|it| [0, it.interior as i64]).map(|high| Padding { high, ..Padding::default() });
@@ -57,13 +61,13 @@ pub(super) fn cumulative(
     let (length, initial) = (ty.shape[dimension], operands[1]);
     let is_exact = !ty.element.is_float() || ty.element.bits() >= 32;
     let is_long = target.hardware.has_thread_blocks()
-        && length >= 4 * TEAM_ELEMENTS
+        && length >= 4 * THREAD_BLOCK_ELEMENTS
         && ty.elements() / length < target.hardware.parallelism();
     let op = match monoids(combiner).as_deref() {
         Some(&[op]) if is_long && is_exact && is_idempotent(op, builder.function().constant(initial)) => op,
         _ => return Ok(builder.push(scan(dimension), operands)?),
     };
-    let parts = length.div_ceil(TEAM_ELEMENTS / 4);
+    let parts = length.div_ceil(THREAD_BLOCK_ELEMENTS / 4);
     let array = in_parts(builder, operands[0], dimension, parts, initial)?;
     let shape = builder.ty(array).shape.clone();
     let total = Operation::Reduce { dimensions: smallvec![dimension + 1], combiner: combiner.clone() };
@@ -81,7 +85,7 @@ pub(super) fn cumulative(
     Ok(smallvec![builder.slice_along(result, dimension, SliceRange::new(0, length))?])
 }
 
-/// An atomic update works on whole words, so an array that ends within one is widened around it.
+/// Atomics work on whole 32-bit words, so an array whose size is not a multiple of 4 bytes is widened for the scatter.
 pub(super) fn scatter(
     builder: &mut Builder,
     scatter: Operation,

@@ -67,7 +67,7 @@ fn hoist_above_broadcast(simplifier: &mut Simplifier, site: &Site) -> Result<Opt
     }
     for source in &mut sources {
         if simplifier.builder.ty(*source).rank() == 0 {
-            *source = simplifier.spread(*source, &shape)?;
+            *source = simplifier.broadcast_scalar(*source, &shape)?;
         }
     }
     let small = simplifier.single(site.operation.clone(), &sources)?;

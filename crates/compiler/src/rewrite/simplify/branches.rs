@@ -41,7 +41,7 @@ impl Simplifier<'_> {
             let equal = Operation::Compare { direction: Direction::Equal, total_order: false };
             let is_taken = self.single(equal, &[index, number])?;
             for (result, taken) in results.iter_mut().zip(self.inline(branch, arguments)?) {
-                let is_taken = self.spread(is_taken, &self.builder.ty(taken).shape.clone())?;
+                let is_taken = self.broadcast_scalar(is_taken, &self.builder.ty(taken).shape.clone())?;
                 *result = self.single(Operation::Select, &[is_taken, taken, *result])?;
             }
         }

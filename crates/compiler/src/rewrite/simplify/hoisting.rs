@@ -1,7 +1,7 @@
 //! Decides which loop-invariant values are computed once before the loop, and which again in every iteration.
 //!
-//! A hoisted value must be kept in memory and loaded in each iteration. If it is made from far fewer bytes, as a mask or a
-//! dequantized matrix is, computing it again can be both smaller and faster.
+//! A hoisted value must be kept in memory and loaded in each iteration. If it is made from far fewer bytes, as a mask
+//! or a dequantized matrix is, computing it again can be both smaller and faster.
 
 use tenon_ir::{Function, Operation};
 
@@ -12,7 +12,7 @@ use crate::fuse::cost;
 const CACHED_LOAD_COST: usize = 8;
 /// The same for a load from main memory: a core runs about 30 vector operations while a cache line arrives.
 const MEMORY_LOAD_COST: usize = 30;
-/// An array this many times as large as a large one is not worth keeping, however long it takes to compute.
+/// An array of this many times `large_bytes` is too big to keep across iterations, however costly it is to recompute.
 const HUGE: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl Hoisting {
             let operation = &instruction.operation;
             let may_move = instruction.operands.iter().all(|operand| is_invariant[operand.index()])
                 && !operation.has_side_effect()
-                // A loop that never runs must not start one that never ends.
+                // Hoisting these could hang a program whose loop runs zero times.
                 && !matches!(operation, Operation::While { .. } | Operation::Case(_) | Operation::CustomCall(_));
             instruction.results.iter().for_each(|result| is_invariant[result.index()] = may_move);
             let (true, &[result]) = (may_move, &instruction.results[..]) else { continue };

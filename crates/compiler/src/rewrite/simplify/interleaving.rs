@@ -6,7 +6,8 @@ use super::{Simplifier, Site};
 use crate::error::Result;
 
 impl Simplifier<'_> {
-    /// If a value is an array with zeros between its elements, starting at `first`: that array, the zero and the dimension.
+    /// If a value is an array with zeros between its elements, starting at `first`: that array, the zero and the
+    /// dimension.
     fn spaced(&self, value: Value, first: i64) -> Option<(Value, Value, usize)> {
         let function = self.builder.function();
         let instruction = function.definition(value)?;
@@ -19,8 +20,8 @@ impl Simplifier<'_> {
     }
 }
 
-/// `[a0, 0, a1, 0, ..] + [0, b0, 0, b1, ..] = [a0 + 0, b0 + 0, a1 + 0, b1 + 0, ..]`, and the same for `or`. The right side
-/// is a concatenation along a new dimension, which writes each element once.
+/// `[a0, 0, a1, 0, ..] + [0, b0, 0, b1, ..] = [a0 + 0, b0 + 0, a1 + 0, b1 + 0, ..]`, and the same for `or`. The right
+/// side is a concatenation along a new dimension, which writes each element once.
 pub(super) fn interleave(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>> {
     let (&Operation::Binary(op @ (BinaryOp::Add | BinaryOp::Or)), operands) = (site.operation, site.operands) else {
         return Ok(None);
@@ -41,7 +42,7 @@ pub(super) fn interleave(simplifier: &mut Simplifier, site: &Site) -> Result<Opt
         ranges[dimension] = SliceRange::new(start, limit);
         let part = simplifier.single(Operation::Slice(ranges), &[array])?;
         // The sum would have cleared the sign of a zero.
-        let zeros = simplifier.spread(zero, &simplifier.builder.ty(part).shape.clone())?;
+        let zeros = simplifier.broadcast_scalar(zero, &simplifier.builder.ty(part).shape.clone())?;
         simplifier.single(Operation::Binary(op), &[part, zeros])
     };
     shape.insert(dimension + 1, 1);

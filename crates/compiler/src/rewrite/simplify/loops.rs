@@ -29,7 +29,7 @@ impl Simplifier<'_> {
         let hoisted = self.inline(&hoisted, &operands)?;
         operands.extend(hoisted);
 
-        // A filled array is made again inside, where it can fuse, and an unused one is not passed at all.
+        // A splat operand is rebuilt inside the loop, where it can fuse. An unused operand is not passed at all.
         let used = [&**condition, &body].map(|function| liveness(function, true));
         let is_used = |position: usize| {
             let mut uses = [&**condition, &body].into_iter().zip(&used);
@@ -56,7 +56,8 @@ impl Simplifier<'_> {
                 .collect::<Result<Vec<_>, _>>()?;
             let results = builder.inline(function, &arguments)?;
             let function = builder.finish(&results);
-            // Only a constant that has moved in gives the rules anything new, and they are costly on nested loops.
+            // Simplify again only if a constant moved in: nothing else enables new rules, and nested loops make it
+            // costly.
             let has_new_constant = (0..operands.len()).any(|it| is_used(it) && !passed.contains(&it));
             if has_new_constant { simplify(&function, self.hoisting) } else { prune(function) }
         };
@@ -72,8 +73,8 @@ impl Simplifier<'_> {
     }
 }
 
-/// Splits a body in two: what remains, with more parameters after its own, and a function that computes those from
-/// the loop's operands.
+/// Splits a loop body into the part that stays, which takes the hoisted values as extra parameters, and a function that
+/// computes those values from the loop's operands.
 fn split_invariants(body: &Function, carried: &[usize], hoisting: Hoisting) -> Result<(Function, Function)> {
     let hoisted_values = hoisting.choose(body, carried);
     let is_hoisted =

@@ -3,7 +3,8 @@
 //! Each instruction is emitted through [`Simplifier::emit`], which tries the rules for its operation. A rule emits its
 //! replacement the same way, so the output needs no second pass. No rule changes a result, not even the sign of a zero.
 //!
-//! Afterwards, an empty array is always a constant, and only control flow, custom calls and indices with no entries use one.
+//! Afterwards, an empty array is always a constant, and only control flow, custom calls and indices with no entries use
+//! one.
 
 mod arithmetic;
 mod branches;
@@ -90,7 +91,7 @@ impl Simplifier<'_> {
     }
 
     /// Broadcasts a scalar.
-    fn spread(&mut self, scalar: Value, shape: &[usize]) -> Result<Value> {
+    fn broadcast_scalar(&mut self, scalar: Value, shape: &[usize]) -> Result<Value> {
         self.single(Operation::Broadcast { shape: shape.into(), dimensions: Dimensions::new() }, &[scalar])
     }
 
@@ -99,7 +100,7 @@ impl Simplifier<'_> {
             return self.single(Operation::Constant(Literal::new(ty.clone(), Vec::new())), &[]);
         }
         let zero = self.single(Operation::Constant(Literal::from_f64(ty.element, 0.0)), &[])?;
-        self.spread(zero, &ty.shape)
+        self.broadcast_scalar(zero, &ty.shape)
     }
 
     fn rewrite(&mut self, operation: &Operation, operands: &[Value]) -> Result<Option<Values>> {
@@ -109,7 +110,7 @@ impl Simplifier<'_> {
                 let spreads = literal.ty().rank() > 0 && !literal.ty().element.is_complex();
                 let Some(scalar) = literal.splat().filter(|_| spreads) else { return Ok(None) };
                 let scalar = self.single(Operation::Constant(scalar), &[])?;
-                return Ok(Some(smallvec![self.spread(scalar, &literal.ty().shape)?]));
+                return Ok(Some(smallvec![self.broadcast_scalar(scalar, &literal.ty().shape)?]));
             }
             Operation::Case(branches) => return self.simplify_branch(branches, operands),
             Operation::Barrier | Operation::AfterAll | Operation::CustomCall(_) => return Ok(None),
@@ -156,10 +157,10 @@ impl Simplifier<'_> {
         Ok(Some(match operation {
             Operation::Reduce { .. } => {
                 let initial = &operands[types.len()..];
-                initial.iter().map(|&initial| self.spread(initial, &types[0].shape)).collect::<Result<_>>()?
+                initial.iter().map(|&initial| self.broadcast_scalar(initial, &types[0].shape)).collect::<Result<_>>()?
             }
-            Operation::Pad(_) => smallvec![self.spread(operands[1], &types[0].shape)?],
-            Operation::SelectAndScatter { .. } => smallvec![self.spread(operands[2], &types[0].shape)?],
+            Operation::Pad(_) => smallvec![self.broadcast_scalar(operands[1], &types[0].shape)?],
+            Operation::SelectAndScatter { .. } => smallvec![self.broadcast_scalar(operands[2], &types[0].shape)?],
             Operation::Concatenate(_) => {
                 let rest: Values = operands.iter().copied().filter(|&operand| !is_empty(operand)).collect();
                 self.emit(operation.clone(), &rest)?

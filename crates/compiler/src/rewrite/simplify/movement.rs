@@ -40,8 +40,8 @@ fn keeps_order(simplifier: &Simplifier, site: &Site) -> bool {
         }
 }
 
-/// `move(x) = reshape(x)` if it keeps all elements in order. That is `x` itself if the shape stays, a broadcast if `x` is
-/// a scalar or a broadcast of one, and `reshape(y)` if `x = reshape(y)`.
+/// `move(x) = reshape(x)` if it keeps all elements in order. That is `x` itself if the shape stays, a broadcast if `x`
+/// is a scalar or a broadcast of one, and `reshape(y)` if `x = reshape(y)`.
 fn as_reshape(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>> {
     let (operand, shape) = (site.operands[0], &site.ty.shape);
     if !keeps_order(simplifier, site) {
@@ -54,7 +54,7 @@ fn as_reshape(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>>
     let is_scalar = simplifier.builder.ty(operand).rank() == 0;
     match (site.operation, simplifier.source(operand)) {
         (_, Some((Operation::Reshape(_), source))) => simplifier.single(Operation::Reshape(shape.clone()), &[source]),
-        (Operation::Reshape(_), _) if is_scalar => simplifier.spread(operand, shape),
+        (Operation::Reshape(_), _) if is_scalar => simplifier.broadcast_scalar(operand, shape),
         (Operation::Broadcast { .. }, _) if is_scalar => return Ok(None),
         (Operation::Reshape(_), _) => return Ok(None),
         _ => simplifier.single(Operation::Reshape(shape.clone()), &[operand]),
@@ -66,7 +66,7 @@ fn as_reshape(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>>
 fn move_filled(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>> {
     match simplifier.source(site.operands[0]) {
         Some((Operation::Broadcast { dimensions, .. }, scalar)) if dimensions.is_empty() => {
-            simplifier.spread(scalar, &site.ty.shape).map(Some)
+            simplifier.broadcast_scalar(scalar, &site.ty.shape).map(Some)
         }
         _ => Ok(None),
     }

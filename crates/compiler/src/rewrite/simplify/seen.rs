@@ -1,4 +1,4 @@
-//! Finding an instruction that a function already has.
+//! The hash table for common subexpression elimination.
 
 use std::hash::BuildHasher;
 
@@ -18,7 +18,7 @@ impl Key {
         Self(FxBuildHasher.hash_one((operation, operands)) as u32)
     }
 
-    /// The table looks at both ends of a hash.
+    /// The table uses both the high and the low bits of a hash, so the key is repeated in both halves.
     fn widened(self) -> u64 {
         u64::from(self.0) << 32 | u64::from(self.0)
     }
