@@ -3,7 +3,7 @@
 //! Programs ask for the same sizes run after run, and fresh pages cost far more to fault in than to fill. So sizes are
 //! rounded up to a class, four to each doubling, and freed blocks are kept for the next request of their class.
 //!
-//! A forked child that finds a free list locked goes to the system instead, so it can always allocate.
+//! A forked child that finds a free list locked bypasses the cache, so it can always allocate.
 
 use std::alloc::Layout;
 use std::cell::RefCell;
@@ -99,7 +99,7 @@ fn trim(limit: usize) {
     }
 }
 
-/// What is asked of the system for a block. Staggering moves the block's address by less than this alignment.
+/// The size and alignment to request from the system for a block. The stagger offset is less than this alignment.
 fn layout(capacity: usize) -> Layout {
     let (extra, alignment) = match capacity {
         ..=SMALL => (0, LINE),
@@ -112,14 +112,15 @@ fn layout(capacity: usize) -> Layout {
 fn obtain(capacity: usize) -> Option<Address> {
     static OBTAINED: AtomicUsize = AtomicUsize::new(0);
     let layout = layout(capacity);
-    let turn = || OBTAINED.fetch_add(1, Ordering::Relaxed) % STAGGERS;
+    let next_stagger = || OBTAINED.fetch_add(1, Ordering::Relaxed) % STAGGERS;
     if layout.align() == HUGE_PAGE {
-        // Within a huge page, addresses also decide the sets of the outer caches.
-        return Some(map_huge(layout.size())?.offset(turn() * (PAGE + STAGGER)));
+        // Within a huge page the virtual address also selects the set in the outer caches, so stagger by pages too.
+        return Some(map_huge(layout.size())?.offset(next_stagger() * (PAGE + STAGGER)));
     }
     // SAFETY: No class is empty.
     let start = unsafe { std::alloc::alloc(layout) };
-    (!start.is_null()).then(|| Address::from_pointer(start).offset(if capacity > SMALL { turn() * STAGGER } else { 0 }))
+    (!start.is_null())
+        .then(|| Address::from_pointer(start).offset(if capacity > SMALL { next_stagger() * STAGGER } else { 0 }))
 }
 
 /// Maps `bytes`, a multiple of any page size, at the start of a huge page.

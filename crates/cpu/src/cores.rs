@@ -1,7 +1,7 @@
 //! Sharing a machine's cores among the processes of a job.
 //!
-//! Launchers often let several processes run on the same cores. If each started a thread for every one of them, the threads
-//! would spin while they wait for others that have no core.
+//! Launchers often let several processes run on the same cores. If each process started one thread per core, running
+//! threads would spin while waiting for descheduled ones.
 
 use std::{fs, thread};
 

@@ -79,7 +79,7 @@ fn registry<L: Libraries>() -> Registry {
     registry
 }
 
-/// Stands for any processor, since a serialized executable is compiled again where it is loaded.
+/// The model for compiling ahead of time. It fits any CPU, since a serialized executable is recompiled when loaded.
 struct AnyCpu {
     isa: Isa,
     threads: usize,

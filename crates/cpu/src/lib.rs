@@ -4,7 +4,7 @@
 //!
 //! # Invariants
 //!
-//! - Every launch is over when it returns. The calling thread does its share of the work.
+//! - Launches are synchronous, and the calling thread does its share of the work.
 //! - Results depend on the instruction set, but never on the number of threads.
 //! - Generated code is never writable and executable at once, and comes only from this process's own compiler.
 //! - Each routine sets the floating-point mode that it needs, whatever the host's is, and restores that afterwards.

@@ -11,7 +11,7 @@ use crate::library;
 /// operands. They live on the stack, which also keeps this from growing with the cache.
 const LOCAL_BYTES: usize = 128 << 10;
 /// Each core is taken to have at least this much cache. One with a smaller second level has a fast third behind it.
-const LEAST_CACHE_BYTES: usize = 2 << 20;
+const MIN_CACHE_BYTES: usize = 2 << 20;
 /// Forking and joining the pool takes a few microseconds, in which a few cores read this much from their caches.
 const LAUNCH_BYTES: usize = 256 << 10;
 
@@ -24,7 +24,7 @@ pub(crate) fn target(isa: Isa, registry: &Registry) -> Target {
         block_threads: 1,
         vector_lanes: isa.lanes(),
         local_bytes: LOCAL_BYTES,
-        cache_bytes: cores * ask(libc::_SC_LEVEL2_CACHE_SIZE).unwrap_or(0).max(LEAST_CACHE_BYTES),
+        cache_bytes: cores * ask(libc::_SC_LEVEL2_CACHE_SIZE).unwrap_or(0).max(MIN_CACHE_BYTES),
         launch_bytes: LAUNCH_BYTES,
         has_atomics: false,
         offloads: false,

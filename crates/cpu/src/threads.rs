@@ -9,17 +9,17 @@ use tenon_runtime::links::Threads;
 
 use crate::pool::Pool;
 
-/// Devices run side by side only if that keeps at least this many tenths of the threads busy.
-const LEAST_USE: usize = 7;
+/// Devices run concurrently only if that keeps at least this many tenths of the threads busy.
+const MIN_BUSY_TENTHS: usize = 7;
 
 thread_local! {
-    /// The share of the device that this thread is running beside others.
+    /// While devices run concurrently, the pool of the device that this thread is running.
     static SHARE: RefCell<Option<Arc<Pool>>> = const { RefCell::new(None) };
 }
 
 pub(crate) struct SharedThreads {
     all: Pool,
-    /// A pool for each device that runs beside others, by the number of threads in each.
+    /// The per-device pools for concurrent runs, keyed by the number of threads in each.
     shares: Mutex<FxHashMap<usize, Vec<Arc<Pool>>>>,
 }
 
@@ -56,8 +56,8 @@ impl Threads for SharedThreads {
         }
 
         let each = (self.count() / devices.max(1)).max(1);
-        let places = (devices * each).next_multiple_of(self.count());
-        if devices <= 1 || 10 * devices * each < LEAST_USE * places {
+        let capacity = (devices * each).next_multiple_of(self.count());
+        if devices <= 1 || 10 * devices * each < MIN_BUSY_TENTHS * capacity {
             return (0..devices).for_each(task);
         }
         let shares = self.shares(devices, each);

@@ -1,4 +1,5 @@
-//! Runs the pool's lock-free part under loom, which tries the interleavings and the weak orderings that C++'s model allows.
+//! Runs the pool's lock-free part under loom, which tries the interleavings and the weak orderings that C++'s model
+//! allows.
 
 #[path = "../src/pool/stealing.rs"]
 mod stealing;

@@ -1,30 +1,33 @@
 //! Register allocation by linear scan.
 //!
-//! A value keeps one place for its whole life, so there is nothing to reconcile where paths meet. When registers run
-//! out, the value that is used least for its length lives in the frame instead.
+//! Live intervals are never split, so no moves are needed where control flow merges. When registers run out, the value
+//! with the fewest uses per length of interval is spilled to the frame.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_runtime::device::DeviceError;
 
-use super::program::{Instruction, Operation, Program, Register, Vector, Word};
+use super::program::{Instruction, Operation, Register, Vector, VectorProgram, Word};
 
 /// Keeps every offset in the frame within a displacement.
-const MOST_FRAME_BYTES: usize = 1 << 30;
+const MAX_FRAME_BYTES: usize = 1 << 30;
+/// Assumed frequencies, relative to the enclosing code, of a loop body and of a rare branch. They weight spill costs.
+const LOOP_FREQUENCY: f32 = 8.0;
+const RARE_FREQUENCY: f32 = 1e-3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
-    /// The machine's register with this number among those that can be allocated.
+pub(super) enum ValueLocation {
+    /// A physical register, as an index among the allocatable ones.
     Register(usize),
     /// At this offset in the frame.
     Frame(usize),
-    /// With the constants: the value of this register of the program.
+    /// In the constant pool, as the contents of this virtual register.
     Constant(Vector),
 }
 
 pub(super) struct Allocation {
-    pub vectors: Vec<Place>,
-    pub words: Vec<Place>,
+    pub vectors: Vec<ValueLocation>,
+    pub words: Vec<ValueLocation>,
     pub frame_bytes: usize,
 }
 
@@ -34,7 +37,7 @@ struct Interval {
     end: usize,
     /// How often it is read or written, roughly. 0 for a register that no instruction names.
     weight: f32,
-    /// Registers whose place it would be good to share, if they are free by then.
+    /// Coalescing hints: virtual registers whose physical register to prefer, if it is free by then.
     hints: [Option<u32>; 3],
 }
 
@@ -45,7 +48,7 @@ impl Interval {
 }
 
 /// The first and last position of each loop, inner ones first, and how often each instruction runs, roughly.
-fn structure(program: &Program) -> (Vec<(usize, usize)>, Vec<f32>) {
+fn structure(program: &VectorProgram) -> (Vec<(usize, usize)>, Vec<f32>) {
     let (mut labels, mut loops) = (vec![None; program.labels], Vec::new());
     let (mut branches, mut frequencies) = (FxHashMap::default(), vec![1.0f32; program.instructions.len()]);
     for (position, instruction) in program.instructions.iter().enumerate() {
@@ -56,16 +59,16 @@ fn structure(program: &Program) -> (Vec<(usize, usize)>, Vec<f32>) {
             }
             Instruction::Label(label) => {
                 labels[label.0 as usize] = Some(position);
-                // What a branch skips is rare, unless it stores or is the body of a loop.
+                // Code under a branch is assumed to be rare, unless it stores or is the body of a loop.
                 let Some(start) = branches.remove(&label) else { continue };
                 let is_common = |it: &Instruction| matches!(it, Instruction::Store { .. } | Instruction::Jump(_));
-                (start, if program.instructions[start..position].iter().any(is_common) { 1.0 } else { 1e-3 })
+                (start, if program.instructions[start..position].iter().any(is_common) { 1.0 } else { RARE_FREQUENCY })
             }
             Instruction::Jump(target) | Instruction::Advance { target, .. }
                 if let Some(start) = labels[target.0 as usize] =>
             {
                 loops.push((start, position));
-                (start, 8.0)
+                (start, LOOP_FREQUENCY)
             }
             _ => continue,
         };
@@ -74,9 +77,9 @@ fn structure(program: &Program) -> (Vec<(usize, usize)>, Vec<f32>) {
     (loops, frequencies)
 }
 
-/// Gives each of the busiest loops its own copies of the constants that it uses, which can then compete for registers
-/// there without holding one anywhere else. Gives the constant behind each copy.
-fn localize_constants(program: &mut Program) -> FxHashMap<Vector, Vector> {
+/// Gives each of the hottest loops its own copies of the constants that it uses, so they compete for registers only
+/// inside that loop. Returns the original constant of each copy.
+fn localize_constants(program: &mut VectorProgram) -> FxHashMap<Vector, Vector> {
     let (loops, frequencies) = structure(program);
     let (mut originals, mut loads) = (FxHashMap::default(), Vec::new());
     for (start, end) in loops {
@@ -112,7 +115,7 @@ fn localize_constants(program: &mut Program) -> FxHashMap<Vector, Vector> {
 }
 
 /// The intervals of the vector registers and of the words.
-fn intervals(program: &mut Program) -> [Vec<Interval>; 2] {
+fn intervals(program: &mut VectorProgram) -> [Vec<Interval>; 2] {
     let (loops, frequencies) = structure(program);
     let mut classes = [program.vectors.len(), program.words].map(|count| vec![Interval::default(); count]);
     let mut open: Vec<(usize, usize)> = Vec::new();
@@ -132,7 +135,7 @@ fn intervals(program: &mut Program) -> [Vec<Interval>; 2] {
             if interval.weight == 0.0 {
                 *interval = Interval { start: position, end: position, weight: 0.0, hints };
             }
-            // What comes from outside a loop is needed again in its next iteration.
+            // A value defined outside a loop stays live until the end of that loop.
             let outermost = open.iter().find(|&&(start, _)| start > interval.start);
             interval.end = interval.end.max(outermost.map_or(position, |&(_, end)| end));
             interval.weight += frequencies[position].max(f32::MIN_POSITIVE) * if is_written { 2.0 } else { 1.0 };
@@ -167,7 +170,7 @@ fn scan(intervals: &[Interval], registers: usize, is_candidate: impl Fn(usize) -
 
 /// `frame_bytes` is how much of the frame is taken already.
 pub(super) fn allocate(
-    program: &mut Program,
+    program: &mut VectorProgram,
     [vector_registers, word_registers]: [usize; 2],
     register_bytes: usize,
     mut frame_bytes: usize,
@@ -176,38 +179,40 @@ pub(super) fn allocate(
     let [vectors, words] = intervals(program);
     let constant =
         |vector: Vector| program.vectors[vector.0 as usize].map(|_| vector).or(originals.get(&vector).copied());
-    let mut place =
-        |intervals: &[Interval], assigned: Vec<Option<usize>>, bytes: usize, home: &dyn Fn(usize) -> Option<Place>| {
-            let mut places = vec![Place::Frame(0); intervals.len()];
-            let mut order: Vec<usize> = (0..intervals.len()).collect();
-            order.sort_by_key(|&it| intervals[it].start);
-            // A slot of the frame is used again once its value is dead.
-            let mut slots = std::collections::BinaryHeap::new();
-            for current in order {
-                places[current] =
-                    assigned[current].map(Place::Register).or_else(|| home(current)).unwrap_or_else(|| {
-                        let offset = match slots.peek() {
-                            Some(&(std::cmp::Reverse(end), offset)) if end < intervals[current].start => {
-                                slots.pop();
-                                offset
-                            }
-                            _ => frame_bytes,
-                        };
-                        frame_bytes = frame_bytes.max(offset + bytes);
-                        slots.push((std::cmp::Reverse(intervals[current].end), offset));
-                        Place::Frame(offset)
-                    });
-            }
-            places
-        };
-    let unused = |intervals: &[Interval], it: usize| (intervals[it].weight == 0.0).then_some(Place::Frame(0));
+    let mut place = |intervals: &[Interval],
+                     assigned: Vec<Option<usize>>,
+                     bytes: usize,
+                     home: &dyn Fn(usize) -> Option<ValueLocation>| {
+        let mut places = vec![ValueLocation::Frame(0); intervals.len()];
+        let mut order: Vec<usize> = (0..intervals.len()).collect();
+        order.sort_by_key(|&it| intervals[it].start);
+        // A slot of the frame is used again once its value is dead.
+        let mut slots = std::collections::BinaryHeap::new();
+        for current in order {
+            places[current] =
+                assigned[current].map(ValueLocation::Register).or_else(|| home(current)).unwrap_or_else(|| {
+                    let offset = match slots.peek() {
+                        Some(&(std::cmp::Reverse(end), offset)) if end < intervals[current].start => {
+                            slots.pop();
+                            offset
+                        }
+                        _ => frame_bytes,
+                    };
+                    frame_bytes = frame_bytes.max(offset + bytes);
+                    slots.push((std::cmp::Reverse(intervals[current].end), offset));
+                    ValueLocation::Frame(offset)
+                });
+        }
+        places
+    };
+    let unused = |intervals: &[Interval], it: usize| (intervals[it].weight == 0.0).then_some(ValueLocation::Frame(0));
     let assigned = scan(&vectors, vector_registers, |it| program.vectors[it].is_none());
     let vectors = place(&vectors, assigned, register_bytes, &|it| {
-        constant(Vector(it as u32)).map(Place::Constant).or(unused(&vectors, it))
+        constant(Vector(it as u32)).map(ValueLocation::Constant).or(unused(&vectors, it))
     });
     let assigned = scan(&words, word_registers, |it| it != Word::FRAME.0 as usize);
     let words = place(&words, assigned, 8, &|it| unused(&words, it));
-    if frame_bytes > MOST_FRAME_BYTES {
+    if frame_bytes > MAX_FRAME_BYTES {
         return Err(DeviceError::Unsupported(format!("a kernel with {frame_bytes} bytes of locals")));
     }
     Ok(Allocation { vectors, words, frame_bytes })

@@ -1,7 +1,8 @@
 //! Kernels to runnable code.
 //!
-//! `vectorize` chooses the loop that runs across the lanes and writes a program for a machine with unlimited registers
-//! of one width. `allocate` gives it real ones, and `x86` or `neon` encodes it; or else `portable` interprets it.
+//! `vectorize` chooses the loop to vectorize and emits code for a machine with unlimited virtual registers of one
+//! width. Then either `allocate` assigns physical registers and `x86` or `neon` encodes it, or `portable` interprets
+//! it.
 
 mod allocate;
 mod neon;
@@ -16,7 +17,7 @@ use memmap2::{Mmap, MmapMut};
 use program::{FIRST_ARGUMENT, Machine};
 use tenon_kernel::Kernel;
 use tenon_runtime::device::{Address, DeviceError};
-use vectorize::Division;
+use vectorize::WorkSplit;
 
 use crate::allocator::{SCRATCH_BYTES, with_scratch};
 use crate::isa::Isa;
@@ -30,26 +31,26 @@ const TASKS_PER_THREAD: usize = 4;
 /// Machine code for some kernels, which runs at any address that is aligned to a page.
 pub struct Image {
     pub bytes: Vec<u8>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<EntryPoint>,
 }
 
 /// A kernel's function, which takes the address of a *frame* that starts with its bounds and its arguments' addresses.
-pub struct Entry {
+pub struct EntryPoint {
     pub offset: usize,
     /// The frame also holds the locals and the spilled registers.
     pub frame_bytes: usize,
-    division: Division,
+    work_split: WorkSplit,
 }
 
-impl Entry {
+impl EntryPoint {
     /// The most parts that the work can be divided into.
     pub fn units(&self) -> usize {
-        self.division.units
+        self.work_split.units
     }
 
     /// The first words of the frame for one of `parts` equal parts.
     pub fn bounds(&self, part: usize, parts: usize) -> [usize; FIRST_ARGUMENT] {
-        self.division.bounds(part, parts)
+        self.work_split.bounds(part, parts)
     }
 }
 
@@ -65,7 +66,7 @@ pub fn assemble(kernels: &[&Kernel], isa: Isa) -> Result<Option<Image>, DeviceEr
 /// A kernel, ready to run. Several threads may run it at once.
 pub(crate) struct CompiledKernel {
     code: Code,
-    entry: Entry,
+    entry: EntryPoint,
 }
 
 enum Code {
@@ -93,14 +94,14 @@ pub(crate) fn compile(kernels: &[&Kernel], isa: Isa) -> Result<Vec<CompiledKerne
 }
 
 fn compile_portable(kernel: &Kernel) -> CompiledKernel {
-    let (program, division) = vectorize::vectorize(kernel, Machine::WIDEST);
-    let entry = Entry { offset: 0, frame_bytes: program.frame_bytes, division };
+    let (program, work_split) = vectorize::vectorize(kernel, Machine::WIDEST);
+    let entry = EntryPoint { offset: 0, frame_bytes: program.frame_bytes, work_split };
     CompiledKernel { code: Code::Portable(portable::Executor::new(program)), entry }
 }
 
 impl CompiledKernel {
-    /// A kernel that is a whole loop may keep large arrays in its frame. It runs on one thread, and any other's frame is
-    /// sized for a core's cache.
+    /// The size of the frame, if it exceeds a thread's cached scratch block. Only a kernel that is a whole loop, which
+    /// runs on one thread, has such a frame: the others are sized for a core's cache.
     pub fn scratch_bytes(&self) -> usize {
         if self.entry.frame_bytes > SCRATCH_BYTES { self.entry.frame_bytes } else { 0 }
     }
@@ -109,7 +110,7 @@ impl CompiledKernel {
     ///
     /// `buffers` are valid for the kernel's arguments. Meanwhile nothing else writes them, or reads those it writes.
     pub unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
-        let worthwhile = (self.entry.division.cost / TASK_COST) as usize;
+        let worthwhile = (self.entry.work_split.cost / TASK_COST) as usize;
         let tasks = worthwhile.min(self.entry.units()).min(pool.threads() * TASKS_PER_THREAD);
         // SAFETY: the caller's promise. The tasks have different grid positions, which share no cell that is written.
         let run = |task, tasks| unsafe { self.run_part(buffers, task, tasks) };

@@ -6,10 +6,12 @@ use std::array::from_fn;
 
 use tenon_kernel::{Binary, Comparison, Scalar};
 
-use super::program::{Address, Instruction, Label, Limit, Operation, Pattern, Program, Spread, Transfer, Word};
+use super::program::{
+    AccessPattern, Address, Instruction, Label, Limit, Operation, Pattern, Transfer, VectorProgram, Word,
+};
 
 pub(super) struct Executor {
-    program: Program,
+    program: VectorProgram,
     /// The position of each label.
     targets: Vec<usize>,
 }
@@ -96,10 +98,10 @@ fn cells(transfer: &Transfer, words: &[i64], vectors: &[Pattern]) -> impl Iterat
     let Address { base, index, displacement } = transfer.address;
     let scaled = index.map_or(0, |(index, scale)| words[index.0 as usize] * i64::from(scale));
     let (start, size) = (words[base.0 as usize] + scaled + i64::from(displacement), transfer.cell.bytes() as i64);
-    let (stride, offsets, first) = match transfer.spread {
-        Spread::Uniform | Spread::Contiguous => (size, [0; 16], 0),
-        Spread::Strided(stride) => (stride.into(), [0; 16], 0),
-        Spread::Indexed { offsets, first } => (0, vectors[offsets.0 as usize], usize::from(first)),
+    let (stride, offsets, first) = match transfer.pattern {
+        AccessPattern::Uniform | AccessPattern::Contiguous => (size, [0; 16], 0),
+        AccessPattern::Strided(stride) => (stride.into(), [0; 16], 0),
+        AccessPattern::Indexed { offsets, first } => (0, vectors[offsets.0 as usize], usize::from(first)),
     };
     (0..usize::from(transfer.lanes)).map(move |at| {
         std::ptr::with_exposed_provenance_mut(
@@ -109,7 +111,7 @@ fn cells(transfer: &Transfer, words: &[i64], vectors: &[Pattern]) -> impl Iterat
 }
 
 impl Executor {
-    pub fn new(program: Program) -> Self {
+    pub fn new(program: VectorProgram) -> Self {
         let mut targets = vec![0; program.labels];
         for (position, instruction) in program.instructions.iter().enumerate() {
             if let Instruction::Label(label) = instruction {
@@ -167,7 +169,7 @@ unsafe fn step(instruction: &Instruction, frame: *mut u8, words: &mut [i64], vec
                 *lane = transfer.cell.extend(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)));
             }
             vectors[to.0 as usize] =
-                fill(size == 8, |at| lanes[if transfer.spread == Spread::Uniform { 0 } else { at }]);
+                fill(size == 8, |at| lanes[if transfer.pattern == AccessPattern::Uniform { 0 } else { at }]);
         }
         Instruction::Store { from, ref transfer } => {
             let (size, register) = (transfer.cell.bytes(), &vectors[from.0 as usize]);
@@ -211,5 +213,6 @@ unsafe fn step(instruction: &Instruction, frame: *mut u8, words: &mut [i64], vec
 }
 
 fn is_whole_register(transfer: &Transfer) -> bool {
-    transfer.spread == Spread::Contiguous && usize::from(transfer.lanes) * transfer.cell.bytes() == size_of::<Pattern>()
+    transfer.pattern == AccessPattern::Contiguous
+        && usize::from(transfer.lanes) * transfer.cell.bytes() == size_of::<Pattern>()
 }

@@ -26,11 +26,11 @@ impl Machine {
     }
 }
 
-/// The frame starts with words: the start and end of this call's part of the divided axis, whether it has the axis's
-/// ragged end too, and from this position on the address of each argument.
+/// The frame starts with three words: the start and the end of this task's range of the divided axis, and whether the
+/// task also runs the remainder. The arguments' addresses follow from this position.
 pub(super) const FIRST_ARGUMENT: usize = 3;
 
-/// The contents of a register, of which a narrower machine has the start.
+/// The contents of a 512-bit register. A narrower machine uses a prefix.
 pub(super) type Pattern = [u32; 16];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +65,7 @@ pub(super) enum Operation {
         from: Scalar,
         to: Scalar,
     },
-    /// Any but the integer divisions of 32 bits, and `Multiply`, `ShiftRight`, `Lesser` and their kin on `I64`.
+    /// Any operation except 32-bit integer division and, on `I64`, `Multiply`, `ShiftRight`, minimum and maximum.
     Binary(Binary, Scalar),
     /// Any shift but `ShiftRight` on `I64`, by a constant.
     Shift(Binary, Scalar, u8),
@@ -81,12 +81,12 @@ pub(super) enum Operation {
         negate_product: bool,
         negate_addend: bool,
     },
-    /// `(a, b, constant)`: each 32 bits of the constant number the 32 bits to take, where `b`'s follow `a`'s. The mask has
-    /// a bit for each that is `b`'s.
+    /// Takes `(a, b, indices)`. Each 32-bit lane of the constant `indices` selects a lane of `a` followed by `b`.
+    /// `from_second` has a bit set for each result lane that comes from `b`.
     Shuffle {
         from_second: u16,
     },
-    /// Brings the bytes from this offset to twice it down to the start. The rest is unspecified.
+    /// `MoveDown(n)` moves bytes `n..2 * n` to the start of the register. The rest is unspecified.
     MoveDown(u8),
     /// Fills the register with its first lane.
     Broadcast {
@@ -103,26 +103,27 @@ pub(super) struct Address {
     pub displacement: i32,
 }
 
-/// Where each lane's cell lies, from an address.
+/// Where each lane's cell (its element in memory) lies, relative to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Spread {
+pub(super) enum AccessPattern {
     /// Every lane is loaded from the one cell, or the first is stored to it.
     Uniform,
     Contiguous,
     /// This many bytes apart.
     Strided(i32),
-    /// As many cells away as the signed 32-bit lanes of a register say, from its lane `first` on.
+    /// A gather or scatter. The offsets, in cells, are the signed 32-bit lanes of `offsets` from lane `first` on.
     Indexed {
         offsets: Vector,
         first: u8,
     },
 }
 
+/// The memory operand of a vector load or store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Transfer {
     pub address: Address,
     pub cell: Cell,
-    pub spread: Spread,
+    pub pattern: AccessPattern,
     /// Only this many lanes touch memory. A load leaves the others unspecified.
     pub lanes: u8,
 }
@@ -210,7 +211,7 @@ impl Instruction {
         if let Self::Load { transfer, .. } | Self::Store { transfer, .. } = self {
             visit(W(&mut transfer.address.base), false);
             transfer.address.index.iter_mut().for_each(|(index, _)| visit(W(index), false));
-            if let Spread::Indexed { offsets, .. } = &mut transfer.spread {
+            if let AccessPattern::Indexed { offsets, .. } = &mut transfer.pattern {
                 visit(V(offsets), false);
             }
         }
@@ -243,7 +244,7 @@ impl Instruction {
 
 /// Loops nest properly, and the only backward jump to a label is the one that ends its loop.
 #[derive(Debug, Default)]
-pub(super) struct Program {
+pub(super) struct VectorProgram {
     pub instructions: Vec<Instruction>,
     /// For each vector register, its contents if it is a constant, which no instruction writes.
     pub vectors: Vec<Option<Pattern>>,

@@ -1,10 +1,10 @@
-//! Index spaces, and where they lead in up to three arrays at once.
+//! Iteration axes, each with strides into up to three arrays.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::library::simd::MAX_SQUARE;
+use crate::library::simd::MAX_TRANSPOSE;
 
 /// Positions in [`Dimension::strides`], for a contraction.
 pub const LEFT: usize = 0;
@@ -63,7 +63,7 @@ impl Axis {
         self.0.last().map_or(0, |dimension| dimension.strides[array])
     }
 
-    /// How many positions in a row are [`step`](Self::step) apart.
+    /// How many consecutive positions are [`step`](Self::step) apart.
     fn run(&self, array: usize) -> usize {
         let extend = |run: usize, outer: Dimension| {
             if outer.strides[array] == run * self.step(array) { Ok(run * outer.size) } else { Err(run) }
@@ -80,10 +80,10 @@ impl Axis {
         self.0.is_empty() || self.stride(array) == Some(element_bytes)
     }
 
-    /// Whether each aligned group of [`MAX_SQUARE`] positions is contiguous.
+    /// Whether each aligned group of [`MAX_TRANSPOSE`] positions is contiguous.
     pub fn has_vectors(&self, array: usize, element_bytes: usize) -> bool {
         self.step(array) == element_bytes
-            && (self.stride(array).is_some() || self.run(array).is_multiple_of(MAX_SQUARE))
+            && (self.stride(array).is_some() || self.run(array).is_multiple_of(MAX_TRANSPOSE))
     }
 
     pub fn offset(&self, array: usize, mut position: usize) -> usize {

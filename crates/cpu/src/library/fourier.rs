@@ -96,7 +96,8 @@ impl<T: FftNum> Transform<T> {
         }
     }
 
-    /// A row has its mirror symmetry only once the other dimensions are done, so those go first, into an array apart.
+    /// A row is Hermitian-symmetric only after the other dimensions are transformed, so those go first, into a
+    /// temporary.
     fn has_intermediate(&self) -> bool {
         matches!(self.rows, Rows::ToReal(_)) && !self.others.is_empty()
     }
@@ -109,8 +110,8 @@ impl<T: FftNum> Transform<T> {
         let (copied, work) = self.row_scratch();
         const SIZED: &str = "the buffers have the lengths that were planned for";
         run_ranges(pool, self.row_count, cycles(length), (copied + work) * size_of::<Complex<T>>(), &|rows, scratch| {
-            // SAFETY: The scratch memory holds both parts, and `width` complex numbers have room for `length` real ones.
-            // The caller vouches for the rows, and tasks write distinct ones.
+            // SAFETY: The scratch memory holds both parts, and `width` complex numbers have room for `length` real
+            // ones. The caller vouches for the rows, and tasks write distinct ones.
             unsafe {
                 let (copy, work) = zeroed::<Complex<T>>(scratch, copied + work).split_at_mut(copied);
                 for row in rows {
@@ -165,8 +166,8 @@ impl<T: FftNum> Transform<T> {
                 GATHERED as f64 * cycles(length),
                 room * size_of::<Complex<T>>(),
                 &|numbers, scratch| {
-                    // SAFETY: The scratch memory holds both parts. The caller vouches for the lines, and each belongs to one
-                    // task, which reads it before writing it.
+                    // SAFETY: The scratch memory holds both parts. The caller vouches for the lines, and each belongs
+                    // to one task, which reads it before writing it.
                     unsafe {
                         let (lines, work) = zeroed::<Complex<T>>(scratch, room).split_at_mut(GATHERED * length);
                         for number in numbers {

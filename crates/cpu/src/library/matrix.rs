@@ -6,7 +6,7 @@ use tenon_runtime::device::{Address, DeviceError};
 
 use super::Prepared;
 use super::axis::{Axis, Dimension};
-use super::contraction::{Contraction, Kernels, Plan, Store};
+use super::contraction::{Contraction, MicroKernels, Plan, Store};
 use crate::isa::Isa;
 use crate::pool::Pool;
 
@@ -18,7 +18,7 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn new(call: &MatrixProduct, kernels: &'static Kernels, isa: Isa) -> Self {
+    pub fn new(call: &MatrixProduct, kernels: &'static MicroKernels, isa: Isa) -> Self {
         let MatrixProduct { left, right, product, .. } = call;
         let bytes = |[left, right, product]: [usize; 3]| {
             [left * kernels.operand_bytes, right * kernels.operand_bytes, product * kernels.sum_bytes]
@@ -35,7 +35,7 @@ impl Product {
         };
         let mut plan = Plan::new(shape.clone(), kernels);
         let may_flush = call.element.is_integer() || call.precision == Precision::Default;
-        for other in Kernels::alternatives(isa, call.element).filter(|_| may_flush) {
+        for other in MicroKernels::alternatives(isa, call.element).filter(|_| may_flush) {
             plan = plan.or_faster(Plan::new(shape.clone(), other));
         }
         let store = if call.accumulates { Store::Add } else { Store::Replace };

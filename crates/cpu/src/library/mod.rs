@@ -22,7 +22,7 @@ use tenon_compiler::library::LibraryCall;
 use tenon_ir::ElementType;
 use tenon_runtime::device::{Address, DeviceError};
 
-use self::contraction::Kernels;
+use self::contraction::MicroKernels;
 pub(crate) use self::contraction::{BLOCK_DEPTH, PANEL_COLUMNS};
 use self::convolution::Convolver;
 use self::rearrange::Rearrangement;
@@ -46,7 +46,7 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
         return Err(DeviceError::Unavailable(format!("this processor cannot run {} code", isa.name())));
     }
     let unsupported = |element| DeviceError::Unsupported(format!("this library call on elements of type {element}"));
-    let kernels = |element| Kernels::get(isa, element).ok_or_else(|| unsupported(element));
+    let kernels = |element| MicroKernels::get(isa, element).ok_or_else(|| unsupported(element));
     macro_rules! triangular {
         ($routine:ident, $options:expr, $ty:expr) => {{
             let kernels = kernels($ty.element.component())?;

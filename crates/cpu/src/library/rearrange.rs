@@ -1,7 +1,7 @@
 //! Copying an array between any two strided layouts: transposes, and the padding of convolutions.
 //!
 //! The dimensions that are contiguous in the source make one axis, and those contiguous in the destination another. A
-//! block of the two is transposed in registers, a square at a time.
+//! block of the two is transposed one *register tile* at a time: a small square that fits in registers.
 
 use std::cmp::Reverse;
 use std::mem::MaybeUninit;
@@ -13,8 +13,8 @@ use super::Prepared;
 use super::axis::{Axis, Dimension};
 #[cfg(target_arch = "x86_64")]
 use super::simd::{F32x8, F64x4};
-use super::simd::{MAX_SQUARE, Number, Portable, Square};
-use super::tasks::{Cut, run_with_scratch, task_count};
+use super::simd::{MAX_TRANSPOSE, Number, Portable, Transpose};
+use super::tasks::{Partition, run_with_scratch, task_count};
 use crate::isa::Isa;
 use crate::pool::Pool;
 
@@ -33,7 +33,7 @@ const TASK_POSITIONS: usize = 1024;
 const LONGEST_RUN: usize = 64 << 10;
 
 pub struct Rearrangement {
-    /// The bytes that stay together.
+    /// The length of a *run*: bytes that are contiguous in both arrays, and are copied as a unit.
     run: usize,
     /// The fastest dimensions of the source, those of the destination, and the others.
     read: Axis,
@@ -74,7 +74,7 @@ impl Rearrangement {
         }
         let [mut read, mut written] = axes.map(Axis::from_iter);
         let mut outer = Axis::from_iter(dimensions);
-        let has_squares = read.is_contiguous(FROM, run)
+        let has_tiles = read.is_contiguous(FROM, run)
             && written.is_contiguous(TO, run)
             && read.size() * written.size() >= LONG_ENOUGH;
         if read.size() * written.size() < LONG_ENOUGH {
@@ -85,18 +85,16 @@ impl Rearrangement {
 
         let kernel = match (run, isa) {
             #[cfg(target_arch = "x86_64")]
-            (4, Isa::Avx512 | Isa::Avx2) if has_squares && run == element_bytes => vector_squares::<F32x8>,
+            (4, Isa::Avx512 | Isa::Avx2) if has_tiles && run == element_bytes => vector_tiles::<F32x8>,
             #[cfg(target_arch = "x86_64")]
-            (8, Isa::Avx512 | Isa::Avx2) if has_squares && run == element_bytes => vector_squares::<F64x4>,
-            (4, _) if has_squares && run == element_bytes => vector_squares::<Portable<f32, 4>>,
+            (8, Isa::Avx512 | Isa::Avx2) if has_tiles && run == element_bytes => vector_tiles::<F64x4>,
+            (4, _) if has_tiles && run == element_bytes => vector_tiles::<Portable<f32, 4>>,
             #[cfg(target_arch = "x86_64")]
-            (2, Isa::Avx512 | Isa::Avx2) if has_squares => narrow_squares::<2, 8>,
+            (2, Isa::Avx512 | Isa::Avx2) if has_tiles => narrow_tiles::<2, 8>,
             #[cfg(target_arch = "x86_64")]
-            (1, Isa::Avx512 | Isa::Avx2) if has_squares && read.size().min(written.size()) >= 16 => {
-                narrow_squares::<1, 16>
-            }
-            (2, _) if has_squares => word_squares::<2, 4>,
-            (1, _) if has_squares => word_squares::<1, 8>,
+            (1, Isa::Avx512 | Isa::Avx2) if has_tiles && read.size().min(written.size()) >= 16 => narrow_tiles::<1, 16>,
+            (2, _) if has_tiles => word_tiles::<2, 4>,
+            (1, _) if has_tiles => word_tiles::<1, 8>,
             _ => runs,
         };
         Self { run, read, written, outer, kernel }
@@ -121,13 +119,13 @@ impl Prepared for Rearrangement {
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
         let [outer, read, written] = [&self.outer, &self.read, &self.written].map(Axis::size);
         let tasks = task_count((outer * read * written) as f64 * (0.3 + self.run as f64 / 12.0), pool);
-        let outer = Cut::new(outer, tasks, 1, usize::MAX);
+        let outer = Partition::new(outer, tasks, 1, usize::MAX);
         // Whole cache lines go to one task.
         let unit = 64usize.div_ceil(self.run);
-        let read = Cut::new(read, tasks.div_ceil(outer.count), unit, TASK_POSITIONS);
-        let written = Cut::new(written, tasks.div_ceil(outer.count * read.count), unit, TASK_POSITIONS);
+        let read = Partition::new(read, tasks.div_ceil(outer.count), unit, TASK_POSITIONS);
+        let written = Partition::new(written, tasks.div_ceil(outer.count * read.count), unit, TASK_POSITIONS);
         let others = outer.count * read.count * written.count;
-        let run = Cut::new(self.run, tasks.div_ceil(others), LONGEST_RUN, usize::MAX);
+        let run = Partition::new(self.run, tasks.div_ceil(others), LONGEST_RUN, usize::MAX);
         let table_bytes = 2 * (read.longest + written.longest) * size_of::<usize>();
         run_with_scratch(pool, tasks > 1, others * run.count, table_bytes, &|mut task, tables| {
             let [run, written, read, outer] = [run, written, read, outer].map(|cut| cut.take(&mut task));
@@ -183,14 +181,14 @@ unsafe fn sized_runs<const BYTES: usize>(block: &Block) {
     }
 }
 
-/// Covers a block with squares of `side` runs of `bytes`. `transpose` takes a base and the offsets of a square's rows
-/// from it, in the source and in the destination.
+/// Covers a block with register tiles of `side` by `side` runs of `bytes`. `transpose` takes a base and the offsets of
+/// a tile's rows from it, in the source and in the destination.
 ///
 /// # Safety
 ///
 /// As for [`runs`], and each axis is contiguous in its own array.
 #[inline(always)]
-unsafe fn squares(
+unsafe fn register_tiles(
     block: &Block,
     bytes: usize,
     side: usize,
@@ -200,13 +198,14 @@ unsafe fn squares(
     // The last step along an axis moves back to overlap the one before.
     let steps = |length: usize, step: usize| (0..length.div_ceil(step)).map(move |it| (it * step).min(length - step));
     let (shorter, line) = (sources.len().min(destinations.len()), LINE / bytes);
-    // SAFETY: Squares and tiles lie within the block, and a tile is filled before it is copied out.
+    // SAFETY: Every tile lies within the block, and the staging buffer is filled before it is copied out.
     unsafe {
         if shorter < side {
             return runs(block);
         }
         let (from, to) = (block.from.add(block.read[FROM][0]), block.to.add(block.written[TO][0]));
-        // A wide square uses a line in two visits, and the cache keeps it between them unless the rows share a set.
+        // A wide register tile reads a cache line in two visits. The line stays cached between them unless the rows
+        // share a set.
         let stays_cached = 2 * side >= line && !sources[1].abs_diff(sources[0]).is_multiple_of(CACHE_WAY);
         if shorter < line || stays_cached {
             for first in (0..sources.len()).step_by(BAND).map(|it| it.min(sources.len() - side)) {
@@ -222,22 +221,24 @@ unsafe fn squares(
 
         // Rows a power of two apart evict each other, so each cache line is read in one go, and each row of the
         // destination is written a long run at a time.
-        let mut tile = MaybeUninit::<Tile>::uninit();
-        let (tile, stride) = (tile.as_mut_ptr().cast::<u8>(), BAND * bytes + LINE);
-        let tile_rows: [usize; 16] = std::array::from_fn(|row| row * stride);
+        let mut staging = MaybeUninit::<StagingBuffer>::uninit();
+        let (staging, stride) = (staging.as_mut_ptr().cast::<u8>(), BAND * bytes + LINE);
+        let staging_rows: [usize; 16] = std::array::from_fn(|row| row * stride);
         for first in (0..sources.len()).step_by(BAND).map(|it| it.min(sources.len() - line)) {
             let length = BAND.min(sources.len() - first);
             for read in steps(destinations.len(), line) {
                 for written in steps(length, side) {
                     for column in (0..line / side).map(|it| it * side) {
                         let (rows, place) =
-                            (&sources[first + written..][..side], tile.add(column * stride + written * bytes));
-                        transpose(from.add((read + column) * bytes), rows, place, &tile_rows[..side]);
+                            (&sources[first + written..][..side], staging.add(column * stride + written * bytes));
+                        transpose(from.add((read + column) * bytes), rows, place, &staging_rows[..side]);
                     }
                 }
                 for (row, &offset) in destinations[read..][..line].iter().enumerate() {
                     for at in steps(length * bytes, LINE) {
-                        tile.add(row * stride + at).copy_to_nonoverlapping(to.add(offset + first * bytes + at), LINE);
+                        staging
+                            .add(row * stride + at)
+                            .copy_to_nonoverlapping(to.add(offset + first * bytes + at), LINE);
                     }
                 }
             }
@@ -245,32 +246,32 @@ unsafe fn squares(
     }
 }
 
-/// The rows of the source that are transposed together, and so the length of a tile's rows. A tile has a row for each
-/// run in a cache line.
+/// The rows of the source that are transposed together, and so the length of the staging buffer's rows. That buffer has
+/// a row for each run in a cache line.
 const BAND: usize = 256;
 
 /// Each row has a spare line, which spreads them over the cache's sets.
 #[repr(align(64))]
-struct Tile {
+struct StagingBuffer {
     _lines: [[u8; LINE]; BAND + LINE],
 }
 
 /// # Safety
 ///
-/// As for [`squares`]. The processor has `V`, and a run is one of its elements.
-unsafe fn vector_squares<V: Square>(block: &Block) {
-    // SAFETY: Each row of a square is one vector.
+/// As for [`register_tiles`]. The processor has `V`, and a run is one of its elements.
+unsafe fn vector_tiles<V: Transpose>(block: &Block) {
+    // SAFETY: Each row of a register tile is one vector.
     unsafe {
         V::enable(
             #[inline(always)]
             || {
-                squares(
+                register_tiles(
                     block,
                     size_of::<V::Element>(),
                     V::LANES,
                     #[inline(always)]
                     |from, sources, to, destinations| {
-                        let mut rows = [V::splat(Number::ZERO); MAX_SQUARE];
+                        let mut rows = [V::splat(Number::ZERO); MAX_TRANSPOSE];
                         for (row, &offset) in rows.iter_mut().zip(sources) {
                             *row = V::load(from.add(offset).cast());
                         }
@@ -289,13 +290,13 @@ unsafe fn vector_squares<V: Square>(block: &Block) {
 ///
 /// # Safety
 ///
-/// As for [`squares`]. A run has `BYTES`, and `SIDE` of them make a register.
+/// As for [`register_tiles`]. A run has `BYTES`, and `SIDE` of them make a register.
 #[cfg(target_arch = "x86_64")]
-unsafe fn narrow_squares<const BYTES: usize, const SIDE: usize>(block: &Block) {
+unsafe fn narrow_tiles<const BYTES: usize, const SIDE: usize>(block: &Block) {
     use std::arch::x86_64::*;
-    // SAFETY: Each row of a square is one register, and every x86-64 processor has these instructions.
+    // SAFETY: Each row of a tile is one register, and every x86-64 processor has these instructions.
     unsafe {
-        squares(
+        register_tiles(
             block,
             BYTES,
             SIDE,
@@ -323,15 +324,15 @@ unsafe fn narrow_squares<const BYTES: usize, const SIDE: usize>(block: &Block) {
     }
 }
 
-/// Transposes within 64-bit words, by exchanging the corners of ever larger squares.
+/// Transposes within 64-bit words, by swapping the off-diagonal quadrants of ever larger blocks.
 ///
 /// # Safety
 ///
-/// As for [`squares`]. A run has `BYTES`, and `SIDE` of them make a word.
-unsafe fn word_squares<const BYTES: usize, const SIDE: usize>(block: &Block) {
-    // SAFETY: Each row of a square is one word.
+/// As for [`register_tiles`]. A run has `BYTES`, and `SIDE` of them make a word.
+unsafe fn word_tiles<const BYTES: usize, const SIDE: usize>(block: &Block) {
+    // SAFETY: Each row of a register tile is one word.
     unsafe {
-        squares(
+        register_tiles(
             block,
             BYTES,
             SIDE,

@@ -14,7 +14,7 @@ use crate::pool::Pool;
 
 /// From this length on, a radix sort beats comparisons.
 const RADIX_LENGTH: usize = 256;
-/// From this length on, a pass saved is worth eight times the counters.
+/// From this length on, 11-bit digits pay: they save a pass, but need eight times as many counters.
 const WIDE_DIGIT_LENGTH: usize = 4096;
 
 pub struct Sorter {

@@ -23,9 +23,9 @@ pub fn task_count(cycles: f64, pool: &Pool) -> usize {
     }
 }
 
-/// A length in nearly equal ranges, none empty, that start at multiples of a unit.
+/// A partition of `0..length` into nearly equal, non-empty ranges that start at multiples of `unit`.
 #[derive(Clone, Copy, Debug)]
-pub struct Cut {
+pub struct Partition {
     pub count: usize,
     /// No range is longer.
     pub longest: usize,
@@ -34,7 +34,7 @@ pub struct Cut {
     units: usize,
 }
 
-impl Cut {
+impl Partition {
     /// At most `wanted` ranges, unless it takes more to keep each within `limit`, rounded up to the unit.
     #[inline]
     pub fn new(length: usize, wanted: usize, unit: usize, limit: usize) -> Self {
@@ -61,7 +61,7 @@ impl Cut {
         start(number)..start(number + 1).min(self.length)
     }
 
-    /// The range for the lowest digit of a task's number, which loses that digit.
+    /// Treats `task` as a mixed-radix number: removes its lowest digit, and returns that digit's range.
     #[inline]
     pub fn take(&self, task: &mut usize) -> Range<usize> {
         if self.count == 1 {
@@ -101,6 +101,6 @@ pub fn run_ranges(
     bytes: usize,
     task: &(dyn Fn(Range<usize>, *mut u8) + Sync),
 ) -> Result<(), DeviceError> {
-    let cut = Cut::new(items, task_count(items as f64 * cycles, pool), 1, usize::MAX);
+    let cut = Partition::new(items, task_count(items as f64 * cycles, pool), 1, usize::MAX);
     run_with_scratch(pool, true, cut.count, bytes, &|number, scratch| task(cut.range(number), scratch))
 }

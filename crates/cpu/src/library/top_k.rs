@@ -1,7 +1,7 @@
 //! The greatest keys of each row.
 //!
-//! One pass collects the keys that beat the `k`th best so far. That bar rises each time the collection fills up, and
-//! soon whole vectors of keys fail it at once.
+//! One pass collects the keys above a threshold, the `k`th best so far. The threshold rises each time the buffer fills,
+//! and soon whole vectors of keys are rejected at once.
 
 use std::marker::PhantomData;
 use std::slice;
@@ -15,7 +15,7 @@ use crate::isa::Isa;
 use crate::pool::Pool;
 
 const CHUNK: usize = 16;
-/// Up to this many are cheaper to keep in order all along.
+/// For `k` up to this, an insertion sort is cheaper than a selection.
 const FEW: usize = 16;
 
 pub trait Key: Copy + Ord + Send + Sync {
@@ -77,24 +77,24 @@ fn select<K: Key>(keys: &[K], k: usize, pool: &mut [K::Candidate]) {
     for (position, key) in keys[..k].iter().enumerate() {
         pool[position] = key.candidate(position);
     }
-    let (mut count, mut bar) = (k, keep_best(&mut pool[..k]));
+    let (mut count, mut threshold) = (k, keep_best(&mut pool[..k]));
     // Of equal keys the earliest wins, so a later one must be strictly greater.
-    let mut offer = |chunk: &[K], first: usize, bar: &mut K| {
+    let mut offer = |chunk: &[K], first: usize, threshold: &mut K| {
         for (position, &key) in (first..).zip(chunk) {
             pool[count] = key.candidate(position);
-            count += usize::from(key > *bar);
+            count += usize::from(key > *threshold);
         }
         if count >= 2 * k {
-            (*bar, count) = (keep_best(&mut pool[..count]), k);
+            (*threshold, count) = (keep_best(&mut pool[..count]), k);
         }
     };
     let (chunks, rest) = keys[k..].as_chunks::<CHUNK>();
     for (number, chunk) in chunks.iter().enumerate() {
-        if chunk.iter().fold(false, |any, &key| any | (key > bar)) {
-            offer(chunk, k + number * CHUNK, &mut bar);
+        if chunk.iter().fold(false, |any, &key| any | (key > threshold)) {
+            offer(chunk, k + number * CHUNK, &mut threshold);
         }
     }
-    offer(rest, keys.len() - rest.len(), &mut bar);
+    offer(rest, keys.len() - rest.len(), &mut threshold);
     keep_best(&mut pool[..count]);
     pool[..k].sort_unstable();
 }

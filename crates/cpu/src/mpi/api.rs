@@ -104,7 +104,7 @@ impl Api {
         Err(DeviceError::Unavailable(format!("MPI failed: {}", text.trim())))
     }
 
-    /// The answer to a question that takes nothing else.
+    /// Calls an MPI query whose only parameter is its integer output.
     pub fn ask(&self, question: unsafe extern "C" fn(*mut c_int) -> c_int) -> Result<c_int> {
         let mut answer = 0;
         // SAFETY: the pointer is to an integer.
@@ -125,7 +125,8 @@ impl Api {
     }
 }
 
-/// The library of another launcher would take each process for a whole job, or abort it.
+/// The libraries to try, which must match the launcher. Another MPI would treat each process as a job of its own, or
+/// abort it.
 fn candidates() -> Result<Vec<PathBuf>> {
     let is_set = |variable| env::var_os(variable).is_some();
     let names = if is_set("OMPI_COMM_WORLD_SIZE") {

@@ -1,7 +1,7 @@
 //! Starting and ending MPI, once in a process.
 //!
-//! Those calls wait for every other process without limit, and belong to one thread. So they have a thread of their own,
-//! which others wait for only as long as they choose.
+//! Those calls block until every other process makes them, and must come from the same thread. So they run on a
+//! dedicated thread, which callers wait for with a timeout.
 
 use std::ffi::{c_int, c_void};
 use std::path::Path;
@@ -17,17 +17,17 @@ use tenon_runtime::fork::Process;
 
 use super::api::{ANY_THREADS, Api, Result};
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Command = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Library {
     pub api: Api,
-    errands: Sender<Errand>,
-    /// Whether Tenon started it, once it has started.
+    commands: Sender<Command>,
+    /// Set once MPI has started: true if Tenon initialized it, and false if the host did.
     started: OnceLock<Result<bool>>,
-    /// Read while MPI is being called.
+    /// Read-locked during MPI calls, so that finalizing waits for them.
     has_ended: RwLock<bool>,
-    /// Some process may never come to the end, so this one must not wait there.
-    is_spoiled: AtomicBool,
+    /// Set after a failure. Another process may then never reach `MPI_Finalize`, so this one must not block in it.
+    skips_finalize: AtomicBool,
     process: Process,
 }
 
@@ -45,10 +45,10 @@ impl Library {
     }
 
     fn open(named: Option<&Path>) -> Result<Self> {
-        let (api, (errands, inbox)) = (Api::open(named)?, channel::<Errand>());
-        super::spawn(move || inbox.into_iter().for_each(|errand| errand()))?;
+        let (api, (commands, inbox)) = (Api::open(named)?, channel::<Command>());
+        super::spawn(move || inbox.into_iter().for_each(|command| command()))?;
         let (started, process) = (OnceLock::new(), Process::current());
-        Ok(Self { api, errands, started, has_ended: false.into(), is_spoiled: false.into(), process })
+        Ok(Self { api, commands, started, has_ended: false.into(), skips_finalize: false.into(), process })
     }
 
     /// Calls `work` on MPI's thread once MPI has started. `None` if the two together take longer than `timeout`.
@@ -58,10 +58,10 @@ impl Library {
         work: impl FnOnce(&Api) -> Result<T> + Send + 'static,
     ) -> Option<Result<T>> {
         let (sender, outcome) = channel();
-        let errand =
+        let command =
             move || _ = sender.send(self.started.get_or_init(|| self.start()).clone().and_then(|_| work(&self.api)));
-        self.errands.send(Box::new(errand)).ok()?;
-        outcome.recv_timeout(timeout).inspect_err(|_| self.spoil()).ok()
+        self.commands.send(Box::new(command)).ok()?;
+        outcome.recv_timeout(timeout).inspect_err(|_| self.skip_finalize()).ok()
     }
 
     fn start(&self) -> Result<bool> {
@@ -88,22 +88,22 @@ impl Library {
         calls(&self.api)
     }
 
-    pub fn spoil(&self) {
-        self.is_spoiled.store(true, SeqCst);
+    pub fn skip_finalize(&self) {
+        self.skips_finalize.store(true, SeqCst);
     }
 }
 
-/// A launcher takes a process that exits without finalizing for one that failed, and ends the job. That is just what
-/// should happen after a failure, when finalizing would wait for processes that wait for this one.
+/// Finalizes MPI at exit, unless something failed. A launcher ends the whole job when a process exits without
+/// finalizing, which is right after a failure: finalizing could deadlock.
 extern "C" fn end(status: c_int, _: *mut c_void) {
     let Some(Ok(library)) = LIBRARY.get() else { return };
     if library.process.is_ancestor() {
         return;
     }
     *library.has_ended.write() = true;
-    if status == 0 && matches!(library.started.get(), Some(Ok(true))) && !library.is_spoiled.load(SeqCst) {
+    if status == 0 && matches!(library.started.get(), Some(Ok(true))) && !library.skips_finalize.load(SeqCst) {
         let (api, (sender, ended)) = (&library.api, channel::<()>());
-        let _ = library.errands.send(Box::new(move || {
+        let _ = library.commands.send(Box::new(move || {
             if api.ask(api.is_finalized).is_ok_and(|is_finalized| is_finalized == 0) {
                 // SAFETY: this is the thread that started MPI, and no other calls it any more.
                 unsafe { (api.finalize)() };

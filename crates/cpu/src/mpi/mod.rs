@@ -1,7 +1,7 @@
 //! Messages between processes, through MPI.
 //!
-//! Only calls that return at once are used, so that every wait for another process is ours, and can end. Whoever waits
-//! polls for a moment, and then leaves that to a thread.
+//! Only non-blocking MPI calls are used, so every wait for another process can time out. The caller polls briefly, and
+//! then hands the polling to a progress thread.
 
 mod api;
 mod lifetime;
@@ -25,12 +25,13 @@ const PIECE_BYTES: usize = 64 << 20;
 const NOTICE_TAG: c_int = 0;
 const NOTICE_BYTES: usize = 1024;
 /// How long a process that has failed tries to get its notices out.
-const NOTICE_PATIENCE: Duration = Duration::from_millis(200);
+const NOTICE_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long a run polls for itself. Hearing back from another thread costs tens of microseconds.
-const CALLER_PATIENCE: Duration = Duration::from_micros(500);
-/// Data moves only while MPI is being called, so the thread polls without rest for this long before it naps.
-const WATCHER_PATIENCE: Duration = Duration::from_millis(50);
-const NAP: Duration = Duration::from_micros(100);
+const CALLER_POLL_TIME: Duration = Duration::from_micros(500);
+/// MPI makes progress only inside its calls, so the progress thread busy-polls for this long before it sleeps between
+/// polls.
+const BUSY_POLL_TIME: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 pub(crate) struct Mpi(Arc<Shared>);
 
@@ -43,7 +44,7 @@ struct Shared {
     job: Job,
     failure: OnceLock<DeviceError>,
     watched: Mutex<Watched>,
-    has_news: Condvar,
+    wakeup: Condvar,
     /// Held while a notice is looked for and taken, so that only one receive is posted for it.
     listening: Mutex<()>,
 }
@@ -56,9 +57,9 @@ struct Watched {
 
 /// The messages of one call to [`Messenger::post`].
 struct Transfer {
-    /// Those that have not ended, each with the process at its other end.
+    /// The requests in flight, each with its peer process.
     requests: Vec<(Handle, usize)>,
-    /// When one last ended.
+    /// When a request last completed.
     since: Instant,
 }
 
@@ -81,7 +82,7 @@ impl Mpi {
             job: job.clone(),
             failure: OnceLock::new(),
             watched: Mutex::default(),
-            has_news: Condvar::new(),
+            wakeup: Condvar::new(),
             listening: Mutex::new(()),
         });
         let watched = Arc::clone(&shared);
@@ -110,7 +111,7 @@ fn open_communicator(api: &Api, process: usize, processes: usize) -> Result<(Han
 impl Drop for Mpi {
     fn drop(&mut self) {
         self.0.watched.lock().is_closed = true;
-        self.0.has_news.notify_one();
+        self.0.wakeup.notify_one();
     }
 }
 
@@ -124,14 +125,14 @@ impl Messenger for Mpi {
             if shared.advance(&mut transfer.lock())? {
                 return Poll::Ready(Ok(()));
             }
-            if started.elapsed() < CALLER_PATIENCE {
+            if started.elapsed() < CALLER_POLL_TIME {
                 // Other devices of this process get to post theirs meanwhile.
                 context.waker().wake_by_ref();
             } else {
                 let transfers = &mut shared.watched.lock().transfers;
                 transfers.retain(|(other, _)| !Arc::ptr_eq(other, &transfer));
                 transfers.push((Arc::clone(&transfer), context.waker().clone()));
-                shared.has_news.notify_one();
+                shared.wakeup.notify_one();
             }
             Poll::Pending
         }))))
@@ -147,7 +148,7 @@ impl Messenger for Mpi {
 }
 
 impl Shared {
-    /// Calls MPI unless something has failed, and takes a failure to be for good.
+    /// Calls MPI unless an earlier call has failed. Any failure is permanent.
     fn guarded<T>(&self, calls: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
         match self.failure.get() {
             Some(failure) => Err(failure.clone()),
@@ -160,7 +161,7 @@ impl Shared {
     /// As for [`Messenger::post`].
     unsafe fn start(&self, api: &Api, messages: &[Message]) -> Result<Vec<(Handle, usize)>> {
         let mut requests = Vec::with_capacity(messages.len());
-        // A message that finds its receive posted is not copied aside.
+        // Post receives first, so that MPI need not buffer an incoming message.
         let (incoming, outgoing) =
             (messages.iter().filter(|it| it.is_incoming), messages.iter().filter(|it| !it.is_incoming));
         for &Message { is_incoming, process, pair, pairs, label, address, bytes } in incoming.chain(outgoing) {
@@ -202,7 +203,7 @@ impl Shared {
         })
     }
 
-    /// Fails if another process has said that it has.
+    /// Fails if another process has sent a failure notice.
     fn listen(&self, api: &Api) -> Result<()> {
         let Some(_listening) = self.listening.try_lock() else { return Ok(()) };
         let (constants, mut has_come, mut request) = (&api.constants, 0, Handle::default());
@@ -232,19 +233,19 @@ impl Shared {
             false => "another process has failed".into(),
         };
         // Everyone has had the same notice, so it is not passed on.
-        self.library.spoil();
+        self.library.skip_finalize();
         Err(self.failure.get_or_init(|| DeviceError::Unavailable(reason)).clone())
     }
 
-    /// Fails all that is under way and to come, and tells the other processes why.
+    /// Fails every current and future transfer, and tells the other processes why.
     fn fail(&self, error: DeviceError, reason: &str) {
         if self.failure.set(error).is_err() {
             return;
         }
-        self.library.spoil();
+        self.library.skip_finalize();
         let notice = format!("process {} gave up: {reason}", self.job.process).leak();
         let (address, count) = (Address::from_pointer(notice.as_ptr()), notice.len().min(NOTICE_BYTES) as c_int);
-        // Those that do not hear of it wait until their time is up.
+        // A process that misses the notice will time out instead.
         let _ = self.library.call(|api| {
             let tell = |process: usize| {
                 let (byte, mut request) = (api.constants.byte, Handle::default());
@@ -262,7 +263,7 @@ impl Shared {
         let (mut watched, mut since) = (self.watched.lock(), Instant::now());
         while !watched.is_closed {
             if watched.transfers.is_empty() {
-                self.has_news.wait(&mut watched);
+                self.wakeup.wait(&mut watched);
                 since = Instant::now();
                 continue;
             }
@@ -274,7 +275,11 @@ impl Shared {
                     since = Instant::now();
                     Waker::wake(waker);
                 }
-                if since.elapsed() > WATCHER_PATIENCE { std::thread::sleep(NAP) } else { std::thread::yield_now() }
+                if since.elapsed() > BUSY_POLL_TIME {
+                    std::thread::sleep(POLL_INTERVAL)
+                } else {
+                    std::thread::yield_now()
+                }
             });
             watched.transfers.append(&mut transfers);
         }
@@ -295,10 +300,10 @@ fn drop_ended(api: &Api, requests: &mut Vec<(Handle, usize)>) -> Result<bool> {
     api.check(status).map(|()| requests.len() < count)
 }
 
-/// Whether the requests ended within [`NOTICE_PATIENCE`].
+/// Whether the requests ended within [`NOTICE_TIMEOUT`].
 fn wait_briefly(api: &Api, mut requests: Vec<(Handle, usize)>) -> Result<bool> {
     let started = Instant::now();
-    while !requests.is_empty() && started.elapsed() < NOTICE_PATIENCE {
+    while !requests.is_empty() && started.elapsed() < NOTICE_TIMEOUT {
         drop_ended(api, &mut requests)?;
         std::thread::yield_now();
     }

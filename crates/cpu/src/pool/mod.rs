@@ -1,7 +1,7 @@
 //! A fork-join thread pool in which the caller works.
 //!
-//! No job depends on a worker turning up, because the caller takes whatever is left. That is why workers may sleep,
-//! fail to start, or be missing after a `fork`.
+//! A job never depends on a worker, because the caller runs every task that is left. So workers may sleep, fail to
+//! start, or be missing after a `fork`.
 
 mod stealing;
 mod sync;
@@ -19,7 +19,7 @@ const MAX_THREADS: usize = 1024;
 
 pub struct Pool {
     shared: Arc<Shared>,
-    /// Held by the one caller that the workers are serving. It is never waited for.
+    /// Locked by the caller whose job the workers are running. Other callers only try the lock, and never block on it.
     workers: Mutex<Workers>,
 }
 

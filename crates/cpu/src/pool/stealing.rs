@@ -114,7 +114,7 @@ impl Shared {
         shares.iter().filter(needed).take(2).filter_map(|share| share.owner.get()).for_each(Thread::unpark);
     }
 
-    /// The life of the worker that owns the share at `position`.
+    /// The main loop of the worker that owns the share at `position`.
     pub fn work(&self, position: usize) {
         let own = &self.shares[position];
         own.owner.get_or_init(thread::current);

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 const SPIN: Duration = Duration::from_micros(20);
 /// How long an idle worker stays awake: enough to bridge the serial steps of a program, and a host's next call.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
-/// How long a caller polls for the last tasks before it naps between looks.
+/// How long a caller polls for the last tasks before it sleeps between polls.
 const STAY_POLLING: Duration = Duration::from_millis(5);
-const NAP: Duration = Duration::from_micros(50);
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
-/// Whether `ready` came to hold soon enough for an idle worker to stay awake.
+/// Polls `ready` for as long as an idle worker stays awake. Returns whether it became true.
 pub fn poll_briefly(ready: impl Fn() -> bool) -> bool {
     poll(STAY_AWAKE, ready)
 }
@@ -20,7 +20,7 @@ pub fn poll_briefly(ready: impl Fn() -> bool) -> bool {
 pub fn wait_until(ready: impl Fn() -> bool) {
     if !poll(STAY_POLLING, &ready) {
         while !ready() {
-            thread::sleep(NAP);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }

@@ -18,9 +18,9 @@ fn products_of_integers_and_bf16() {
     }
 }
 
-/// A matrix unit reads whole squares in place, and pads the rest. These have each kind of edge, and several blocks.
+/// A matrix unit reads whole AMX tiles in place, and pads the rest. These have each kind of edge, and several blocks.
 #[test]
-fn products_at_the_edges_of_squares() {
+fn products_at_the_edges_of_amx_tiles() {
     let mut random = Rng::with_seed(4);
     let shapes = [
         [1, 1, 64, 128, 40],

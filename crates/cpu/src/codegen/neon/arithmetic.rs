@@ -26,7 +26,7 @@ impl Emitter<'_> {
     /// Gives the register that has the result, unless there is no such operation. `to` may be used for it, once the
     /// operands have been read.
     pub(super) fn compute(&mut self, to: u8, operation: Operation, [a, b, c]: [u8; 3]) -> Option<u8> {
-        // For a result that is built in steps.
+        // A register that is neither `a` nor `b`, for a result that takes several instructions.
         let apart = if [a, b].contains(&to) { SPARE } else { to };
         match operation {
             Operation::Copy | Operation::Shift(_, _, 0) => return Some(a),
@@ -73,7 +73,7 @@ impl Emitter<'_> {
             }
             Operation::Shuffle { from_second: 0 } => emit!(self; tbl V(to).B16, {V(a).B16 * 1}, V(c).B16),
             Operation::Shuffle { .. } => {
-                // A table's registers are neighbours.
+                // `tbl` needs its table in consecutive registers.
                 self.copy(0, a);
                 self.copy(1, b);
                 emit!(self; tbl V(to).B16, {v0.b16, v1.b16}, V(c).B16);
@@ -154,7 +154,7 @@ impl Emitter<'_> {
         Some(())
     }
 
-    /// There is an instruction that overwrites each of the operands.
+    /// Picks `bit`, `bif` or `bsl`, according to which operand `to` aliases.
     fn select(&mut self, to: u8, [mask, if_true, if_false]: [u8; 3]) -> u8 {
         if to == if_false {
             emit!(self; bit V(to).B16, V(if_true).B16, V(mask).B16);

@@ -25,10 +25,10 @@ use rustc_hash::FxHashMap;
 use tenon_kernel::Kernel;
 use tenon_runtime::device::DeviceError;
 
-use super::allocate::{self, Allocation, Place};
-use super::program::{Instruction, Label, Machine, Operation, Program, Vector};
+use super::allocate::{self, Allocation, ValueLocation};
+use super::program::{Instruction, Label, Machine, Operation, Vector, VectorProgram};
 use super::vectorize::vectorize;
-use super::{Entry, Image};
+use super::{EntryPoint, Image};
 
 const NEON: Machine =
     Machine { register_bytes: 16, registers: VECTOR_REGISTERS.len(), rotates: true, shuffles_pairs: true };
@@ -46,7 +46,7 @@ const NEAR_INSTRUCTIONS: usize = 4096;
 pub(super) fn assemble(kernels: &[&Kernel]) -> Result<Image, DeviceError> {
     let (mut assembler, mut entries) = (VecAssembler::<Aarch64Relocation>::new(0), Vec::new());
     for kernel in kernels {
-        let (mut program, division) = vectorize(kernel, NEON);
+        let (mut program, work_split) = vectorize(kernel, NEON);
         shuffle_bytes(&mut program);
         let taken = program.frame_bytes;
         let allocation = allocate::allocate(&mut program, [NEON.registers, WORD_REGISTERS.len()], 16, taken)?;
@@ -54,14 +54,14 @@ pub(super) fn assemble(kernels: &[&Kernel]) -> Result<Image, DeviceError> {
             (allocation.frame_bytes, (0..program.labels).map(|_| assembler.new_dynamic_label()));
         let (labels, constants) = (labels.collect(), FxHashMap::default());
         let emitter = Emitter { assembler: &mut assembler, program: &program, allocation, labels, constants };
-        entries.push(Entry { offset: emitter.function()?, frame_bytes, division });
+        entries.push(EntryPoint { offset: emitter.function()?, frame_bytes, work_split });
     }
     let bytes = assembler.finalize().map_err(|error| DeviceError::Bug(format!("cannot assemble: {error}")))?;
     Ok(Image { bytes, entries })
 }
 
-/// Makes the constant of each shuffle number bytes, as `tbl` wants.
-fn shuffle_bytes(program: &mut Program) {
+/// Converts each shuffle's lane indices to the byte indices that `tbl` takes.
+fn shuffle_bytes(program: &mut VectorProgram) {
     let mut tables = FxHashMap::default();
     for instruction in &mut program.instructions {
         if let Instruction::Compute { operation: Operation::Shuffle { .. }, operands, .. } = instruction {
@@ -76,7 +76,7 @@ fn shuffle_bytes(program: &mut Program) {
 
 struct Emitter<'a> {
     assembler: &'a mut VecAssembler<Aarch64Relocation>,
-    program: &'a Program,
+    program: &'a VectorProgram,
     allocation: Allocation,
     labels: Vec<DynamicLabel>,
     /// The offset of each constant from the first.
@@ -98,9 +98,9 @@ impl Emitter<'_> {
         emit!(self; adr X(CONSTANTS), 0);
         self.add_constant(CONSTANTS, CONSTANTS, start as i64 - entry as i64);
 
-        let preserved = |places: &[Place], registers: &[u8], first: usize| -> Vec<u8> {
+        let preserved = |places: &[ValueLocation], registers: &[u8], first: usize| -> Vec<u8> {
             (first..registers.len())
-                .filter(|&it| places.contains(&Place::Register(it)))
+                .filter(|&it| places.contains(&ValueLocation::Register(it)))
                 .map(|it| registers[it])
                 .collect()
         };
@@ -120,9 +120,9 @@ impl Emitter<'_> {
     /// The register that holds a value: its own, or else `scratch`.
     fn read(&mut self, vector: Vector, scratch: u8) -> u8 {
         let (base, offset) = match self.allocation.vectors[vector.0 as usize] {
-            Place::Register(number) => return VECTOR_REGISTERS[number],
-            Place::Frame(offset) => (FRAME, offset),
-            Place::Constant(original) => (CONSTANTS, self.constants[&original]),
+            ValueLocation::Register(number) => return VECTOR_REGISTERS[number],
+            ValueLocation::Frame(offset) => (FRAME, offset),
+            ValueLocation::Constant(original) => (CONSTANTS, self.constants[&original]),
         };
         self.load_vector(scratch, (base, offset as i64), 16);
         scratch
@@ -131,7 +131,7 @@ impl Emitter<'_> {
     /// The register to compute a value into, before [`write`](Self::write). It may be an operand's.
     fn destination(&self, vector: Vector) -> u8 {
         match self.allocation.vectors[vector.0 as usize] {
-            Place::Register(number) => VECTOR_REGISTERS[number],
+            ValueLocation::Register(number) => VECTOR_REGISTERS[number],
             _ => 0,
         }
     }
@@ -139,10 +139,11 @@ impl Emitter<'_> {
     /// Puts the contents of a register in a value's place.
     fn write(&mut self, vector: Vector, from: u8) {
         match self.allocation.vectors[vector.0 as usize] {
-            Place::Register(number) => self.copy(VECTOR_REGISTERS[number], from),
-            Place::Frame(offset) => self.store_vector(from, (FRAME, offset as i64), 16),
-            // A loop's copy of a constant that got no register is that constant.
-            Place::Constant(_) => {}
+            ValueLocation::Register(number) => self.copy(VECTOR_REGISTERS[number], from),
+            ValueLocation::Frame(offset) => self.store_vector(from, (FRAME, offset as i64), 16),
+            // A loop's copy of a constant that got no register is read from the constant pool, so there is nothing to
+            // write.
+            ValueLocation::Constant(_) => {}
         }
     }
 

@@ -4,15 +4,16 @@ use dynasmrt::DynasmApi;
 use tenon_kernel::Cell;
 
 use super::Emitter;
-use crate::codegen::program::{Address, Spread, Transfer, Vector};
+use crate::codegen::program::{AccessPattern, Address, Transfer, Vector};
 
 /// A general register and an offset from it.
 type Location = (u8, i64);
 
-/// The bytes of a transfer that one instruction can move, if it is such a one.
+/// The size of a transfer in bytes, if a single instruction can move it.
 fn whole_bytes(transfer: &Transfer) -> Option<usize> {
     let bytes = usize::from(transfer.lanes) * transfer.cell.bytes();
-    (matches!(transfer.spread, Spread::Contiguous | Spread::Uniform) && matches!(bytes, 4 | 8 | 16)).then_some(bytes)
+    (matches!(transfer.pattern, AccessPattern::Contiguous | AccessPattern::Uniform) && matches!(bytes, 4 | 8 | 16))
+        .then_some(bytes)
 }
 
 impl Emitter<'_> {
@@ -36,7 +37,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// It may be in `x2`.
+    /// Computes an address as a base and an offset. The base may be `x2`.
     fn locate(&mut self, Address { base, index, displacement }: Address) -> Location {
         let base = self.read_word(base, 2);
         let Some((index, scale)) = index else { return (base, displacement.into()) };
@@ -48,12 +49,13 @@ impl Emitter<'_> {
     /// Calls `access` with each lane and the address of its cell.
     fn each_cell(&mut self, transfer: &Transfer, access: impl Fn(&mut Self, u32, u8, u32)) {
         let ((base, start), size) = (self.locate(transfer.address), transfer.cell.bytes());
-        let offsets = if let Spread::Indexed { offsets, .. } = transfer.spread { self.read(offsets, 1) } else { 1 };
+        let offsets =
+            if let AccessPattern::Indexed { offsets, .. } = transfer.pattern { self.read(offsets, 1) } else { 1 };
         for lane in 0..u32::from(transfer.lanes) {
-            let cell = match transfer.spread {
-                Spread::Uniform | Spread::Contiguous => (base, start + i64::from(lane) * size as i64),
-                Spread::Strided(stride) => (base, start + i64::from(lane) * i64::from(stride)),
-                Spread::Indexed { first, .. } => {
+            let cell = match transfer.pattern {
+                AccessPattern::Uniform | AccessPattern::Contiguous => (base, start + i64::from(lane) * size as i64),
+                AccessPattern::Strided(stride) => (base, start + i64::from(lane) * i64::from(stride)),
+                AccessPattern::Indexed { first, .. } => {
                     emit!(self; smov x3, V(offsets).S[u32::from(first) + lane]);
                     self.add_scaled(3, Some(base), 3, size as i64);
                     (3, start)
@@ -66,11 +68,11 @@ impl Emitter<'_> {
 
     /// Gives the register that has the result, which is `to` or a scratch one.
     pub(super) fn load(&mut self, to: u8, transfer: &Transfer) -> u8 {
-        let (cell, is_uniform) = (transfer.cell, transfer.spread == Spread::Uniform);
+        let (cell, is_uniform) = (transfer.cell, transfer.pattern == AccessPattern::Uniform);
         let is_wide = cell.bytes() == 8;
         let Some(bytes) = whole_bytes(transfer) else {
-            // The offsets may be in the register that the result is bound for.
-            let to = if matches!(transfer.spread, Spread::Indexed { .. }) { 3 } else { to };
+            // `to` may be the register that holds the offsets, so build the result in a scratch register.
+            let to = if matches!(transfer.pattern, AccessPattern::Indexed { .. }) { 3 } else { to };
             self.each_cell(transfer, |this, lane, base, offset| {
                 match cell {
                     Cell::I8 => emit!(this; ldrsb w4, [XSP(base), offset]),

@@ -3,7 +3,7 @@
 use dynasmrt::DynasmApi;
 
 use super::{Emitter, FRAME, WORD_REGISTERS};
-use crate::codegen::allocate::Place;
+use crate::codegen::allocate::ValueLocation;
 use crate::codegen::program::{Limit, Word};
 
 /// An immediate of `add` or `cmp`, and a scaled offset of a load or a store, is less than this.
@@ -14,12 +14,12 @@ impl Emitter<'_> {
     pub(super) fn read_word(&mut self, word: Word, scratch: u8) -> u8 {
         match self.allocation.words[word.0 as usize] {
             _ if word == Word::FRAME => FRAME,
-            Place::Register(number) => WORD_REGISTERS[number],
-            Place::Frame(offset) => {
+            ValueLocation::Register(number) => WORD_REGISTERS[number],
+            ValueLocation::Frame(offset) => {
                 self.load_word(scratch, offset);
                 scratch
             }
-            Place::Constant(_) => unreachable!("only vectors are constants"),
+            ValueLocation::Constant(_) => unreachable!("only vectors are constants"),
         }
     }
 
@@ -31,13 +31,13 @@ impl Emitter<'_> {
     /// Lets `write` compute into a register, which is `x2` if `to` lives in the frame.
     pub(super) fn define_word(&mut self, to: Word, write: impl FnOnce(&mut Self, u8)) {
         match self.allocation.words[to.0 as usize] {
-            Place::Register(number) => write(self, WORD_REGISTERS[number]),
-            Place::Frame(offset) => {
+            ValueLocation::Register(number) => write(self, WORD_REGISTERS[number]),
+            ValueLocation::Frame(offset) => {
                 write(self, 2);
                 let (base, offset) = self.reach((FRAME, offset as i64), 8);
                 emit!(self; str x2, [XSP(base), offset]);
             }
-            Place::Constant(_) => unreachable!("only vectors are constants"),
+            ValueLocation::Constant(_) => unreachable!("only vectors are constants"),
         }
     }
 

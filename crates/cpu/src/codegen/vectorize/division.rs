@@ -99,7 +99,8 @@ impl Vectorizer<'_> {
     /// divider of an Intel processor it is no slower for subnormal numbers.
     ///
     /// The product is within 2 units in its last place. A true quotient is either exactly halfway between two `F32`
-    /// numbers or at least 16 such units from there, so rounding to a multiple of 8 units restores each tie and makes no other.
+    /// numbers or at least 16 such units from there, so rounding to a multiple of 8 units restores each tie and makes
+    /// no other.
     pub(super) fn multiply_by_reciprocal(&mut self, dividend: &Lanes, divisor: &Lanes) -> Lanes {
         let [dividend, divisor] = [dividend, divisor].map(|it| self.unary(Unary::Convert, F32, F64, it));
         let one = self.constant(F64, F64.encode(1.0));

@@ -60,7 +60,7 @@ impl Vectorizer<'_> {
         }
     }
 
-    /// Looks through a flip of these bits, and says whether there was one.
+    /// Strips an `xor` with the constant `flipped` from a value, and returns whether there was one.
     fn without(&self, value: Value, flipped: u64) -> (Value, bool) {
         match *self.kernel.expression(value) {
             Expression::Binary(Binary::Xor, inner, bits) if self.kernel.constant(bits) == Some(flipped) => {

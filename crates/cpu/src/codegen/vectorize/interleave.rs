@@ -1,15 +1,15 @@
 //! Arrays whose last dimension is short, such as complex numbers, points or pixels.
 //!
-//! With another dimension across the lanes, their cells lie a few apart. Rather than move one at a time, a load reads
-//! whole registers and picks from them, and stores wait for their neighbours so that they can write whole registers.
+//! When another dimension is vectorized, accesses to such arrays have a short stride. Loads then read whole registers
+//! and shuffle them, and stores are deferred until the neighbouring stores let them write whole registers.
 
 use tenon_kernel::{Buffer, Cell};
 
 use super::writer::Writer;
-use crate::codegen::program::{Address, Machine, Operation, Spread, Transfer, Vector};
+use crate::codegen::program::{AccessPattern, Address, Machine, Operation, Transfer, Vector};
 
 /// Stores that differ only in their displacement, and that have not been written yet.
-pub(super) struct Waiting {
+pub(super) struct PendingStores {
     pub buffer: Buffer,
     pub stores: Vec<(Transfer, Vector)>,
 }
@@ -28,7 +28,7 @@ pub(super) fn is_worthwhile(machine: Machine, cell: Cell, lanes: usize, stride: 
 
 /// The distance between a transfer's lanes, in cells, if shuffles are worthwhile for it.
 pub(super) fn short_stride(transfer: &Transfer, machine: Machine) -> Option<i64> {
-    let Spread::Strided(bytes) = transfer.spread else { return None };
+    let AccessPattern::Strided(bytes) = transfer.pattern else { return None };
     let stride = i64::from(bytes) / transfer.cell.bytes() as i64;
     is_worthwhile(machine, transfer.cell, transfer.lanes.into(), stride).then_some(stride)
 }
@@ -37,7 +37,7 @@ pub(super) fn short_stride(transfer: &Transfer, machine: Machine) -> Option<i64>
 fn contiguous(transfer: &Transfer, first: i64, lanes: usize) -> Transfer {
     let displacement = transfer.address.displacement + (first * transfer.cell.bytes() as i64) as i32;
     let address = Address { displacement, ..transfer.address };
-    Transfer { address, cell: transfer.cell, spread: Spread::Contiguous, lanes: lanes as u8 }
+    Transfer { address, cell: transfer.cell, pattern: AccessPattern::Contiguous, lanes: lanes as u8 }
 }
 
 impl Writer {
@@ -64,9 +64,9 @@ impl Writer {
         result
     }
 
-    /// Loads cells that lie `stride` apart. If it is known that each is the cell at `member` of a whole group, the groups
-    /// are read, which the other members then share.
-    pub fn load_spaced(&mut self, buffer: Buffer, transfer: &Transfer, stride: i64, member: Option<i64>) -> Vector {
+    /// Loads cells that lie `stride` apart. If each is known to be cell `member` of a whole group of `stride` cells,
+    /// the whole groups are loaded, so that the other members can reuse those loads.
+    pub fn load_strided(&mut self, buffer: Buffer, transfer: &Transfer, stride: i64, member: Option<i64>) -> Vector {
         let (lanes, whole) = (i64::from(transfer.lanes), lanes_of(transfer.cell, self.machine));
         let (first, span) = match member {
             Some(member) if stride > 0 => (-member, (lanes * stride) as usize),
@@ -81,34 +81,36 @@ impl Writer {
         self.gather_lanes(transfer.cell, &sources, &picks)
     }
 
-    /// Stores cells that lie `stride` apart, once the cells between them have come too.
-    pub fn store_spaced(&mut self, buffer: Buffer, transfer: Transfer, stride: usize, from: Vector) {
+    /// Defers a store of cells that lie `stride` apart, and emits whole registers once the cells between them are
+    /// stored too.
+    pub fn store_strided(&mut self, buffer: Buffer, transfer: Transfer, stride: usize, from: Vector) {
         let (size, lanes) = (transfer.cell.bytes() as i32, usize::from(transfer.lanes));
         let moved = |other: &Transfer, by: i32| Transfer {
             address: Address { displacement: other.address.displacement + by, ..other.address },
             ..*other
         };
-        let follows =
-            |it: &Waiting| it.buffer == buffer && it.stores.last().is_some_and(|it| moved(&it.0, size) == transfer);
-        let group = self.waiting.iter().position(follows).unwrap_or_else(|| {
-            // Groups are written in any order, so they must lie apart.
+        let follows = |it: &PendingStores| {
+            it.buffer == buffer && it.stores.last().is_some_and(|it| moved(&it.0, size) == transfer)
+        };
+        let group = self.pending.iter().position(follows).unwrap_or_else(|| {
+            // Pending groups are emitted in any order, so they must not overlap.
             let is_apart = |other: &Transfer| {
                 let distance = transfer.address.displacement - other.address.displacement;
                 let reach = usize::from(other.lanes) * stride * size as usize;
                 Transfer { lanes: transfer.lanes, ..moved(other, distance) } == transfer
                     && i64::from(distance) >= reach as i64
             };
-            if !self.waiting.iter().all(|it| it.buffer != buffer || is_apart(&it.stores[0].0)) {
-                self.write_waiting(Some(buffer));
+            if !self.pending.iter().all(|it| it.buffer != buffer || is_apart(&it.stores[0].0)) {
+                self.flush_pending(Some(buffer));
             }
-            self.waiting.push(Waiting { buffer, stores: Vec::new() });
-            self.waiting.len() - 1
+            self.pending.push(PendingStores { buffer, stores: Vec::new() });
+            self.pending.len() - 1
         });
-        self.waiting[group].stores.push((transfer, from));
-        if self.waiting[group].stores.len() < stride {
+        self.pending[group].stores.push((transfer, from));
+        if self.pending[group].stores.len() < stride {
             return;
         }
-        let (members, sources): (Vec<Transfer>, Vec<Vector>) = self.waiting.remove(group).stores.into_iter().unzip();
+        let (members, sources): (Vec<Transfer>, Vec<Vector>) = self.pending.remove(group).stores.into_iter().unzip();
         let whole = lanes_of(transfer.cell, self.machine);
         for start in (0..lanes * stride).step_by(whole) {
             let cells = start..(start + whole).min(lanes * stride);
@@ -118,10 +120,10 @@ impl Writer {
         }
     }
 
-    /// Gives up waiting, for one buffer or for all.
-    pub fn write_waiting(&mut self, buffer: Option<Buffer>) {
-        let given_up: Vec<_> = self.waiting.extract_if(.., |it| buffer.is_none_or(|own| own == it.buffer)).collect();
-        for Waiting { buffer, stores } in given_up {
+    /// Emits the pending stores as strided stores, for one buffer or for all.
+    pub fn flush_pending(&mut self, buffer: Option<Buffer>) {
+        let flushed: Vec<_> = self.pending.extract_if(.., |it| buffer.is_none_or(|own| own == it.buffer)).collect();
+        for PendingStores { buffer, stores } in flushed {
             stores.into_iter().for_each(|(transfer, from)| self.store_now(buffer, transfer, from));
         }
     }

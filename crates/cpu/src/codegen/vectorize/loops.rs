@@ -24,7 +24,7 @@ impl<'a> Vectorizer<'a> {
     fn variables(&mut self, initial: &[Lanes]) -> Vec<Lanes> {
         let variable = |initial: &Lanes| {
             let registers = (0..self.register_count(initial.is_wide)).map(|_| self.writer.variable()).collect();
-            Lanes { registers, is_wide: initial.is_wide, is_uniform: self.across.is_none() }
+            Lanes { registers, is_wide: initial.is_wide, is_uniform: self.vector_axis.is_none() }
         };
         let variables: Vec<Lanes> = initial.iter().map(variable).collect();
         self.assign(&variables, initial);
@@ -97,15 +97,15 @@ impl<'a> Vectorizer<'a> {
     }
 
     pub(super) fn independent_loop(&mut self, axes: &[Axis], body: &Block, reductions: &[Reduction]) {
-        let strip = axes.first().and_then(|axis| self.strips.get(axis)).copied().filter(|_| self.across.is_none());
+        let strip = axes.first().and_then(|axis| self.strips.get(axis)).copied().filter(|_| self.vector_axis.is_none());
         let mut totals = self.get_all(reductions.iter().flat_map(|reduction| reduction.identity.iter().copied()));
         if let Some(strip) = strip {
-            (self.across, self.count) = (Some(strip.axis), strip.width);
+            (self.vector_axis, self.count) = (Some(strip.axis), strip.width);
         }
         totals = self.nest(&Nest { body, reductions, strip, written: written(body) }, axes, totals);
         if strip.is_some() {
             totals = self.fold_lanes(reductions, totals);
-            self.across = None;
+            self.vector_axis = None;
         }
         self.set_all(reductions.iter().flat_map(|reduction| reduction.results.iter().copied()), &totals);
     }
@@ -115,7 +115,8 @@ impl<'a> Vectorizer<'a> {
             self.block(nest.body);
             return self.accumulate(nest.reductions, &totals);
         };
-        let is_beside_lanes = self.across.is_some_and(|across| across != axis) && self.divided != Some(axis);
+        let is_beside_lanes =
+            self.vector_axis.is_some_and(|vector_axis| vector_axis != axis) && self.divided != Some(axis);
         if is_beside_lanes && inner.is_empty() && unrolls(self.kernel, axis, nest.body) {
             return (0..self.kernel.extent(axis) as i64).fold(totals, |totals, constant| {
                 self.counters[axis.index()] = Counter { word: None, constant };
@@ -132,7 +133,7 @@ impl<'a> Vectorizer<'a> {
         self.counters[axis.index()] = Counter { word: None, constant: (extent - rest) as i64 };
         self.count = rest;
         let partial = if self.divided == Some(axis) {
-            // Only the last task has the ragged end. A grid has no totals to carry past the jump.
+            // Only the last task runs the remainder. A grid has no reductions, so no totals cross the jump.
             let (is_last, exit) =
                 (self.writer.word(|to| Instruction::Parameter { to, position: 2 }), self.writer.label());
             let zero = self.writer.word(|to| Instruction::Immediate { to, value: 0 });
@@ -260,8 +261,8 @@ impl<'a> Vectorizer<'a> {
         self.rebind(&variables);
     }
 
-    /// One register in which some lane is true if `condition` holds in any lane of the strip, for a condition that compares
-    /// integers with a constant. Only the extreme of the registers is compared, which spares a comparison for each.
+    /// For an integer comparison with a constant: a mask with some lane true if `condition` holds anywhere in the
+    /// strip. Comparing only the minimum or maximum of the registers saves one comparison per register.
     fn any_by_extreme(&mut self, condition: Value) -> Option<Vector> {
         let &Expression::Compare(Comparison::Less, a, b) = self.kernel.expression(condition) else { return None };
         let (side, op) = match [a, b].map(|it| self.kernel.constant(it)) {

@@ -4,10 +4,10 @@ use tenon_kernel::{Access, Binary, Buffer, Index, Scalar, Term, Unary, Value};
 
 use super::interleave::short_stride;
 use super::{Lanes, Vectorizer, is_wide};
-use crate::codegen::program::{Address, FIRST_ARGUMENT, Instruction, Spread, Transfer, Word};
+use crate::codegen::program::{AccessPattern, Address, FIRST_ARGUMENT, Instruction, Transfer, Word};
 
 /// The greatest displacement to which the offsets of a strip's lanes can still be added.
-const MOST_DISPLACEMENT: i64 = 1 << 29;
+const MAX_DISPLACEMENT: i64 = 1 << 29;
 
 /// An index, sorted by how its terms change between lanes.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Vectorizer<'_> {
                     let counter = self.counters[axis.index()];
                     parts.constant += counter.constant * coefficient;
                     parts.words.extend(counter.word.map(|word| (word, coefficient)));
-                    parts.stride += if self.across == Some(axis) { coefficient } else { 0 };
+                    parts.stride += if self.vector_axis == Some(axis) { coefficient } else { 0 };
                 }
                 Term::Value(value) => match self.get(value) {
                     lanes @ Lanes { is_uniform: true, is_wide, .. } => {
@@ -106,7 +106,7 @@ impl Vectorizer<'_> {
         parts.stride += i64::from(matches!(access.buffer, Buffer::Local(_)) && self.local_lanes > 1);
 
         let mut displacement = start + parts.constant * size;
-        if displacement.abs() > MOST_DISPLACEMENT {
+        if displacement.abs() > MAX_DISPLACEMENT {
             let value = std::mem::take(&mut displacement);
             let distance = self.writer.word(|to| Instruction::Immediate { to, value });
             base = self.add_scaled(Some(base), distance, 1);
@@ -119,29 +119,30 @@ impl Vectorizer<'_> {
         });
         let address = |offset: i64| Address { base, index, displacement: (displacement + offset) as i32 };
         if parts.stride == 0 && parts.varying.is_empty() {
-            return vec![Transfer { address: address(0), cell, spread: Spread::Uniform, lanes: 1 }];
+            return vec![Transfer { address: address(0), cell, pattern: AccessPattern::Uniform, lanes: 1 }];
         }
 
         let offsets = (!parts.varying.is_empty()).then(|| self.lane_values(&parts, 0, Scalar::I32));
         let (lanes, narrow_lanes) = (self.machine.lanes(is_wide(cell.scalar())), self.machine.lanes(false));
         let transfer = |first: usize| {
-            let (spread, offset) = match &offsets {
+            let (pattern, offset) = match &offsets {
                 Some(offsets) => (
-                    Spread::Indexed {
+                    AccessPattern::Indexed {
                         offsets: offsets.register(first / narrow_lanes),
                         first: (first % narrow_lanes) as u8,
                     },
                     0,
                 ),
-                None if parts.stride == 1 => (Spread::Contiguous, first as i64 * size),
-                None => (Spread::Strided((parts.stride * size) as i32), first as i64 * parts.stride * size),
+                None if parts.stride == 1 => (AccessPattern::Contiguous, first as i64 * size),
+                None => (AccessPattern::Strided((parts.stride * size) as i32), first as i64 * parts.stride * size),
             };
-            Transfer { address: address(offset), cell, spread, lanes: lanes.min(self.count - first) as u8 }
+            Transfer { address: address(offset), cell, pattern, lanes: lanes.min(self.count - first) as u8 }
         };
         (0..self.count).step_by(lanes).map(transfer).collect()
     }
 
-    /// If a buffer is made of groups of `size` cells and an access always finds the same one of them, which that is.
+    /// If the buffer consists of whole groups of `size` cells and the access always hits the same cell of a group, that
+    /// cell's index.
     fn member(&mut self, access: &Access, size: i64) -> Option<i64> {
         let Buffer::Argument(argument) = access.buffer else { return None };
         let (cells, parts) = (self.kernel.arguments[argument] / access.cell.bytes(), self.parts(&access.index));
@@ -154,14 +155,14 @@ impl Vectorizer<'_> {
         let load = |transfer: &Transfer| match short_stride(transfer, self.machine) {
             Some(stride) if !self.changing.contains(&access.buffer) => {
                 let member = self.member(access, stride);
-                self.writer.load_spaced(access.buffer, transfer, stride, member)
+                self.writer.load_strided(access.buffer, transfer, stride, member)
             }
             _ => self.writer.load(access.buffer, *transfer),
         };
         Lanes {
             registers: transfers.iter().map(load).collect(),
             is_wide: is_wide(access.cell.scalar()),
-            is_uniform: transfers[0].spread == Spread::Uniform,
+            is_uniform: transfers[0].pattern == AccessPattern::Uniform,
         }
     }
 
@@ -170,7 +171,7 @@ impl Vectorizer<'_> {
         for (number, transfer) in self.transfers(access).into_iter().enumerate() {
             match short_stride(&transfer, self.machine) {
                 Some(stride @ 2..) => {
-                    self.writer.store_spaced(access.buffer, transfer, stride as usize, lanes.register(number))
+                    self.writer.store_strided(access.buffer, transfer, stride as usize, lanes.register(number))
                 }
                 _ => self.writer.store(access.buffer, transfer, lanes.register(number)),
             }

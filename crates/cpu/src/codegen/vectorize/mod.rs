@@ -1,18 +1,18 @@
 //! Writes a kernel as a vector program.
 //!
-//! At most one of the loops around a statement runs across the lanes, a *strip* of its positions at a time. A value
-//! that differs between them takes as many registers as the strip needs, which is twice as many if it has 64 bits, and
-//! each operation is written once for each register. A value that does not differ fills one register. Since all extents
-//! are known, what is left after the last whole strip is simply one shorter strip.
+//! At most one of the loops around a statement is vectorized. It is strip-mined: each iteration covers a *strip* of its
+//! positions, one per lane. A varying value takes as many registers as the strip needs, twice as many if it has 64
+//! bits, and each operation is emitted once per register. A uniform value is broadcast in one register. All extents are
+//! known, so the remainder after the last whole strip is one shorter strip.
 
 mod choice;
+mod cleanup;
 mod division;
 mod expressions;
 mod interleave;
 mod loops;
 mod memory;
 mod scan;
-mod tidy;
 mod writer;
 
 use choice::{Choices, Strip};
@@ -20,19 +20,19 @@ use smallvec::{SmallVec, smallvec};
 use tenon_kernel::{Axis, Block, Buffer, Kernel, Scalar, Statement, Value, walk};
 use writer::Writer;
 
-use super::program::{FIRST_ARGUMENT, Machine, Program, Vector, Word};
+use super::program::{FIRST_ARGUMENT, Machine, Vector, VectorProgram, Word};
 
-/// How a kernel's work can be shared: one axis of its grid is divided into units.
-pub(super) struct Division {
+/// How a kernel's work is split among threads: one axis of its grid is divided into equal units.
+pub(super) struct WorkSplit {
     /// The cost of the whole kernel, in simple vector operations.
     pub cost: f64,
     pub units: usize,
     extent: usize,
-    /// The positions in a unit. The last unit may have fewer, and is then the ragged end.
+    /// The positions in a unit. The last unit, the remainder, may have fewer.
     step: usize,
 }
 
-impl Division {
+impl WorkSplit {
     /// The first words of the frame for one of `tasks` equal parts.
     pub fn bounds(&self, task: usize, tasks: usize) -> [usize; FIRST_ARGUMENT] {
         let [start, end] =
@@ -44,7 +44,7 @@ impl Division {
 /// With at least this many units, an axis divides evenly enough between any number of threads.
 const ENOUGH_UNITS: usize = 256;
 
-pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (Program, Division) {
+pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (VectorProgram, WorkSplit) {
     let Choices { strips, cost } = choice::choose(kernel, machine);
     let strip = kernel.grid.first().and_then(|axis| strips.get(axis)).copied();
     let step = |axis: Axis| strip.filter(|strip| strip.axis == axis).map_or(1, |strip| strip.width);
@@ -53,9 +53,9 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (Program, Division
     let divides_well = |&axis: &Axis| units(axis) >= ENOUGH_UNITS || units(axis).is_multiple_of(8);
     let divided =
         kernel.grid.iter().copied().find(divides_well).or(kernel.grid.iter().copied().max_by_key(|&it| units(it)));
-    let division = match divided {
-        Some(axis) => Division { cost, units: units(axis), extent: kernel.extent(axis), step: step(axis) },
-        None => Division { cost, units: 1, extent: 1, step: 1 },
+    let work_split = match divided {
+        Some(axis) => WorkSplit { cost, units: units(axis), extent: kernel.extent(axis), step: step(axis) },
+        None => WorkSplit { cost, units: 1, extent: 1, step: 1 },
     };
 
     let local_lanes = strip.map_or(1, |strip| strip.width);
@@ -73,7 +73,7 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (Program, Division
         strips,
         changing: changing.collect(),
         divided,
-        across: None,
+        vector_axis: None,
         count: 1,
         local_offsets: kernel.locals.iter().map(&mut place).collect(),
         local_lanes,
@@ -84,8 +84,8 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (Program, Division
     vectorizer.independent_loop(&kernel.grid, &kernel.body, &[]);
     vectorizer.writer.close();
     let mut program = vectorizer.writer.finish(frame_bytes);
-    tidy::tidy(&mut program);
-    (program, division)
+    cleanup::run(&mut program);
+    (program, work_split)
 }
 
 /// A kernel's value in the current strip.
@@ -124,12 +124,12 @@ struct Vectorizer<'a> {
     changing: Vec<Buffer>,
     /// The grid axis whose bounds come from the frame.
     divided: Option<Axis>,
-    /// The axis that runs across the lanes here.
-    across: Option<Axis>,
+    /// The axis being vectorized here.
+    vector_axis: Option<Axis>,
     /// The positions in the current strip.
     count: usize,
     local_offsets: Vec<usize>,
-    /// When the grid runs across the lanes, each cell of a local has this many copies side by side.
+    /// When a grid axis is vectorized, each cell of a local buffer has this many adjacent copies, one per lane.
     local_lanes: usize,
     counters: Vec<Counter>,
     values: Vec<Lanes>,
@@ -188,7 +188,7 @@ impl Vectorizer<'_> {
                 Statement::Store(access, value) => self.store(access, *value),
                 Statement::For { axes, body, reductions } => self.independent_loop(axes, body, reductions),
                 Statement::Serial { axis, carried, body, scan: Some(scan) }
-                    if self.across.is_none() && self.strips.contains_key(axis) =>
+                    if self.vector_axis.is_none() && self.strips.contains_key(axis) =>
                 {
                     self.scan(*axis, carried, body, scan);
                 }

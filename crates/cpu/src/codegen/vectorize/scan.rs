@@ -1,5 +1,5 @@
-//! A running total with its own axis across the lanes. Each strip takes a parallel prefix of its terms in log₂ steps, and
-//! passes its last total on to the next.
+//! A running total with its own axis across the lanes. Each strip takes a parallel prefix of its terms in log₂ steps,
+//! and passes its last total on to the next.
 
 use tenon_kernel::{Axis, Block, Carried, Cell, Scan, Statement};
 
@@ -11,9 +11,9 @@ impl Vectorizer<'_> {
         let initial = self.get_all(carried.iter().map(|variable| variable.initial));
         // The totals between strips are the same in every lane, so their variables are made outside the strip.
         let strip = |this: &mut Self, totals: Vec<Lanes>, count: usize| {
-            (this.across, this.count) = (Some(axis), count);
+            (this.vector_axis, this.count) = (Some(axis), count);
             let totals = this.scan_strip(carried, body, scan, &totals);
-            (this.across, this.count) = (None, 1);
+            (this.vector_axis, this.count) = (None, 1);
             totals
         };
         let totals = self.count_along(axis, width, &written(body), initial, &mut |this, it| strip(this, it, width));

@@ -1,18 +1,18 @@
-//! Writes a program, sharing equal instructions and moving each out of the loops that it does not depend on.
+//! Builds a vector program, with common subexpression elimination and loop-invariant code motion.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use tenon_kernel::Buffer;
 
-use super::interleave::Waiting;
+use super::interleave::PendingStores;
 use crate::codegen::program::{
-    Instruction, Label, Machine, Operation, Pattern, Program, Register, Transfer, Vector, Word,
+    Instruction, Label, Machine, Operation, Pattern, Register, Transfer, Vector, VectorProgram, Word,
 };
 
 pub(super) struct Writer {
     pub machine: Machine,
-    pub waiting: Vec<Waiting>,
-    program: Program,
+    pub pending: Vec<PendingStores>,
+    program: VectorProgram,
     /// The scopes around the current one, outermost first.
     enclosing: Vec<Scope>,
     current: Scope,
@@ -31,19 +31,19 @@ struct Scope {
     known: Vec<(Instruction, usize)>,
     /// The buffers that anything within it stores to.
     written: Vec<Buffer>,
-    /// Nothing moves to a lesser depth than this.
+    /// Instructions are never hoisted above this depth.
     floor: usize,
 }
 
-/// Stands for the result in the key of an instruction.
+/// A placeholder for the result register in an instruction's lookup key.
 const UNNAMED: u32 = u32::MAX;
 
 impl Writer {
     pub fn new(machine: Machine) -> Self {
         let mut writer = Self {
             machine,
-            waiting: Vec::new(),
-            program: Program::default(),
+            pending: Vec::new(),
+            program: VectorProgram::default(),
             enclosing: Vec::new(),
             current: Scope::default(),
             vector_depths: Vec::new(),
@@ -56,8 +56,13 @@ impl Writer {
         writer
     }
 
-    pub fn finish(self, frame_bytes: usize) -> Program {
-        Program { instructions: self.current.instructions, words: self.word_depths.len(), frame_bytes, ..self.program }
+    pub fn finish(self, frame_bytes: usize) -> VectorProgram {
+        VectorProgram {
+            instructions: self.current.instructions,
+            words: self.word_depths.len(),
+            frame_bytes,
+            ..self.program
+        }
     }
 
     fn depth(&self) -> usize {
@@ -68,9 +73,9 @@ impl Writer {
         self.enclosing.get_mut(depth).unwrap_or(&mut self.current)
     }
 
-    /// Starts a scope. Nothing leaves one that `is_rare`, since it would then always run.
+    /// Starts a scope. Nothing is hoisted out of a scope that `is_rare`, since it would then always run.
     pub fn open(&mut self, written: &[Buffer], is_rare: bool) {
-        self.write_waiting(None);
+        self.flush_pending(None);
         written.iter().for_each(|&buffer| self.invalidate(buffer));
         let floor = if is_rare { self.depth() + 1 } else { self.current.floor };
         let scope = Scope { written: written.into(), floor, ..Scope::default() };
@@ -79,7 +84,7 @@ impl Writer {
 
     /// Ends a scope. Its instructions come after those that moved out of it.
     pub fn close(&mut self) {
-        self.write_waiting(None);
+        self.flush_pending(None);
         let outer = self.enclosing.pop().expect("a scope is open");
         let scope = std::mem::replace(&mut self.current, outer);
         for key in &scope.known {
@@ -105,7 +110,7 @@ impl Writer {
         Word(self.word_depths.len() as u32 - 1)
     }
 
-    /// Says that a variable changes in the current scope, and no longer in any within it.
+    /// Pins a variable to the current scope: instructions that read it can be hoisted this far and no further.
     pub fn rebind(&mut self, variable: Vector) {
         self.vector_depths[variable.0 as usize] = self.depth();
     }
@@ -144,7 +149,7 @@ impl Writer {
 
     /// Adds an instruction here, as it is.
     pub fn push(&mut self, instruction: Instruction) {
-        self.write_waiting(None);
+        self.flush_pending(None);
         self.current.instructions.push(instruction);
     }
 
@@ -156,7 +161,7 @@ impl Writer {
         self.vector(|to| Instruction::Compute { to, operation, operands: operands.into() })
     }
 
-    /// The result of a pure instruction, which `make` writes around the register for it.
+    /// Emits a pure instruction, or reuses an equal one. `make` builds the instruction from its result register.
     pub fn vector(&mut self, make: impl FnOnce(Vector) -> Instruction) -> Vector {
         Vector(self.pure(make(Vector(UNNAMED)), 0, 0))
     }
@@ -166,7 +171,7 @@ impl Writer {
     }
 
     pub fn load(&mut self, buffer: Buffer, transfer: Transfer) -> Vector {
-        self.write_waiting(Some(buffer));
+        self.flush_pending(Some(buffer));
         let scopes = self.enclosing.iter().chain([&self.current]).enumerate();
         let pinned = scopes.filter(|(_, scope)| scope.written.contains(&buffer)).map(|(depth, _)| depth).last();
         let version = self.versions.get(&buffer).copied().unwrap_or(0);
@@ -174,11 +179,11 @@ impl Writer {
     }
 
     pub fn store(&mut self, buffer: Buffer, transfer: Transfer, from: Vector) {
-        self.write_waiting(Some(buffer));
+        self.flush_pending(Some(buffer));
         self.store_now(buffer, transfer, from);
     }
 
-    /// Passes any stores that wait.
+    /// Emits a store without flushing the pending stores first.
     pub fn store_now(&mut self, buffer: Buffer, transfer: Transfer, from: Vector) {
         self.invalidate(buffer);
         self.current.instructions.push(Instruction::Store { from, transfer });

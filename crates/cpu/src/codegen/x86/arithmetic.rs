@@ -8,7 +8,7 @@ use tenon_kernel::{Binary, Comparison, Scalar};
 use super::assembler::{Operand, displaced};
 use super::opcodes::{self, Forms};
 use super::{Emitter, emit, resized};
-use crate::codegen::allocate::Place;
+use crate::codegen::allocate::ValueLocation;
 use crate::codegen::program::{Operation, Vector};
 
 impl Emitter<'_> {
@@ -16,8 +16,9 @@ impl Emitter<'_> {
         let places: SmallVec<[Operand; 3]> = operands.iter().map(|&operand| self.vector(operand)).collect();
         let (a, b) = (places[0], places[places.len().min(2) - 1]);
         if operation == Operation::Copy {
-            // A loop's copy of a constant that got no register is that constant.
-            if !matches!(self.allocation.vectors[to.0 as usize], Place::Constant(_)) {
+            // A loop's copy of a constant that got no register is read from the constant pool, so there is nothing to
+            // write.
+            if !matches!(self.allocation.vectors[to.0 as usize], ValueLocation::Constant(_)) {
                 let to = self.vector(to);
                 self.move_vector(to, a);
             }
@@ -130,7 +131,7 @@ impl Emitter<'_> {
                 (_, Scalar::I32) => (VEX_Vpcmpgtd_ymm_ymm_ymmm256, EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32),
                 _ => (VEX_Vpcmpgtq_ymm_ymm_ymmm256, EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64),
             };
-            // The instruction asks "greater".
+            // x86 only compares for "greater than", so the operands are swapped.
             self.binary(forms, result, b, a);
         }
         if self.is_avx512 {
@@ -173,7 +174,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Lets `lane` work on each 64-bit lane in memory, given its place in each operand. It leaves its result in the first.
+    /// Scalarizes an operation through the frame. `lane` is called with the address of each 64-bit lane in the two
+    /// operands, and must leave its result in the first.
     pub(super) fn each_wide_lane(
         &mut self,
         to: Operand,

@@ -53,7 +53,7 @@ pub(super) struct Assembler {
     labels: FxHashMap<Label, usize>,
     /// The end of each jump, whose last four bytes are its distance.
     jumps: Vec<(usize, Label)>,
-    /// The first thing that went wrong. It can only be our own mistake.
+    /// The first encoding error, which is always a bug in Tenon.
     error: Option<String>,
 }
 

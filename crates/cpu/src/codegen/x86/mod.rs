@@ -15,13 +15,13 @@ use iced_x86::{Code, MemoryOperand};
 use tenon_kernel::Kernel;
 use tenon_runtime::device::DeviceError;
 
-use super::allocate::{self, Allocation, Place};
-use super::program::{Instruction, Label, Limit, Machine, Program, Vector, Word};
+use super::allocate::{self, Allocation, ValueLocation};
+use super::program::{Instruction, Label, Limit, Machine, Vector, VectorProgram, Word};
 use super::vectorize::vectorize;
-use super::{Entry, Image};
+use super::{EntryPoint, Image};
 
 const AVX2: Machine = Machine { register_bytes: 32, registers: 14, rotates: false, shuffles_pairs: false };
-/// Those that a callee must preserve come last, so that a small kernel has none to save.
+/// Callee-saved registers come last, so that a small kernel has none to save.
 const WORD_REGISTERS: [Register; 11] = [RSI, RDI, R8, R9, R10, R11, RBX, R12, R13, R14, R15];
 const FIRST_PRESERVED: usize = 6;
 const SCRATCH_VECTORS: u32 = 2;
@@ -30,11 +30,11 @@ pub(super) fn assemble(kernels: &[&Kernel], is_avx512: bool) -> Result<Image, De
     let machine = if is_avx512 { Machine::WIDEST } else { AVX2 };
     let (mut assembler, mut entries, mut first_label) = (Assembler::new(), Vec::new(), 0);
     for kernel in kernels {
-        let (mut program, division) = vectorize(kernel, machine);
+        let (mut program, work_split) = vectorize(kernel, machine);
         let (registers, taken) = ([machine.registers, WORD_REGISTERS.len()], program.frame_bytes + 128);
         let allocation = allocate::allocate(&mut program, registers, machine.register_bytes, taken)?;
         assembler.align(64);
-        entries.push(Entry { offset: assembler.position(), frame_bytes: allocation.frame_bytes, division });
+        entries.push(EntryPoint { offset: assembler.position(), frame_bytes: allocation.frame_bytes, work_split });
         Emitter { assembler: &mut assembler, program: &program, allocation, is_avx512, first_label }.function();
         first_label += program.labels as u32;
     }
@@ -45,7 +45,7 @@ pub(super) fn assemble(kernels: &[&Kernel], is_avx512: bool) -> Result<Image, De
 
 struct Emitter<'a> {
     assembler: &'a mut Assembler,
-    program: &'a Program,
+    program: &'a VectorProgram,
     allocation: Allocation,
     is_avx512: bool,
     /// Keeps the labels of one kernel apart from the others'.
@@ -98,9 +98,9 @@ impl Emitter<'_> {
 
     fn vector(&mut self, vector: Vector) -> Operand {
         match self.allocation.vectors[vector.0 as usize] {
-            Place::Register(number) => self.scratch(SCRATCH_VECTORS + number as u32),
-            Place::Frame(at) => offset(RBP, at).into(),
-            Place::Constant(original) => {
+            ValueLocation::Register(number) => self.scratch(SCRATCH_VECTORS + number as u32),
+            ValueLocation::Frame(at) => offset(RBP, at).into(),
+            ValueLocation::Constant(original) => {
                 self.assembler.constant(self.program.vectors[original.0 as usize].unwrap_or_default()).into()
             }
         }
@@ -140,9 +140,9 @@ impl Emitter<'_> {
     fn word(&self, word: Word) -> Operand {
         match self.allocation.words[word.0 as usize] {
             _ if word == Word::FRAME => RBP.into(),
-            Place::Register(number) => WORD_REGISTERS[number].into(),
-            Place::Frame(at) => offset(RBP, at).into(),
-            Place::Constant(_) => unreachable!("only vectors are constants"),
+            ValueLocation::Register(number) => WORD_REGISTERS[number].into(),
+            ValueLocation::Frame(at) => offset(RBP, at).into(),
+            ValueLocation::Constant(_) => unreachable!("only vectors are constants"),
         }
     }
 
@@ -175,7 +175,7 @@ impl Emitter<'_> {
     }
 
     fn function(&mut self) {
-        let used = |&number: &usize| self.allocation.words.contains(&Place::Register(number));
+        let used = |&number: &usize| self.allocation.words.contains(&ValueLocation::Register(number));
         let preserved = (FIRST_PRESERVED..WORD_REGISTERS.len()).filter(used).map(|number| WORD_REGISTERS[number]);
         let preserved: Vec<Register> = preserved.chain([RBP]).collect();
         preserved.iter().for_each(|&register| emit!(self, Code::Push_r64, register));

@@ -7,7 +7,7 @@ use tenon_kernel::Cell;
 
 use super::assembler::{Operand, displaced, memory};
 use super::{Emitter, emit, resized};
-use crate::codegen::program::{Spread, Transfer, Vector};
+use crate::codegen::program::{AccessPattern, Transfer, Vector};
 
 /// The instruction that loads a narrow cell into a general register.
 fn extension(cell: Cell) -> Option<Code> {
@@ -27,7 +27,7 @@ impl Emitter<'_> {
         let (index, scale) =
             transfer.address.index.map_or((Register::None, 1), |(it, scale)| (self.word_in_register(it, RDX), scale));
         let address = memory(base, index, scale.into(), transfer.address.displacement.into());
-        let Spread::Indexed { offsets, .. } = transfer.spread else { return address };
+        let AccessPattern::Indexed { offsets, .. } = transfer.pattern else { return address };
         let offsets = self.vector(offsets);
         self.move_vector(self.staging(1).into(), offsets);
         emit!(self, Lea_r64_m, RAX, address);
@@ -36,10 +36,12 @@ impl Emitter<'_> {
 
     /// One lane's cell.
     fn cell(&mut self, transfer: &Transfer, address: MemoryOperand, lane: i64) -> MemoryOperand {
-        match transfer.spread {
-            Spread::Uniform | Spread::Contiguous => displaced(address, lane * transfer.cell.bytes() as i64),
-            Spread::Strided(stride) => displaced(address, lane * i64::from(stride)),
-            Spread::Indexed { first, .. } => {
+        match transfer.pattern {
+            AccessPattern::Uniform | AccessPattern::Contiguous => {
+                displaced(address, lane * transfer.cell.bytes() as i64)
+            }
+            AccessPattern::Strided(stride) => displaced(address, lane * i64::from(stride)),
+            AccessPattern::Indexed { first, .. } => {
                 emit!(self, Movsxd_r64_rm32, RDX, displaced(self.staging(1), 4 * (i64::from(first) + lane)));
                 address
             }
@@ -69,14 +71,14 @@ impl Emitter<'_> {
             Cell::U16 => self.pick(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
             _ => self.pick(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512),
         };
-        match (transfer.spread, self.partial(transfer)) {
-            (Spread::Uniform, _) if cell.bytes() >= 4 => self.broadcast(to, address.into(), cell.bytes() == 8),
-            (Spread::Uniform, _) => {
+        match (transfer.pattern, self.partial(transfer)) {
+            (AccessPattern::Uniform, _) if cell.bytes() >= 4 => self.broadcast(to, address.into(), cell.bytes() == 8),
+            (AccessPattern::Uniform, _) => {
                 self.load_by_lanes(self.scratch(0), transfer, address);
                 self.broadcast(to, XMM0.into(), false);
             }
-            (Spread::Contiguous, None) => emit!(self, whole, to, address),
-            (Spread::Contiguous, Some(_)) if self.is_avx512 => {
+            (AccessPattern::Contiguous, None) => emit!(self, whole, to, address),
+            (AccessPattern::Contiguous, Some(_)) if self.is_avx512 => {
                 // Narrow cells are extended separately, because emulators let a masked extension fault.
                 let (code, cells) = match cell.bytes() {
                     1 => (EVEX_Vmovdqu8_xmm_k1z_xmmm128, resized(to, 16)),
@@ -89,10 +91,10 @@ impl Emitter<'_> {
                     emit!(self, whole, to, cells);
                 }
             }
-            (Spread::Contiguous, Some(4)) if cell.bytes() >= 4 => {
+            (AccessPattern::Contiguous, Some(4)) if cell.bytes() >= 4 => {
                 emit!(self, VEX_Vmovups_xmm_xmmm128, resized(to, 16), address)
             }
-            (Spread::Contiguous, Some(parts @ 3..)) if cell.bytes() >= 4 => {
+            (AccessPattern::Contiguous, Some(parts @ 3..)) if cell.bytes() >= 4 => {
                 let mask = self.assembler.constant(std::array::from_fn(|part| if part < parts { u32::MAX } else { 0 }));
                 emit!(self, VEX_Vmaskmovps_ymm_ymm_m256, to, self.in_register(mask.into(), 1), address);
             }
@@ -129,19 +131,19 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, from: Vector, transfer: &Transfer) {
         let (address, size, from) = (self.address(transfer), transfer.cell.bytes(), self.vector(from));
-        match (transfer.spread, self.partial(transfer)) {
-            (Spread::Uniform, _) if size >= 4 => {
+        match (transfer.pattern, self.partial(transfer)) {
+            (AccessPattern::Uniform, _) if size >= 4 => {
                 let code = match size {
                     8 => self.pick(VEX_Vmovq_xmmm64_xmm, EVEX_Vmovq_xmmm64_xmm),
                     _ => self.pick(VEX_Vmovd_rm32_xmm, EVEX_Vmovd_rm32_xmm),
                 };
                 emit!(self, code, address, resized(self.in_register(from, 0), 16));
             }
-            (Spread::Uniform, _) => {
+            (AccessPattern::Uniform, _) => {
                 self.first_lane(RCX, from, false);
                 self.store_from_word(address, size);
             }
-            (Spread::Contiguous, _) if self.is_avx512 => {
+            (AccessPattern::Contiguous, _) if self.is_avx512 => {
                 let code = match size {
                     1 => EVEX_Vpmovdb_xmmm128_k1z_zmm,
                     2 => EVEX_Vpmovdw_ymmm256_k1z_zmm,
@@ -150,9 +152,9 @@ impl Emitter<'_> {
                 let (from, mask) = (self.in_register(from, 0), self.mask(transfer));
                 self.assembler.emit_masked(code, &[address.into(), from], mask, false);
             }
-            (Spread::Contiguous, None) if size >= 4 => self.move_vector(address.into(), from),
-            (Spread::Contiguous, Some(parts)) if size >= 4 => self.store_in_pieces(address, from, 4 * parts),
-            (Spread::Contiguous, None) => {
+            (AccessPattern::Contiguous, None) if size >= 4 => self.move_vector(address.into(), from),
+            (AccessPattern::Contiguous, Some(parts)) if size >= 4 => self.store_in_pieces(address, from, 4 * parts),
+            (AccessPattern::Contiguous, None) => {
                 self.pack(from, size);
                 self.store_in_pieces(address, self.scratch(0), 8 * size);
             }

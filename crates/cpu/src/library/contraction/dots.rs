@@ -1,4 +1,4 @@
-//! The kernel for few columns: inner products of lines that are contiguous along the depth.
+//! The micro-kernel for few columns: dot products of lines that are contiguous along the depth.
 
 use super::Store;
 use crate::library::simd::{Number, Vector};
@@ -27,8 +27,8 @@ pub unsafe fn dots<V: Vector>(block: &Dots) {
         V::enable(
             #[inline(always)]
             || {
-                // A group's rows lie far apart, so that each goes on where the last group's ended. That makes a few
-                // long streams, which the hardware fetches ahead.
+                // A group's rows are `groups` apart, so each row starts where a row of the previous group ended. That
+                // makes a few long streams for the hardware prefetcher.
                 let groups = block.left_rows.len().div_ceil(DOT_ROWS);
                 for first in 0..groups {
                     let rows = std::array::from_fn(|it| {

@@ -1,5 +1,5 @@
-//! Kernels on the instructions that take several steps of a sum at once: both operands are packed into words of 32 bits,
-//! each of which holds neighbouring steps, and the tiles then treat a word as one element.
+//! Micro-kernels on dot-product instructions such as VNNI. Both operands are packed into 32-bit *words* that each hold
+//! consecutive steps of the depth, and the register tiles treat a word as one element.
 //!
 //! They are for contractions whose depth is a single dimension.
 
@@ -9,8 +9,8 @@ use std::num::Wrapping;
 
 use half::bf16;
 
-use super::pack::{Block, Grain, Source};
-use crate::library::simd::{F32x16, I32x8, I32x16, MAX_SQUARE, Vector};
+use super::pack::{Block, Contiguity, Source};
+use crate::library::simd::{F32x16, I32x8, I32x16, MAX_TRANSPOSE, Vector};
 
 /// A word of `STEPS` elements.
 pub trait Word<const STEPS: usize>: Copy {
@@ -101,7 +101,8 @@ impl Word<2> for ShortPair {
     }
 }
 
-/// The instruction takes one side as unsigned. So the right operand is raised by 128, and each sum starts lower.
+/// `vpdpbusd` takes one operand as unsigned. So 128 is added to the right operand, and each sum starts from `-128 *
+/// sum(row)` to compensate.
 impl Word<4> for ByteQuad {
     type Operand = i8;
 
@@ -150,8 +151,8 @@ unsafe fn line<W: Word<STEPS>, const STEPS: usize>(
     (to, stride): (*mut W, usize),
     word: impl Fn([W::Operand; STEPS]) -> W,
 ) {
-    let &Block { start, depth, grain, .. } = block;
-    let whole = if grain == Grain::Depth { depth.len() / STEPS } else { 0 };
+    let &Block { start, depth, contiguity, .. } = block;
+    let whole = if contiguity == Contiguity::Depth { depth.len() / STEPS } else { 0 };
     // SAFETY: Only elements of the line are read.
     unsafe {
         let from = start.add(offset);
@@ -195,23 +196,23 @@ pub unsafe fn panels<W: Word<STEPS>, const STEPS: usize>(
     width: usize,
     panel_stride: usize,
 ) {
-    let &Block { start, lines, depth, grain } = block;
+    let &Block { start, lines, depth, contiguity } = block;
     let place = |line: usize| {
         to.wrapping_add((line >> width.ilog2()) * panel_stride + line % width * size_of::<W>()).cast::<W>()
     };
-    let groups = if grain == Grain::Across { lines.as_chunks::<MAX_SQUARE>().0 } else { &[] };
-    // SAFETY: Whole groups are read only along the grain.
+    let groups = if contiguity == Contiguity::Across { lines.as_chunks::<MAX_TRANSPOSE>().0 } else { &[] };
+    // SAFETY: Whole groups are read only in the contiguous direction.
     unsafe {
         for (step, offsets) in depth.chunks(STEPS).enumerate() {
             for (group, members) in groups.iter().enumerate() {
-                let rows: [[W::Operand; MAX_SQUARE]; STEPS] = gather(start.add(members[0]), offsets);
-                let to = place(group * MAX_SQUARE).add(step * width);
+                let rows: [[W::Operand; MAX_TRANSPOSE]; STEPS] = gather(start.add(members[0]), offsets);
+                let to = place(group * MAX_TRANSPOSE).add(step * width);
                 for (member, _) in members.iter().enumerate() {
                     to.add(member).write(W::right(std::array::from_fn(|row| rows[row][member])));
                 }
             }
         }
-        for (position, &offset) in lines.iter().enumerate().skip(groups.len() * MAX_SQUARE) {
+        for (position, &offset) in lines.iter().enumerate().skip(groups.len() * MAX_TRANSPOSE) {
             line(block, offset, (place(position), width), W::right);
         }
     }

@@ -1,4 +1,5 @@
-//! The kernels for one element type and one instruction set, behind pointers so that the rest is compiled once.
+//! The micro-kernels and packing routines for one element type and instruction set. They are function pointers, so that
+//! the rest of the engine is compiled once.
 
 use std::num::Wrapping;
 
@@ -6,30 +7,30 @@ use half::{bf16, f16};
 
 use tenon_ir::ElementType;
 
+use super::amx_tiles::MatrixUnit;
 use super::dots::{self, Dots};
-use super::finish::{self, Parts};
+use super::epilogue::{self, Parts};
 #[cfg(target_arch = "x86_64")]
 use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
 #[cfg(target_arch = "x86_64")]
 use super::matrix_unit::{self, Factor};
 use super::pack::{self, Block, Source};
 use super::plan::WIDENING_ROWS;
-use super::squares::Unit;
 use super::tiles::{self, STRIP_ROWS, Strip};
 use crate::isa::Isa;
 #[cfg(target_arch = "x86_64")]
 use crate::library::simd::{F32x8, F32x16, F64x4, F64x8, I32x8, I32x16};
-use crate::library::simd::{Number, Portable, Square, Vector};
+use crate::library::simd::{Number, Portable, Transpose, Vector};
 
 type StripKernel = unsafe fn(&mut Strip);
 
-pub struct Kernels {
+pub struct MicroKernels {
     pub operand_bytes: usize,
     /// The width of the type that sums are kept in, which packed operands and the product have too.
     pub sum_bytes: usize,
     pub lanes: usize,
-    /// How many steps of the depth a packed element holds. With more than one, both operands are always packed, and
-    /// only `strips` serve.
+    /// How many steps of the depth a packed element holds. With more than one, the dot-product and widening
+    /// micro-kernels are not used.
     pub(super) steps: usize,
     /// The width of a whole tile, and of a panel of the packed right operand.
     pub(super) tile_columns: usize,
@@ -39,22 +40,22 @@ pub struct Kernels {
     /// For one row and for up to [`WIDENING_ROWS`], with a right operand that is still narrow.
     pub(super) widening_strips: Option<[StripKernel; 2]>,
     pub(super) dots: unsafe fn(&Dots),
-    /// If there is one, no other kernel serves.
-    pub(super) unit: Option<Unit>,
+    /// If set, the matrix unit replaces all the other micro-kernels.
+    pub(super) unit: Option<MatrixUnit>,
     pub(super) pack_panels: unsafe fn(&Block, *mut u8, usize, usize),
     pub(super) pack_lines: unsafe fn(&Block, *mut u8, usize),
-    pub(super) finish: unsafe fn(&Parts),
+    pub(super) epilogue: unsafe fn(&Parts),
 }
 
 /// The tile width, in vectors, that fills the registers of the target's baseline.
 const PORTABLE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
 
-impl Kernels {
+impl MicroKernels {
     /// Kernels that compute with `V`, in tiles `VECTORS` wide, and pack operands of type `S` with `P`.
     pub(super) const fn new<
         V: Vector,
         const VECTORS: usize,
-        P: Square<Element = V::Element>,
+        P: Transpose<Element = V::Element>,
         S: Source<P> + Source<V>,
     >() -> Self {
         let strips = [
@@ -69,8 +70,8 @@ impl Kernels {
     }
 
     /// As [`new`](Self::new), but in less code: short strips take as long as whole ones.
-    const fn plain<V: Vector, const VECTORS: usize, P: Square<Element = V::Element>, S: Source<P> + Source<V>>() -> Self
-    {
+    const fn plain<V: Vector, const VECTORS: usize, P: Transpose<Element = V::Element>, S: Source<P> + Source<V>>()
+    -> Self {
         Self {
             operand_bytes: size_of::<S>(),
             sum_bytes: size_of::<V::Element>(),
@@ -88,7 +89,7 @@ impl Kernels {
             unit: None,
             pack_panels: pack::panels::<P, S>,
             pack_lines: pack::lines::<P, S>,
-            finish: finish::finish::<V>,
+            epilogue: epilogue::epilogue::<V>,
         }
     }
 
@@ -115,7 +116,7 @@ impl Kernels {
             unit: None,
             pack_panels: grouped::panels::<W, STEPS>,
             pack_lines: grouped::lines::<W, STEPS>,
-            finish: finish::finish::<V>,
+            epilogue: epilogue::epilogue::<V>,
         }
     }
 
@@ -125,17 +126,17 @@ impl Kernels {
         Self {
             operand_bytes: size_of::<T>(),
             sum_bytes: 4,
-            lanes: super::squares::SIDE,
+            lanes: super::amx_tiles::AMX_SIDE,
             steps: T::STEPS,
-            tile_columns: 2 * super::squares::SIDE,
+            tile_columns: 2 * super::amx_tiles::AMX_SIDE,
             strips: [strip; STRIP_ROWS],
             channel_strip: strip,
             widening_strips: None,
             dots: |_| unreachable!("the unit takes bands"),
-            unit: Some(Unit { enable: matrix_unit::with_registers, multiply: matrix_unit::multiply::<T> }),
+            unit: Some(MatrixUnit { enable: matrix_unit::with_registers, multiply: matrix_unit::multiply::<T> }),
             pack_panels: matrix_unit::panels::<T>,
             pack_lines: matrix_unit::lines::<T>,
-            finish: finish::finish::<T::Sums>,
+            epilogue: epilogue::epilogue::<T::Sums>,
         }
     }
 
@@ -152,7 +153,8 @@ impl Kernels {
         }
     }
 
-    /// This may ask the system, so it is for kernels that would otherwise be chosen.
+    /// Whether the process may run these. The check may request AMX permission from Linux, so call it only once they
+    /// have been chosen.
     pub(super) fn are_permitted(&self) -> bool {
         #[cfg(target_arch = "x86_64")]
         if self.unit.is_some() {

@@ -1,13 +1,18 @@
 //! Sums of products over strided arrays: the engine under matrix products, convolutions and factorizations.
 //!
-//! An element's address is the sum of one offset for each of its axes, and the kernels look those offsets up in small
-//! tables. So they read a transposed matrix, or the patches of a convolution, in place and at full speed.
+//! The design follows BLIS: operands are cut into cache blocks and packed into panels, and a micro-kernel accumulates
+//! one register tile at a time. The *depth* is the contracted (K) dimension. A *line* is a row of the left operand or a
+//! column of the right one.
+//!
+//! An element's address is the sum of one offset for each of its axes, and the micro-kernels look those offsets up in
+//! small tables. So they read a transposed matrix, or the patches of a convolution, in place and at full speed.
 //!
 //! [`plan`] chooses an orientation, a kernel and block sizes from the shapes alone, and those fix the order of every
 //! sum. [`run`] then cuts the work to suit the number of threads, which therefore never changes a result.
 
+mod amx_tiles;
 mod dots;
-mod finish;
+mod epilogue;
 #[cfg(target_arch = "x86_64")]
 mod grouped;
 mod kernels;
@@ -17,13 +22,12 @@ mod pack;
 mod plan;
 mod prefetch;
 mod run;
-mod squares;
 mod task;
 #[cfg(test)]
 mod tests;
 mod tiles;
 
-pub use kernels::Kernels;
+pub use kernels::MicroKernels;
 pub use plan::{BLOCK_DEPTH, PANEL_COLUMNS, Plan};
 
 use super::axis::Axis;
@@ -33,15 +37,16 @@ use super::simd::Number;
 #[derive(Clone, Debug, Default)]
 pub struct Contraction {
     pub batch: Axis,
-    /// The right operand does not depend on it.
+    /// The M dimension. The right operand's stride along it is 0.
     pub rows: Axis,
-    /// The left operand does not depend on it or, if the columns are channels, is contiguous along it and not narrow.
+    /// The N dimension. The left operand's stride along it is 0, unless the columns are the channels of a depthwise
+    /// convolution: then the left operand is contiguous along it, and must not need widening.
     pub columns: Axis,
-    /// The product does not depend on it.
+    /// The K dimension. The product's stride along it is 0.
     pub depth: Axis,
 }
 
-/// What becomes of a sum.
+/// How a sum is combined with the product's existing element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Store {
     Replace,
@@ -50,7 +55,7 @@ pub enum Store {
 }
 
 impl Store {
-    /// What to do with the later parts of a sum.
+    /// The mode for the depth blocks after the first, which must accumulate.
     fn continued(self) -> Self {
         if self == Self::Replace { Self::Add } else { self }
     }

@@ -1,10 +1,10 @@
-//! Copying a block of an operand into the order that a kernel reads fastest, widening it on the way.
+//! Packing: copies a block of an operand into the order that a micro-kernel reads fastest, and widens its elements.
 
 use std::num::Wrapping;
 
 use half::{bf16, f16};
 
-use crate::library::simd::{MAX_SQUARE, Number, Square, Vector, Widen, WidenBytes};
+use crate::library::simd::{MAX_TRANSPOSE, Number, Transpose, Vector, Widen, WidenBytes};
 
 /// An operand's element type, which widens to that of `V`.
 pub trait Source<V: Vector>: Copy {
@@ -101,10 +101,12 @@ narrow_source!(bf16, Widen, load_bf16, f32::from);
 narrow_source!(f16, Widen, load_f16, f32::from);
 narrow_source!(i8, WidenBytes, load_i8, |byte| Wrapping(i32::from(byte)));
 
-/// The direction in which each aligned group of [`MAX_SQUARE`] elements is contiguous.
+/// The direction in which each aligned group of [`MAX_TRANSPOSE`] elements is contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Grain {
+pub enum Contiguity {
+    /// Across neighbouring lines.
     Across,
+    /// Along the depth, within one line.
     Depth,
     None,
 }
@@ -114,18 +116,19 @@ pub struct Block<'a> {
     pub start: *const u8,
     pub lines: &'a [usize],
     pub depth: &'a [usize],
-    pub grain: Grain,
+    pub contiguity: Contiguity,
 }
 
-/// Packs panels of `width` lines, `panel_stride` bytes apart. A panel holds `width` elements for each step of the depth.
+/// Packs panels of `width` lines, `panel_stride` bytes apart. A panel holds `width` elements for each step of the
+/// depth.
 ///
 /// # Safety
 ///
 /// The processor has `V`, the block is valid, and `to` has room. `width` is a power of two, and whole vectors.
-pub unsafe fn panels<V: Square, S: Source<V>>(block: &Block, to: *mut u8, width: usize, panel_stride: usize) {
-    let &Block { start, lines, depth, grain } = block;
+pub unsafe fn panels<V: Transpose, S: Source<V>>(block: &Block, to: *mut u8, width: usize, panel_stride: usize) {
+    let &Block { start, lines, depth, contiguity } = block;
     let shift = width.trailing_zeros();
-    // SAFETY: Vectors are read only along the grain, and only whole groups of them. Single elements do the rest.
+    // SAFETY: Vectors are read only in whole groups, in the contiguous direction. The rest is read by element.
     unsafe {
         let place = |line: usize, step: usize| {
             to.add((line >> shift) * panel_stride).cast::<V::Element>().add((step << shift) + (line & (width - 1)))
@@ -134,7 +137,7 @@ pub unsafe fn panels<V: Square, S: Source<V>>(block: &Block, to: *mut u8, width:
             #[inline(always)]
             move || {
                 let (mut done_lines, mut done_depth) = (0, 0);
-                if grain == Grain::Across {
+                if contiguity == Contiguity::Across {
                     (done_lines, done_depth) = (lines.len() / V::LANES * V::LANES, depth.len());
                     for (chunk, offsets) in depth.chunks(4).enumerate() {
                         for (group, members) in lines.chunks_exact(V::LANES).enumerate() {
@@ -150,20 +153,20 @@ pub unsafe fn panels<V: Square, S: Source<V>>(block: &Block, to: *mut u8, width:
                             }
                         }
                     }
-                } else if grain == Grain::Depth {
+                } else if contiguity == Contiguity::Depth {
                     (done_lines, done_depth) = (lines.len(), depth.len() / V::LANES * V::LANES);
                     for (group, members) in lines.chunks(V::LANES).enumerate() {
                         // A short group repeats its last line, into lanes that nothing reads.
-                        let from: [_; MAX_SQUARE] =
+                        let from: [_; MAX_TRANSPOSE] =
                             std::array::from_fn(|it| start.add(members[it.min(members.len() - 1)]));
                         let mut to = place(group * V::LANES, 0);
                         for offsets in depth.chunks_exact(V::LANES) {
-                            let mut square = [V::splat(Number::ZERO); MAX_SQUARE];
-                            for (row, from) in square[..V::LANES].iter_mut().zip(from) {
+                            let mut tile = [V::splat(Number::ZERO); MAX_TRANSPOSE];
+                            for (row, from) in tile[..V::LANES].iter_mut().zip(from) {
                                 *row = S::load(from.add(offsets[0]).cast());
                             }
-                            V::transpose(&mut square);
-                            for row in &square[..V::LANES] {
+                            V::transpose(&mut tile);
+                            for row in &tile[..V::LANES] {
                                 row.store(to);
                                 to = to.wrapping_add(width);
                             }
@@ -189,9 +192,9 @@ pub unsafe fn panels<V: Square, S: Source<V>>(block: &Block, to: *mut u8, width:
 ///
 /// The processor has `V`, the block is valid, and `to` has room.
 pub unsafe fn lines<V: Vector, S: Source<V>>(block: &Block, to: *mut u8, line_stride: usize) {
-    let &Block { start, lines, depth, grain } = block;
-    let whole = if grain == Grain::Depth { depth.len() / V::LANES * V::LANES } else { 0 };
-    // SAFETY: Vectors are read only along the grain, and only whole groups of them. Single elements do the rest.
+    let &Block { start, lines, depth, contiguity } = block;
+    let whole = if contiguity == Contiguity::Depth { depth.len() / V::LANES * V::LANES } else { 0 };
+    // SAFETY: Vectors are read only in whole groups, in the contiguous direction. The rest is read by element.
     unsafe {
         V::enable(
             #[inline(always)]

@@ -2,16 +2,16 @@
 
 use tenon_runtime::device::{Address, DeviceError};
 
-use super::finish::Parts;
+use super::amx_tiles::BAND_ROWS;
+use super::epilogue::Parts;
 use super::plan::{Access, Method};
-use super::squares::BAND_ROWS;
-use super::task::{Job, Layout, PACKED_ROWS, Target, Task};
+use super::task::{Job, PACKED_ROWS, ScratchLayout, Target, Task};
 use super::tiles::STRIP_ROWS;
 use super::{Plan, Store};
 use crate::allocator::with_scratch;
 use crate::library::axis::{Axis, PRODUCT};
-use crate::library::simd::MAX_SQUARE;
-use crate::library::tasks::{Cut, run_with_scratch, task_count};
+use crate::library::simd::MAX_TRANSPOSE;
+use crate::library::tasks::{Partition, run_with_scratch, task_count};
 use crate::pool::Pool;
 
 /// Limits that keep a task's tables small.
@@ -21,7 +21,7 @@ const TASK_MATRICES: usize = 512;
 impl Plan {
     /// The memory for partial sums that cannot go straight into the product.
     pub fn scratch_bytes(&self) -> usize {
-        if self.aside { self.sizes[3].div_ceil(self.part_depth) * self.part_stride() } else { 0 }
+        if self.uses_scratch { self.sizes[3].div_ceil(self.part_depth) * self.part_stride() } else { 0 }
     }
 
     fn part_stride(&self) -> usize {
@@ -40,7 +40,7 @@ impl Plan {
     ) -> Result<(), DeviceError> {
         let operands = if self.swapped { [right, left] } else { [left, right] };
         let shape = &self.shape;
-        if !self.aside {
+        if !self.uses_scratch {
             let target =
                 Target { start: product, axes: [&shape.batch, &shape.rows, &shape.columns], part_stride: 0, store };
             // SAFETY: The caller vouches for all three arrays.
@@ -60,8 +60,8 @@ impl Plan {
             unsafe { self.compute(operands, &target, pool)? };
 
             let tasks = task_count((batch * rows * columns * (count + 4)) as f64 / 4.0, pool);
-            let row_cut = Cut::new(batch * rows, tasks, 16, 16 * 64);
-            let column_cut = Cut::new(columns, tasks.div_ceil(row_cut.count), 16, 256);
+            let row_cut = Partition::new(batch * rows, tasks, 16, 16 * 64);
+            let column_cut = Partition::new(columns, tasks.div_ceil(row_cut.count), 16, 256);
             let is_contiguous = shape.columns.is_contiguous(PRODUCT, bytes);
             let table_bytes = (row_cut.longest + column_cut.longest) * size_of::<usize>();
             run_with_scratch(pool, tasks > 1, row_cut.count * column_cut.count, table_bytes, &|task, tables| {
@@ -69,7 +69,7 @@ impl Plan {
                     (row_cut.range(task / column_cut.count), column_cut.range(task % column_cut.count));
                 // SAFETY: The scratch memory holds both tables, and tasks finish distinct elements.
                 unsafe {
-                    (self.kernels.finish)(&Parts {
+                    (self.kernels.epilogue)(&Parts {
                         first: parts.offset(rows.start * row_stride + columns.start * bytes).pointer(),
                         count,
                         part_stride,
@@ -90,24 +90,24 @@ impl Plan {
     }
 
     /// Cuts the batch, the rows and the columns for `wanted` tasks of each part, or more if the blocks are smaller.
-    fn cut(&self, wanted: usize, threads: usize) -> [Cut; 3] {
+    fn cut(&self, wanted: usize, threads: usize) -> [Partition; 3] {
         let [batch, rows, columns, _] = self.sizes;
         let (row_unit, column_unit) = match self.method {
-            Method::Tiles if self.left.access == Access::InPlace => (STRIP_ROWS, self.kernels.tile_columns),
-            Method::Tiles => (PACKED_ROWS / 2, self.kernels.tile_columns),
-            Method::Squares => (BAND_ROWS, self.kernels.tile_columns),
-            Method::Dots => (MAX_SQUARE, 3),
+            Method::RegisterTiles if self.left.access == Access::InPlace => (STRIP_ROWS, self.kernels.tile_columns),
+            Method::RegisterTiles => (PACKED_ROWS / 2, self.kernels.tile_columns),
+            Method::AmxTiles => (BAND_ROWS, self.kernels.tile_columns),
+            Method::Dots => (MAX_TRANSPOSE, 3),
         };
-        let batch = Cut::new(batch, wanted, 1, TASK_MATRICES);
+        let batch = Partition::new(batch, wanted, 1, TASK_MATRICES);
         let cut = |row_count, column_count| {
             (
-                Cut::new(rows, row_count, row_unit, TASK_ROWS),
-                Cut::new(columns, column_count, column_unit, self.block_columns),
+                Partition::new(rows, row_count, row_unit, TASK_ROWS),
+                Partition::new(columns, column_count, column_unit, self.block_columns),
             )
         };
         let (mut rows, mut columns) = cut(1, 1);
-        // Cutting the rows packs the right operand again, and cutting the columns reads the left one again. So that goes
-        // on, past one task for each thread, only while blocks stay large.
+        // Splitting the rows repacks the right operand, and splitting the columns rereads the left one. So once the
+        // threads are evenly loaded, splitting continues only while blocks stay large.
         let repacks = self.right.access != Access::InPlace;
         loop {
             let tasks = batch.count * rows.count * columns.count;
@@ -135,8 +135,9 @@ impl Plan {
         } else {
             self.cut(tasks.div_ceil(parts), threads.div_ceil(parts))
         };
-        let layout = Layout::new(self, batch.longest, rows.longest, columns.longest);
-        let (count, parts) = (batch.count * parts * rows.count * columns.count, Cut::every(depth, self.part_depth));
+        let layout = ScratchLayout::new(self, batch.longest, rows.longest, columns.longest);
+        let (count, parts) =
+            (batch.count * parts * rows.count * columns.count, Partition::every(depth, self.part_depth));
         let task = |mut number: usize| {
             let [columns, rows, depth, batch] = [columns, rows, parts, batch].map(|cut| cut.take(&mut number));
             Task { batch, rows, columns, depth }

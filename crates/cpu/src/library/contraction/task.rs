@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use tenon_runtime::device::Address;
 
+use super::amx_tiles::{AMX_SIDE, BAND_ROWS, Band, MatrixUnit};
 use super::dots::{DOT_ROWS, Dots};
-use super::pack::{Block, Grain};
+use super::pack::{Block, Contiguity};
 use super::plan::{Access, Method, Operand};
 use super::prefetch::Prefetcher;
-use super::squares::{BAND_ROWS, Band, SIDE, Unit};
 use super::tiles::{STRIP_ROWS, Strip};
 use super::{Plan, Store};
 use crate::library::axis::{Axis, LEFT, PRODUCT, RIGHT, list_steps};
-use crate::library::simd::MAX_SQUARE;
+use crate::library::simd::MAX_TRANSPOSE;
 
 /// The rows of the left operand that are packed into panels together: whole strips, and whole panels.
 pub const PACKED_ROWS: usize = 48;
@@ -39,7 +39,7 @@ pub struct Task {
 
 /// Where each of a task's tables and packed blocks lies in its scratch memory, in bytes.
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct ScratchLayout {
     batch: [usize; 3],
     /// Each of these has a table for the operand, one for its packed copy, and one for the product.
     rows: [usize; 3],
@@ -50,7 +50,7 @@ pub struct Layout {
     pub bytes: usize,
 }
 
-impl Layout {
+impl ScratchLayout {
     #[inline]
     pub fn new(plan: &Plan, batch: usize, rows: usize, columns: usize) -> Self {
         let mut bytes = 0;
@@ -88,10 +88,10 @@ impl Plan {
         let Some((line_stride, depth_stride)) = operand.prefetch_strides else { return Prefetcher::default() };
         let start = matrix.wrapping_add(lines.start * line_stride + depth.start * depth_stride);
         let bytes = self.kernels.operand_bytes;
-        match operand.grain {
-            Grain::Across => Prefetcher::new(start, depth.len(), lines.len() * bytes, depth_stride, steps),
-            Grain::Depth => Prefetcher::new(start, lines.len(), depth.len() * bytes, line_stride, steps),
-            Grain::None => Prefetcher::default(),
+        match operand.contiguity {
+            Contiguity::Across => Prefetcher::new(start, depth.len(), lines.len() * bytes, depth_stride, steps),
+            Contiguity::Depth => Prefetcher::new(start, lines.len(), depth.len() * bytes, line_stride, steps),
+            Contiguity::None => Prefetcher::default(),
         }
     }
 }
@@ -101,14 +101,14 @@ pub struct Job<'a> {
     pub plan: &'a Plan,
     pub operands: [Address; 2],
     pub target: &'a Target<'a>,
-    pub layout: Layout,
+    pub layout: ScratchLayout,
 }
 
 /// A task under way, with the tables that serve all its blocks.
 ///
 /// # Safety
 ///
-/// Its methods take blocks of the task's operands, and the start of the matching matrix of the target.
+/// Callers of its methods must pass blocks of the task's operands, and the start of the matching matrix of the target.
 struct Walk<'a> {
     plan: &'a Plan,
     task: &'a Task,
@@ -159,11 +159,16 @@ impl Job<'_> {
                 let right_depth = shape.depth.list(RIGHT, listed(&depth, packs_right), table(layout.depth[RIGHT]));
                 for (matrix, offsets) in (0..task.batch.len()).map(|it| batch.map(|table| table[it])).enumerate() {
                     let start = |array: usize| starts[array].offset(offsets[array]).pointer::<u8>();
-                    let left = Block { start: start(LEFT), lines: rows, depth: left_depth, grain: plan.left.grain };
-                    let right =
-                        Block { start: start(RIGHT), lines: columns, depth: right_depth, grain: plan.right.grain };
+                    let left =
+                        Block { start: start(LEFT), lines: rows, depth: left_depth, contiguity: plan.left.contiguity };
+                    let right = Block {
+                        start: start(RIGHT),
+                        lines: columns,
+                        depth: right_depth,
+                        contiguity: plan.right.contiguity,
+                    };
                     if let Some(unit) = plan.kernels.unit {
-                        walk.squares(unit, &left, &right, start(PRODUCT), &depth);
+                        walk.amx_tiles(unit, &left, &right, start(PRODUCT), &depth);
                     } else if tiles {
                         walk.tiles(&left, &right, start(PRODUCT), &depth, self.next_block(task, next, matrix, &depth));
                     } else {
@@ -209,7 +214,7 @@ impl Job<'_> {
                 start: scratch.add(place),
                 lines: &[],
                 depth: &[],
-                grain: Grain::None,
+                contiguity: Contiguity::None,
             });
             let [rows, columns, depth] =
                 [layout.rows[1], layout.columns[1], layout.depth[2]].map(|place| scratch.add(place).cast::<usize>());
@@ -220,16 +225,16 @@ impl Job<'_> {
                     left.depth = list_steps(0, bytes, plan.block_depth, depth);
                 }
                 Access::Panels => {
-                    for panel in 0..PACKED_ROWS / MAX_SQUARE {
+                    for panel in 0..PACKED_ROWS / MAX_TRANSPOSE {
                         list_steps(
-                            panel * plan.packed_stride(MAX_SQUARE),
+                            panel * plan.packed_stride(MAX_TRANSPOSE),
                             bytes,
-                            MAX_SQUARE,
-                            rows.add(panel * MAX_SQUARE),
+                            MAX_TRANSPOSE,
+                            rows.add(panel * MAX_TRANSPOSE),
                         );
                     }
                     left.lines = std::slice::from_raw_parts(rows, PACKED_ROWS);
-                    left.depth = list_steps(0, MAX_SQUARE * bytes, plan.block_depth, depth);
+                    left.depth = list_steps(0, MAX_TRANSPOSE * bytes, plan.block_depth, depth);
                 }
             }
             if plan.right.access == Access::Lines {
@@ -250,7 +255,9 @@ impl<'a> Walk<'a> {
         unsafe {
             match plan.left.access {
                 Access::InPlace => return group,
-                Access::Panels => (plan.kernels.pack_panels)(&group, to, MAX_SQUARE, plan.packed_stride(MAX_SQUARE)),
+                Access::Panels => {
+                    (plan.kernels.pack_panels)(&group, to, MAX_TRANSPOSE, plan.packed_stride(MAX_TRANSPOSE))
+                }
                 Access::Lines => (plan.kernels.pack_lines)(&group, to, plan.packed_stride(1)),
             }
         }
@@ -317,7 +324,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    unsafe fn squares(&self, unit: Unit, left: &Block, right: &Block, product: *mut u8, depth: &Range<usize>) {
+    unsafe fn amx_tiles(&self, unit: MatrixUnit, left: &Block, right: &Block, product: *mut u8, depth: &Range<usize>) {
         let Self { plan, task, .. } = self;
         let (kernels, rows) = (plan.kernels, left.lines.len());
         let in_place = plan.left.access == Access::InPlace;
@@ -326,7 +333,7 @@ impl<'a> Walk<'a> {
             left_stride: if in_place { plan.shape.rows.step(LEFT) } else { plan.packed_stride(1) },
             right: self.packed[RIGHT].start,
             panel_stride: plan.packed_stride(kernels.tile_columns),
-            steps: depth.len().div_ceil(SIDE * kernels.steps),
+            steps: depth.len().div_ceil(AMX_SIDE * kernels.steps),
             product: product.wrapping_add(self.product_columns[0]),
             product_rows: &[],
             columns: task.columns.len(),
@@ -334,8 +341,8 @@ impl<'a> Walk<'a> {
             ahead: Prefetcher::default(),
         };
         let steps = band.steps * band.columns.div_ceil(kernels.tile_columns);
-        // SAFETY: A block's depth is whole squares, so the layout has room for the padding too. An operand
-        // is read in place only if it needs none, and tasks cut it between squares.
+        // SAFETY: A block's depth is whole AMX tiles, so the layout has room for the padding too. An operand is read in
+        // place only if it needs no padding, and tasks cut it between AMX tiles.
         unsafe {
             (kernels.pack_panels)(right, band.right.cast_mut(), kernels.tile_columns, band.panel_stride);
             for first in (0..rows).step_by(BAND_ROWS) {

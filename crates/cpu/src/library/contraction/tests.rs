@@ -2,7 +2,7 @@
 
 use tenon_runtime::device::Address;
 
-use super::{Contraction, Kernels, Plan, Store};
+use super::{Contraction, MicroKernels, Plan, Store};
 use crate::library::axis::{Axis, Dimension};
 use crate::library::axis::{LEFT, PRODUCT, RIGHT};
 use crate::library::simd::{Number, Portable};
@@ -50,7 +50,7 @@ fn streamed_shape(random: &mut fastrand::Rng, bytes: usize) -> (Contraction, [us
     (shape, [rows * depth, depth * columns, rows * columns])
 }
 
-fn check<T: Number + PartialEq + From<i8>>(kernels: &'static Kernels) {
+fn check<T: Number + PartialEq + From<i8>>(kernels: &'static MicroKernels) {
     let (mut random, pool) = (fastrand::Rng::with_seed(5), Pool::new(Some(3)));
     for round in 0..180 {
         let (shape, lengths) = (if round < 150 { random_shape } else { streamed_shape })(&mut random, size_of::<T>());
@@ -82,10 +82,10 @@ fn check<T: Number + PartialEq + From<i8>>(kernels: &'static Kernels) {
 
 #[test]
 fn wide_tiles_of_f32() {
-    check::<f32>(const { &Kernels::new::<Portable<f32, 16>, 4, Portable<f32, 8>, f32>() });
+    check::<f32>(const { &MicroKernels::new::<Portable<f32, 16>, 4, Portable<f32, 8>, f32>() });
 }
 
 #[test]
 fn wide_tiles_of_f64() {
-    check::<f64>(const { &Kernels::new::<Portable<f64, 8>, 4, Portable<f64, 4>, f64>() });
+    check::<f64>(const { &MicroKernels::new::<Portable<f64, 8>, 4, Portable<f64, 4>, f64>() });
 }

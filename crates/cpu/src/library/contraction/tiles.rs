@@ -1,4 +1,4 @@
-//! The main kernel: a tile of the product stays in registers while outer products are added to it.
+//! The main micro-kernel: a register tile of the product stays in registers while outer products are added to it.
 
 use super::Store;
 use super::pack::Source;
@@ -6,6 +6,7 @@ use super::plan::STREAMS;
 use super::prefetch::Prefetcher;
 use crate::library::simd::{Number, Vector, prefetch, prefetch_near};
 
+/// The rows of a register tile (BLIS's MR).
 pub const STRIP_ROWS: usize = 6;
 /// A tile of the product is brought into the first-level cache this close to the end of its sums. Any earlier, the
 /// panel that streams past would evict it.
@@ -27,7 +28,7 @@ pub struct Strip<'a> {
     pub product: [*mut u8; STRIP_ROWS],
     pub columns: usize,
     pub store: Store,
-    /// Whether the right operand lies far away, and is contiguous across its panels.
+    /// Whether the right operand is streamed from main memory. It is then contiguous across its panels.
     pub streams: bool,
     /// The blocks of the left and the right operand that come next. Each advances once for each tile.
     pub ahead: [Prefetcher; 2],
@@ -75,8 +76,8 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
     }
 }
 
-/// Computes the same sums as tiles would, but takes a little from each step's row in turn, which is how memory is read
-/// fastest. Gives how many columns it did: whole panels, since a tile starts only at one.
+/// Computes the same sums as [`tile`], but reads `STREAMS` rows of the right operand side by side, which suits main
+/// memory. Returns how many columns it covered: whole panels, since a tile must start at a panel.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
 unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usize>(
@@ -110,8 +111,8 @@ unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usize>
     whole
 }
 
-/// Computes the tile that starts at `column`, and gives its width. A `RAGGED` one ends with the strip, somewhere in its
-/// last vector.
+/// Computes the register tile at `column`, and returns its width. An `EDGE` tile ends the strip, and its last vector
+/// may be partial.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
 unsafe fn tile<
@@ -121,19 +122,19 @@ unsafe fn tile<
     const VECTORS: usize,
     const PANEL: usize,
     const CHANNELS: bool,
-    const RAGGED: bool,
+    const EDGE: bool,
 >(
     strip: &Strip,
     column: usize,
 ) -> usize {
-    let last = if RAGGED { strip.columns - column - (VECTORS - 1) * V::LANES } else { V::LANES };
-    let is_partial = |vector: usize| RAGGED && vector == VECTORS - 1;
+    let last = if EDGE { strip.columns - column - (VECTORS - 1) * V::LANES } else { V::LANES };
+    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
     // SAFETY: The caller vouches for the strip, and a partial vector touches only the columns that there are.
     unsafe {
         let product =
             |row: usize, vector: usize| strip.product[row].cast::<V::Element>().add(column + vector * V::LANES);
         let fetch_product = |fetch: fn(*const u8)| {
-            for row in 0..if ROWS > 3 && !RAGGED { ROWS } else { 0 } {
+            for row in 0..if ROWS > 3 && !EDGE { ROWS } else { 0 } {
                 for vector in (0..VECTORS).step_by((64 / size_of::<V>()).max(1)) {
                     fetch(product(row, vector).cast());
                 }
@@ -170,7 +171,7 @@ unsafe fn tile<
                 right = right.wrapping_add(strip.right_stride);
             };
         }
-        let (fours, rest) = if RAGGED { (&[][..], strip.depth) } else { strip.depth.as_chunks::<4>() };
+        let (fours, rest) = if EDGE { (&[][..], strip.depth) } else { strip.depth.as_chunks::<4>() };
         let (early, late) = fours.split_at(fours.len().saturating_sub(LAST_STEPS / 4));
         for (is_late, fours) in [(false, early), (true, late)] {
             if is_late {
@@ -187,22 +188,22 @@ unsafe fn tile<
             step!(offset);
         }
 
-        put::<V, ROWS, VECTORS, RAGGED>(sums, &strip.product, column, last, strip.store);
+        put::<V, ROWS, VECTORS, EDGE>(sums, &strip.product, column, last, strip.store);
     }
     VECTORS * V::LANES
 }
 
-/// Stores a tile's sums. If it is `RAGGED`, each row's last vector has `last` columns.
+/// Stores a tile's sums. If it is `EDGE`, each row's last vector has `last` columns.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
-unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
+unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const EDGE: bool>(
     mut sums: [[V; VECTORS]; ROWS],
     rows: &[*mut u8; STRIP_ROWS],
     column: usize,
     last: usize,
     store: Store,
 ) {
-    let is_partial = |vector: usize| RAGGED && vector == VECTORS - 1;
+    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
     // SAFETY: The caller vouches for the tile. All of it is read before any is written, since a row may be repeated.
     unsafe {
         let product = |row: usize, vector: usize| rows[row].cast::<V::Element>().add(column + vector * V::LANES);

@@ -7,7 +7,7 @@ use crate::isa::Isa;
 use crate::library::Prepared;
 use crate::library::axis::{Axis, Dimension};
 use crate::library::rearrange::{FROM, Rearrangement, TO};
-use crate::library::tasks::{Cut, task_count};
+use crate::library::tasks::{Partition, task_count};
 use crate::pool::Pool;
 
 /// A copy of the part of the input that is read, with zeros around it.
@@ -119,8 +119,8 @@ impl Runs {
     /// The runs lie within `array`, and nothing else uses them.
     pub unsafe fn clear(&self, array: Address, pool: &Pool) {
         let tasks = task_count(self.repeats.size() as f64 * (30.0 + self.bytes as f64 / 16.0), pool);
-        let repeats = Cut::new(self.repeats.size(), tasks, 1, usize::MAX);
-        let parts = Cut::new(self.bytes, tasks.div_ceil(repeats.count), 4096, usize::MAX);
+        let repeats = Partition::new(self.repeats.size(), tasks, 1, usize::MAX);
+        let parts = Partition::new(self.bytes, tasks.div_ceil(repeats.count), 4096, usize::MAX);
         pool.run(repeats.count * parts.count, &|mut task| {
             let part = parts.take(&mut task);
             for repeat in repeats.range(task) {

@@ -15,22 +15,23 @@ use self::input::{InputView, PaddedInput, Runs, byte_strides};
 use self::phase::{Phase, phases};
 use super::Prepared;
 use super::axis::{Axis, Dimension, LEFT, PRODUCT};
-use super::contraction::{Contraction, Kernels, Plan, Store};
+use super::contraction::{Contraction, MicroKernels, Plan, Store};
 
 use crate::allocator::with_scratch;
 use crate::isa::Isa;
 use crate::pool::Pool;
 
-/// A sum of this many terms stays in the cache in any order. It takes the specification's, taps and then features, and
-/// so rounds alike in every layout. A longer one follows the input's memory.
+/// A sum of at most this many terms fits in the cache in any order. It uses the specification's order, taps and then
+/// features, so it rounds the same in every layout. A longer sum follows the input's memory order.
 const SHORT_SUM: usize = 128;
-/// Fewer lines than this are folded into rows of this length, which is whole tiles and no multiple of a page.
+/// A long signal with fewer than `FEW_LINES` rows is folded into rows of `FOLDED_LENGTH`, which is a whole number of
+/// register tiles and not a multiple of a page.
 const FEW_LINES: usize = 24;
 const FOLDED_LENGTH: usize = 192;
 
 pub struct Convolver {
     padding: Option<PaddedInput>,
-    /// What to clear of the output first: all of it if the pieces leave any out.
+    /// The part of the output to zero first: all of it if the pieces do not cover it, and otherwise nothing.
     cleared: Runs,
     /// One for each combination of phases, with its offsets in the padded input, the filter and the output.
     pieces: Vec<(Plan, [usize; 3])>,
@@ -40,7 +41,7 @@ impl Convolver {
     pub fn new(
         convolution: &Convolution,
         [input, filter, output]: [&TensorType; 3],
-        kernels: &'static Kernels,
+        kernels: &'static MicroKernels,
         isa: Isa,
     ) -> Result<Self, DeviceError> {
         let (from, taps, to) = (&convolution.input, &convolution.filter, &convolution.output);

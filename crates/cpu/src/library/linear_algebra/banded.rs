@@ -1,10 +1,11 @@
 //! Tridiagonal systems.
 
-use super::basics::{List, Matrix, Memory, Real, Result, Scalar};
+use super::basics::{List, Matrix, Real, Result, Scalar, Workspace};
 
-/// The columns of `rows` are the rows of the right-hand sides, and become those of the solutions. Says whether there are any.
+/// The columns of `rows` are the rows of the right-hand sides, and are overwritten with the solutions. Returns false if
+/// the matrix is singular.
 pub fn solve<T: Scalar>([below, on, above]: [List<T>; 3], rows: Matrix<T>, perturb: bool) -> Result<bool> {
-    let (memory, order) = (Memory::new(), on.len());
+    let (memory, order) = (Workspace::new(), on.len());
     // The three entries of each row of `U`.
     let upper = Matrix::dense(memory.list(3 * order)?, 3, order);
     let beyond = |row: usize| if row + 1 < order { above[row].get() } else { T::ZERO };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::basics::Operand::Plain;
-use super::basics::{Engine, List, Matrix, Memory, Result, Scalar};
+use super::basics::{Engine, List, Matrix, Result, Scalar, Workspace};
 use crate::library::contraction::Store;
 
 const PANEL: usize = 16;
@@ -32,7 +32,7 @@ impl<T: Scalar> Engine<'_, T> {
             self.multiply(rows.part(middle..end, middle..), Store::Subtract, Plain(upper), Plain(lower))?;
             return self.eliminate(rows, pivots, middle..end);
         }
-        let memory = Memory::new();
+        let memory = Workspace::new();
         let (panel, row) = (memory.transpose(rows.part(steps.clone(), start..), false)?, memory.list(end - start)?);
         for step in 0..panel.columns() {
             let column = &panel.column(step)[step..];
@@ -74,7 +74,7 @@ impl<T: Scalar> Engine<'_, T> {
 /// The position of the first entry of the greatest size.
 fn greatest<T: Scalar>(column: List<T>) -> usize {
     let (mut best, mut size) = (0, column[0].get().size());
-    // Few groups hold a new record, and looking for one needs no branches.
+    // Few groups contain a new maximum, and testing a whole group for one needs no branches.
     for (group, cells) in column.chunks(16).enumerate() {
         if cells.len() < 16 || cells.iter().fold(false, |found, cell| found | (cell.get().size() > size)) {
             for (at, cell) in cells.iter().enumerate() {

@@ -1,7 +1,8 @@
 //! The factorizations of [`LinearAlgebra`].
 //!
-//! Threads share a batch, or else the products within one matrix. This file moves each matrix between its row-major
-//! array and the column-major working memory of the others, and keeps what is not finite away from the iterations.
+//! Threads split the batch, or else the products within one matrix. This file converts each matrix between its
+//! row-major array and the column-major form that the algorithms use, and keeps non-finite input away from the
+//! iterative ones.
 
 mod banded;
 mod basics;
@@ -20,7 +21,7 @@ use num_complex::Complex;
 use tenon_ir::{ElementType, LinearAlgebra, SingularVectors, TensorType};
 use tenon_runtime::device::{Address, DeviceError};
 
-use self::basics::{Engine, List, Matrix, Memory, Real, Result, Scalar, power_of_two};
+use self::basics::{Engine, List, Matrix, Real, Result, Scalar, Workspace, power_of_two};
 use self::reflectors::Product;
 use super::Prepared;
 use super::tasks::run_ranges;
@@ -70,7 +71,8 @@ impl<'a> Arrays<'a> {
     fn list<U>(&self, number: usize) -> List<'a, U> {
         let (ty, length) = (&self.types[number], self.types[number].elements());
         assert!(ty.element.bytes() == size_of::<U>());
-        // SAFETY: `run` is given buffers of these types, and only one task has each position. Operands are never written.
+        // SAFETY: `run` is given buffers of these types, and only one task has each position. Operands are never
+        // written.
         unsafe { std::slice::from_raw_parts(self.buffers[number].offset(self.position * ty.bytes()).pointer(), length) }
     }
 
@@ -113,9 +115,10 @@ fn fill_with_nan<R: Real>(arrays: &Arrays, result: usize) {
     }
 }
 
-/// Scales a matrix so that its greatest entry is moderate, and gives the factor that undoes that, if it is finite.
+/// Scales a matrix into a range that is safe from overflow and underflow, and returns the factor that undoes that.
+/// Returns `None` if an entry is not finite.
 fn moderate<T: Scalar>(a: Matrix<T>) -> Option<f64> {
-    // The bits of sizes are ordered as the sizes are, with NaN above infinity.
+    // Magnitudes have the same order as their bits, with NaN above infinity.
     let bits = |entry: T| entry.wide().re.abs().to_bits().max(entry.wide().im.abs().to_bits());
     let greatest =
         (0..a.columns()).map(|column| a.column(column).iter().map(|cell| bits(cell.get())).fold(0, u64::max));
@@ -138,11 +141,11 @@ fn rescale<U: Scalar>(list: List<U>, factor: f64) {
 }
 
 impl<T: Scalar> Factorization<T> {
-    /// Says whether there is a result.
+    /// Returns false if there is no result, in which case the caller fills the outputs with NaN.
     fn factor(&self, engine: &Engine<T>, arrays: &Arrays) -> Result<bool> {
         use LinearAlgebra::*;
 
-        let (memory, given) = (Memory::new(), arrays.rows::<T>(self.operation.matrix_operand()));
+        let (memory, given) = (Workspace::new(), arrays.rows::<T>(self.operation.matrix_operand()));
         let (rows, columns) = (given.columns(), given.rows());
         let load = || memory.transpose(given, false);
         let store = |result: usize, matrix: Matrix<T>| arrays.rows(result).transpose_from(matrix, false);

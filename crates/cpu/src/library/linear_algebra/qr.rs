@@ -1,6 +1,6 @@
 //! The QR factorization.
 
-use super::basics::{Engine, List, Matrix, Memory, Real, Result, Scalar};
+use super::basics::{Engine, List, Matrix, Real, Result, Scalar, Workspace};
 use super::reflectors::Product;
 
 impl<T: Scalar> Engine<'_, T> {
@@ -30,7 +30,7 @@ impl<T: Scalar> Engine<'_, T> {
     }
 
     pub fn pivoted_qr(&self, a: Matrix<T>, marks: List<i32>, order: List<i32>, taus: List<T>) -> Result {
-        let memory = Memory::new();
+        let memory = Workspace::new();
         // What remains of each column, and what remained when it was last measured rather than estimated.
         let (remaining, measured) = (memory.list::<f64>(a.columns())?, memory.list::<f64>(a.columns())?);
         let measure = |column: usize, row: usize| {

@@ -1,10 +1,10 @@
 //! Reductions by reflectors on both sides, to Hessenberg, tridiagonal and bidiagonal form.
 //!
-//! Within a panel, the matrix stands for `a - left right*`. Only the row or column at hand is brought up to date, and the
-//! rest follows in one product.
+//! Within a panel, the matrix stands for `a - left right*`. Only the row or column at hand is brought up to date, and
+//! the rest follows in one product.
 
 use super::basics::Operand::{Adjoint, Plain};
-use super::basics::{Engine, List, Matrix, Memory, Result, Scalar};
+use super::basics::{Engine, List, Matrix, Result, Scalar, Workspace};
 use crate::library::contraction::Store;
 
 fn panel_width(order: usize) -> usize {
@@ -36,7 +36,7 @@ impl<T: Scalar> Engine<'_, T> {
     pub fn hessenberg(&self, a: Matrix<T>, taus: List<T>) -> Result {
         let (order, width) = (a.rows(), panel_width(a.rows()));
         for first in (0..taus.len()).step_by(width) {
-            let (memory, count) = (Memory::new(), width.min(taus.len() - first));
+            let (memory, count) = (Workspace::new(), width.min(taus.len() - first));
             let (above, below) = (a.part(..=first, first + 1..), a.part(first + 1.., first..));
             let (vectors, images) =
                 (memory.matrix(order - first - 1, count)?, memory.matrix(order - first - 1, count)?);
@@ -68,11 +68,11 @@ impl<T: Scalar> Engine<'_, T> {
         Ok(())
     }
 
-    /// Reads the lower triangle, and spoils the upper one.
+    /// Reads the lower triangle, and overwrites the upper one.
     pub fn tridiagonal(&self, whole: Matrix<T>, taus: List<T>) -> Result {
         let width = panel_width(whole.rows());
         for first in (0..whole.rows()).step_by(width) {
-            let (memory, a) = (Memory::new(), whole.part(first.., first..));
+            let (memory, a) = (Workspace::new(), whole.part(first.., first..));
             let (order, count) = (a.rows(), width.min(a.rows()));
             let (left, right, spare) =
                 (memory.matrix(order, 2 * count)?, memory.matrix(order, 2 * count)?, memory.list(2 * count)?);
@@ -106,12 +106,12 @@ impl<T: Scalar> Engine<'_, T> {
         Ok(())
     }
 
-    /// Makes a matrix with no more columns than rows upper bidiagonal. The diagonal and the left reflectors are packed in
-    /// it. The superdiagonal and the right reflectors are packed in the square `across`, from its subdiagonal down.
+    /// Makes a matrix with no more columns than rows upper bidiagonal. The diagonal and the left reflectors are packed
+    /// in it. The superdiagonal and the right reflectors are packed in the square `across`, from its subdiagonal down.
     pub fn bidiagonal(&self, whole: Matrix<T>, across: Matrix<T>, [left_taus, right_taus]: [List<T>; 2]) -> Result {
         let width = panel_width(whole.columns());
         for first in (0..whole.columns()).step_by(width) {
-            let (memory, a) = (Memory::new(), whole.part(first.., first..));
+            let (memory, a) = (Workspace::new(), whole.part(first.., first..));
             let count = width.min(a.columns());
             let (left, right) = (memory.matrix(a.rows(), 2 * count)?, memory.matrix(a.columns(), 2 * count)?);
             let spare = memory.list(2 * count)?;

@@ -1,12 +1,13 @@
-//! Making reflectors, and applying many at once.
+//! Builds Householder reflectors, and applies them singly or in blocks.
 
 use num_complex::Complex64;
 
 use super::basics::Operand::{Adjoint, Plain};
-use super::basics::{Engine, List, Matrix, Memory, Real, Result, Scalar, power_of_two};
+use super::basics::{Engine, List, Matrix, Real, Result, Scalar, Workspace, power_of_two};
 use crate::library::contraction::Store;
 
-/// For a column that opens with `head` and has this squared length: its image, tau, and the factor that makes the vector.
+/// For a column with first entry `head` and squared norm `square`: the first entry after reflection (LAPACK's beta),
+/// tau, and the factor that scales the column into the Householder vector.
 #[inline(always)]
 pub fn reflector<T: Scalar>(head: T, square: f64) -> (f64, T, T) {
     let (head, image) = (head.wide(), -square.sqrt().copysign(head.re()));
@@ -85,7 +86,7 @@ impl<T: Scalar> Engine<'_, T> {
     }
 
     fn apply_block(&self, packed: Matrix<T>, taus: List<T>, c: Matrix<T>, adjoint: bool) -> Result {
-        let (memory, count) = (Memory::new(), taus.len());
+        let (memory, count) = (Workspace::new(), taus.len());
         let (vectors, overlaps, weights) =
             (memory.copy(packed)?, memory.matrix(count, count)?, memory.matrix(count, count)?);
         for at in 0..count {
@@ -108,7 +109,7 @@ impl<T: Scalar> Engine<'_, T> {
 
     /// Multiplies `c` by `I - V T V*`, or by its adjoint.
     pub fn apply_weighted(&self, vectors: Matrix<T>, weights: Matrix<T>, c: Matrix<T>, adjoint: bool) -> Result {
-        let (memory, count) = (Memory::new(), vectors.columns());
+        let (memory, count) = (Workspace::new(), vectors.columns());
         let (along, weighted) = (memory.matrix(count, c.columns())?, memory.matrix(count, c.columns())?);
         self.multiply(along, Store::Replace, Adjoint(vectors), Plain(c))?;
         self.multiply(weighted, Store::Replace, if adjoint { Adjoint(weights) } else { Plain(weights) }, Plain(along))?;

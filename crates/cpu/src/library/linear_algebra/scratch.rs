@@ -36,7 +36,8 @@ pub fn bytes(operation: LinearAlgebra, types: &[TensorType]) -> usize {
             };
             copy + triangle + square + vectors
         }
-        // The Schur form and its basis, two arrays for back substitution, and copies of the first two for the left side.
+        // The Schur form and its basis, two arrays for back substitution, and copies of the first two for the left
+        // side.
         Eig { left, right } => {
             let vectors = (usize::from(left) + usize::from(right)) * 2 * real_square;
             (4 + doubling + 2 * usize::from(left)) * square + vectors

@@ -56,13 +56,13 @@ numbers! {
     f64, i64;
 }
 
-/// Calls `body`, with leave for the compiler to vectorize it with AVX2 if `isa` includes that. Mark the closure, and
-/// all it calls, `#[inline(always)]`.
+/// Calls `body`, and lets the compiler vectorize it with AVX2 if `isa` includes that. Mark the closure, and all it
+/// calls, `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<R>(isa: Isa, body: impl FnOnce() -> R) -> R {
     match isa {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: The processor has just been asked.
+        // SAFETY: The guard has checked that the processor has AVX2.
         Isa::Avx512 | Isa::Avx2 if Isa::Avx2.is_available() => unsafe { F32x8::enable(body) },
         _ => body(),
     }
@@ -93,13 +93,13 @@ pub trait Vector: Copy + 'static {
     unsafe fn sum(self) -> Self::Element;
 }
 
-/// A vector that can also rearrange data. It has at most [`MAX_SQUARE`] lanes.
-pub trait Square: Vector {
-    /// Transposes the square that the first `LANES` vectors make.
-    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]);
+/// A vector type that can transpose a register tile. It has at most [`MAX_TRANSPOSE`] lanes.
+pub trait Transpose: Vector {
+    /// Transposes the `LANES` by `LANES` matrix in the first `LANES` vectors.
+    unsafe fn transpose(rows: &mut [Self; MAX_TRANSPOSE]);
 }
 
-pub const MAX_SQUARE: usize = 8;
+pub const MAX_TRANSPOSE: usize = 8;
 
 /// A vector of `f32` that can be read from 16-bit floats.
 pub trait Widen: Vector<Element = f32> {

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::num::Wrapping;
 
-use super::{MAX_SQUARE, Number, Square, Vector, Widen, WidenBytes};
+use super::{MAX_TRANSPOSE, Number, Transpose, Vector, Widen, WidenBytes};
 
 #[derive(Clone, Copy)]
 pub struct Portable<T, const LANES: usize>([T; LANES]);
@@ -59,9 +59,9 @@ impl<T: Number, const LANES: usize> Vector for Portable<T, LANES> {
     }
 }
 
-impl<T: Number, const LANES: usize> Square for Portable<T, LANES> {
+impl<T: Number, const LANES: usize> Transpose for Portable<T, LANES> {
     #[inline(always)]
-    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]) {
+    unsafe fn transpose(rows: &mut [Self; MAX_TRANSPOSE]) {
         let original = *rows;
         for (column, row) in rows[..LANES].iter_mut().enumerate() {
             row.0 = from_fn(|lane| original[lane].0[column]);

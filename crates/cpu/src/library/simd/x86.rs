@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::num::Wrapping;
 
-use super::{MAX_SQUARE, Square, Vector, Widen, WidenBytes};
+use super::{MAX_TRANSPOSE, Transpose, Vector, Widen, WidenBytes};
 
 macro_rules! vector {
     (
@@ -180,11 +180,11 @@ unsafe fn store_words(mut to: *mut f32, count: usize, vector: __m256) {
     }
 }
 
-impl Square for F32x8 {
+impl Transpose for F32x8 {
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]) {
-        // Transposes the two 4 by 4 squares that lie side by side in four rows.
+    unsafe fn transpose(rows: &mut [Self; MAX_TRANSPOSE]) {
+        // Transposes the two 4 by 4 blocks that lie side by side in four rows.
         let quarters = |[a, b, c, d]: [Self; 4]| {
             let low = (_mm256_unpacklo_ps(a.0, b.0), _mm256_unpacklo_ps(c.0, d.0));
             let high = (_mm256_unpackhi_ps(a.0, b.0), _mm256_unpackhi_ps(c.0, d.0));
@@ -204,10 +204,10 @@ impl Square for F32x8 {
     }
 }
 
-impl Square for I32x8 {
+impl Transpose for I32x8 {
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]) {
+    unsafe fn transpose(rows: &mut [Self; MAX_TRANSPOSE]) {
         // SAFETY: Both types are one register of eight words, which a transposition only moves.
         unsafe { F32x8::transpose(&mut *std::ptr::from_mut(rows).cast()) }
     }
@@ -222,10 +222,10 @@ impl WidenBytes for I32x8 {
     }
 }
 
-impl Square for F64x4 {
+impl Transpose for F64x4 {
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn transpose(rows: &mut [Self; MAX_SQUARE]) {
+    unsafe fn transpose(rows: &mut [Self; MAX_TRANSPOSE]) {
         let top = [_mm256_unpacklo_pd(rows[0].0, rows[1].0), _mm256_unpackhi_pd(rows[0].0, rows[1].0)];
         let bottom = [_mm256_unpacklo_pd(rows[2].0, rows[3].0), _mm256_unpackhi_pd(rows[2].0, rows[3].0)];
         for row in 0..2 {

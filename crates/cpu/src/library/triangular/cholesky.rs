@@ -10,7 +10,7 @@ use tenon_runtime::device::{Address, DeviceError};
 use super::{BLOCK, Elimination, Field, Matrix, for_each_tiled, panel_rows, pieces};
 use crate::isa::Isa;
 use crate::library::Prepared;
-use crate::library::contraction::Kernels;
+use crate::library::contraction::MicroKernels;
 use crate::library::simd::vectorized;
 use crate::library::tasks::run_ranges;
 use crate::pool::Pool;
@@ -19,13 +19,13 @@ pub struct Cholesky<T> {
     lower: bool,
     matrices: usize,
     size: usize,
-    kernels: &'static Kernels,
+    kernels: &'static MicroKernels,
     isa: Isa,
     element: PhantomData<T>,
 }
 
 impl<T: Field> Cholesky<T> {
-    pub fn new(lower: bool, ty: &TensorType, kernels: &'static Kernels, isa: Isa) -> Self {
+    pub fn new(lower: bool, ty: &TensorType, kernels: &'static MicroKernels, isa: Isa) -> Self {
         let size = ty.shape[ty.rank() - 1];
         Self { lower, matrices: ty.elements() / (size * size), size, kernels, isa, element: PhantomData }
     }
@@ -93,7 +93,8 @@ impl<T: Field> Cholesky<T> {
 
 impl<T: Field> Prepared for Cholesky<T> {
     fn scratch_bytes(&self, threads: usize) -> usize {
-        // A product of complex numbers takes two copies of the finished rows, from the diagonal on: at most a quarter each.
+        // A product of complex numbers takes two copies of the finished rows, from the diagonal on: at most a quarter
+        // each.
         if T::I.is_some() { threads.min(self.matrices) * self.size * self.size / 2 * size_of::<T>() } else { 0 }
     }
 

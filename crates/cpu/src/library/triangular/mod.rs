@@ -14,7 +14,7 @@ pub use solve::Solve;
 use tenon_runtime::device::{Address, DeviceError};
 
 use super::axis::{Axis, Dimension};
-use super::contraction::{Contraction, Kernels, Plan, Store};
+use super::contraction::{Contraction, MicroKernels, Plan, Store};
 use super::simd::Number;
 use crate::allocator::with_scratch;
 use crate::pool::Pool;
@@ -128,7 +128,7 @@ impl<T: Field> Elimination<T> {
         changed: &Range<usize>,
         known: Range<usize>,
         columns: Range<usize>,
-        kernels: &'static Kernels,
+        kernels: &'static MicroKernels,
         pool: &Pool,
     ) -> Result<(), DeviceError> {
         let Self { coefficients, rows } = self;

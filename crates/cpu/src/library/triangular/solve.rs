@@ -13,7 +13,7 @@ use tenon_runtime::device::{Address, DeviceError};
 use super::{BLOCK, Elimination, Field, Matrix, for_each_tiled, panel_rows, pieces};
 use crate::isa::Isa;
 use crate::library::Prepared;
-use crate::library::contraction::Kernels;
+use crate::library::contraction::MicroKernels;
 use crate::library::simd::vectorized;
 use crate::library::tasks::run_ranges;
 use crate::pool::Pool;
@@ -26,13 +26,13 @@ pub struct Solve<T> {
     matrices: usize,
     size: usize,
     systems: usize,
-    kernels: &'static Kernels,
+    kernels: &'static MicroKernels,
     isa: Isa,
     element: PhantomData<T>,
 }
 
 impl<T: Field> Solve<T> {
-    pub fn new(solve: TriangularSolve, ty: &TensorType, kernels: &'static Kernels, isa: Isa) -> Self {
+    pub fn new(solve: TriangularSolve, ty: &TensorType, kernels: &'static MicroKernels, isa: Isa) -> Self {
         let (rows, columns) = (ty.shape[ty.rank() - 2], ty.shape[ty.rank() - 1]);
         let (size, systems) = if solve.left_side { (rows, columns) } else { (columns, rows) };
         Self { solve, matrices: ty.elements() / (size * systems), size, systems, kernels, isa, element: PhantomData }
@@ -119,8 +119,8 @@ impl<T: Field> Prepared for Solve<T> {
                                 .transposed_if(!solve.left_side)
                         });
                         let unknowns = Matrix::dense(scratch.cast::<T>(), count);
-                        // SAFETY: The caller vouches for the buffers, the scratch memory holds the unknowns, and tasks take
-                        // distinct right-hand sides.
+                        // SAFETY: The caller vouches for the buffers, the scratch memory holds the unknowns, and tasks
+                        // take distinct right-hand sides.
                         unsafe {
                             for_each_tiled(size, count, |row, it| {
                                 unknowns.at(row, it).write(adjust(given.at(row, first + it).read()))

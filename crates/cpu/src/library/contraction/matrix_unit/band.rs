@@ -1,52 +1,54 @@
-//! The kernel: two by two squares of the product stay in registers while squares of the operands pass through.
+//! The AMX micro-kernel. Its register tile is two by two AMX tiles of the product, and the other four tile registers
+//! hold the operands.
 
 use std::arch::asm;
 use std::mem::MaybeUninit;
 
 use super::Factor;
-use crate::library::contraction::squares::{BAND_ROWS, Band, SIDE};
+use crate::library::contraction::amx_tiles::{AMX_SIDE, BAND_ROWS, Band};
 use crate::library::simd::{Vector, prefetch_near};
 
-/// A tile of the product, on its way from the registers. Vectors take it from here, while the unit works on the next:
-/// they can stop at an edge, and their stores do not hold up the registers when they miss the cache.
+/// A staging buffer for a finished register tile. Vector code copies it to the product while AMX computes the next:
+/// vector stores can be masked at an edge, and their cache misses do not stall the tile registers.
 #[repr(align(64))]
-struct Finished<V>(MaybeUninit<[[V; 2]; BAND_ROWS]>);
+struct StagingTile<V>(MaybeUninit<[[V; 2]; BAND_ROWS]>);
 
 /// # Safety
 ///
-/// The registers are configured, the operands have whole squares, and every element of the product is valid.
+/// The registers are configured, the operands are padded to whole AMX tiles, and every element of the product is valid.
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
 pub unsafe fn multiply<T: Factor>(band: &mut Band) {
-    let mut finished = Finished::<T::Sums>(MaybeUninit::uninit());
+    let mut staging = StagingTile::<T::Sums>(MaybeUninit::uninit());
     // SAFETY: The tiles cover the band and no more, and each is put in place before the next is finished.
     unsafe {
-        for column in (0..band.columns).step_by(2 * SIDE) {
-            match (band.product_rows.len() > SIDE, band.columns - column > SIDE) {
-                (true, true) => tile::<T, true, true>(band, column, &mut finished),
-                (true, false) => tile::<T, true, false>(band, column, &mut finished),
-                (false, true) => tile::<T, false, true>(band, column, &mut finished),
-                (false, false) => tile::<T, false, false>(band, column, &mut finished),
+        for column in (0..band.columns).step_by(2 * AMX_SIDE) {
+            match (band.product_rows.len() > AMX_SIDE, band.columns - column > AMX_SIDE) {
+                (true, true) => tile::<T, true, true>(band, column, &mut staging),
+                (true, false) => tile::<T, true, false>(band, column, &mut staging),
+                (false, true) => tile::<T, false, true>(band, column, &mut staging),
+                (false, false) => tile::<T, false, false>(band, column, &mut staging),
             }
         }
         for row in 0..band.product_rows.len() {
-            put(band, &finished, row, (band.columns - 1) / (2 * SIDE) * (2 * SIDE));
+            put(band, &staging, row, (band.columns - 1) / (2 * AMX_SIDE) * (2 * AMX_SIDE));
         }
     }
 }
 
-/// Computes the tile that starts at `column`, which is one or two squares each way, and puts the last in its place.
+/// Computes the register tile at `column`, which is one or two AMX tiles each way. Meanwhile it copies the previous one
+/// to the product.
 #[inline(always)]
 unsafe fn tile<T: Factor, const TALL: bool, const WIDE: bool>(
     band: &mut Band,
     column: usize,
-    finished: &mut Finished<T::Sums>,
+    staging: &mut StagingTile<T::Sums>,
 ) {
     let rows = band.product_rows.len();
     let rows_per_step = rows.div_ceil(band.steps);
     // SAFETY: The caller vouches for the band. Registers 0 to 3 hold sums, 4 and 5 the left operand, 6 and 7 the right.
     unsafe {
         asm!("tilezero tmm0", "tilezero tmm1", "tilezero tmm2", "tilezero tmm3", options(nomem, nostack));
-        let (mut left, mut right) = (band.left, band.right.add(column / (2 * SIDE) * band.panel_stride));
+        let (mut left, mut right) = (band.left, band.right.add(column / (2 * AMX_SIDE) * band.panel_stride));
         let mut row = 0;
         for _ in 0..band.steps {
             load::<4>(left, band.left_stride);
@@ -57,7 +59,7 @@ unsafe fn tile<T: Factor, const TALL: bool, const WIDE: bool>(
                 T::multiply::<1, 4, 7>();
             }
             if TALL {
-                load::<5>(left.add(SIDE * band.left_stride), band.left_stride);
+                load::<5>(left.add(AMX_SIDE * band.left_stride), band.left_stride);
                 T::multiply::<2, 5, 6>();
                 if WIDE {
                     T::multiply::<3, 5, 7>();
@@ -69,7 +71,7 @@ unsafe fn tile<T: Factor, const TALL: bool, const WIDE: bool>(
             let end = rows.min(row + rows_per_step);
             while row < end {
                 if column > 0 {
-                    put(band, finished, row, column - 2 * SIDE);
+                    put(band, staging, row, column - 2 * AMX_SIDE);
                 }
                 let next = band.product.wrapping_add(band.product_rows[row] + 4 * column);
                 prefetch_near(next);
@@ -77,15 +79,15 @@ unsafe fn tile<T: Factor, const TALL: bool, const WIDE: bool>(
                 row += 1;
             }
         }
-        let to = finished.0.as_mut_ptr().cast::<u8>();
+        let to = staging.0.as_mut_ptr().cast::<u8>();
         store::<0>(to);
         if WIDE {
             store::<1>(to.add(64));
         }
         if TALL {
-            store::<2>(to.add(SIDE * 128));
+            store::<2>(to.add(AMX_SIDE * 128));
             if WIDE {
-                store::<3>(to.add(SIDE * 128 + 64));
+                store::<3>(to.add(AMX_SIDE * 128 + 64));
             }
         }
     }
@@ -93,17 +95,17 @@ unsafe fn tile<T: Factor, const TALL: bool, const WIDE: bool>(
 
 /// Moves one row of the tile that starts at `column` to the product.
 #[inline(always)]
-unsafe fn put<V: Vector>(band: &Band, finished: &Finished<V>, row: usize, column: usize) {
+unsafe fn put<V: Vector>(band: &Band, staging: &StagingTile<V>, row: usize, column: usize) {
     // SAFETY: The caller vouches for the row. A half with no columns was not computed, and is not read.
     unsafe {
         for half in 0..2 {
-            let first = column + half * SIDE;
-            let count = band.columns.saturating_sub(first).min(SIDE);
+            let first = column + half * AMX_SIDE;
+            let count = band.columns.saturating_sub(first).min(AMX_SIDE);
             if count == 0 {
                 break;
             }
             let to = band.product.add(band.product_rows[row]).cast::<V::Element>().add(first);
-            let mut sums = finished.0.as_ptr().cast::<V>().add(2 * row + half).read();
+            let mut sums = staging.0.as_ptr().cast::<V>().add(2 * row + half).read();
             if let Some(sign) = band.store.sign() {
                 sums = sums.multiply_add(V::splat(sign), V::load_first(to, count));
             }
@@ -132,7 +134,7 @@ unsafe fn stream<const REGISTER: u8>(from: *const u8, stride: usize) {
     }
 }
 
-/// As [`load`], but writes a square of a [`Finished`].
+/// As [`load`], but stores one AMX tile into a [`StagingTile`].
 #[inline(always)]
 unsafe fn store<const REGISTER: u8>(to: *mut u8) {
     // SAFETY: By the caller.

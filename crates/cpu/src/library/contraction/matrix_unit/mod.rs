@@ -1,7 +1,7 @@
-//! Kernels on Intel's matrix unit (AMX), whose eight registers each hold a square of 16 by 16 words.
+//! Micro-kernels on Intel's matrix unit (AMX), whose eight tile registers each hold 16 by 16 words of 32 bits.
 //!
-//! As in [`grouped`](super::grouped), a word holds neighbouring steps of a sum. Both operands are padded with zeros to
-//! whole squares, so the registers always have the same shape.
+//! As in [`grouped`](super::grouped), a word holds consecutive steps of the depth. Both operands are padded with zeros
+//! to whole AMX tiles, so the registers always have the same shape.
 
 mod band;
 mod pack;
@@ -19,7 +19,7 @@ use crate::library::simd::{F32x16, I32x16, Vector};
 /// An operand's element type.
 pub trait Factor: Copy + Default {
     type Sums: Vector;
-    /// How many make a word.
+    /// The elements in a 32-bit word.
     const STEPS: usize = 4 / size_of::<Self>();
 
     /// Adds the product of two registers to a third.
@@ -53,7 +53,7 @@ factor!(i8, I32x16, "tdpbssd");
 
 /// Whether the processor has the unit, for both types.
 pub fn is_present() -> bool {
-    // Asking a virtual processor takes microseconds.
+    // The answer is cached, because `cpuid` takes microseconds in a virtual machine.
     static PRESENT: LazyLock<bool> = LazyLock::new(|| {
         const BF16_TILE_INT8: u32 = 1 << 22 | 1 << 24 | 1 << 25;
         has!("avx512vbmi") && __cpuid_count(7, 0).edx & BF16_TILE_INT8 == BF16_TILE_INT8
@@ -61,8 +61,8 @@ pub fn is_present() -> bool {
     *PRESENT
 }
 
-/// Whether this process may use it. Asking makes Linux refuse signal stacks too small for the unit's registers from
-/// then on, so only a product that would use them asks. Linux declines if a thread already has such a stack.
+/// Requests permission to use AMX. Once it is granted, Linux refuses signal stacks too small for the tile registers, so
+/// only a product that will use AMX asks. Linux declines if a thread already has such a stack.
 pub fn is_permitted() -> bool {
     static PERMITTED: LazyLock<bool> = LazyLock::new(|| {
         const REQUEST_PERMISSION: libc::c_long = 0x1023;
@@ -73,8 +73,8 @@ pub fn is_permitted() -> bool {
     *PERMITTED
 }
 
-/// Calls `body` with every register configured as a square. They are released afterwards, so that a thread which
-/// sleeps or returns to the host has nothing in them to be saved.
+/// Calls `body` with every tile register configured as 16 rows of 64 bytes. The registers are released afterwards, so
+/// that a context switch need not save them.
 ///
 /// # Safety
 ///
@@ -86,14 +86,14 @@ pub unsafe fn with_registers(body: &mut dyn FnMut()) {
         row_bytes: [u16; 16],
         rows: [u8; 16],
     }
-    static SQUARES: Configuration = Configuration {
+    static FULL_TILES: Configuration = Configuration {
         palette: 1u128.to_le_bytes(),
         row_bytes: [64, 64, 64, 64, 64, 64, 64, 64, 0, 0, 0, 0, 0, 0, 0, 0],
         rows: [16, 16, 16, 16, 16, 16, 16, 16, 0, 0, 0, 0, 0, 0, 0, 0],
     };
     // SAFETY: The configuration is valid, and the calling convention preserves nothing of the unit across calls.
     unsafe {
-        asm!("ldtilecfg [{}]", in(reg) &raw const SQUARES, options(readonly, nostack, preserves_flags));
+        asm!("ldtilecfg [{}]", in(reg) &raw const FULL_TILES, options(readonly, nostack, preserves_flags));
         body();
         asm!("tilerelease", options(nomem, nostack, preserves_flags));
     }

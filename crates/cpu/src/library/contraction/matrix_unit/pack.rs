@@ -1,62 +1,62 @@
-//! Packing operands into whole squares of words.
+//! Packs operands into whole AMX tiles.
 //!
-//! The unit wants the left operand's vectors along the depth, and the right operand's across its lines. Vectors are
-//! read along the grain, whichever that is, and squares of them are transposed if it is the wrong way.
+//! AMX needs the left operand's vectors along the depth, and the right operand's across its lines. Vectors are read in
+//! the source's contiguous direction, and transposed a tile at a time if that is the other one.
 
 use std::arch::x86_64::*;
 
 use super::Factor;
-use crate::library::contraction::pack::{Block, Grain};
-use crate::library::contraction::squares::SIDE;
+use crate::library::contraction::amx_tiles::AMX_SIDE;
+use crate::library::contraction::pack::{Block, Contiguity};
 
-/// As [`pack::lines`](crate::library::contraction::pack::lines), padded to whole squares.
+/// As [`pack::lines`](crate::library::contraction::pack::lines), padded to whole AMX tiles.
 ///
 /// # Safety
 ///
-/// The same, and the block is contiguous all along its grain.
+/// The same, and the block is fully contiguous in the direction of its `contiguity`.
 #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi")]
 pub unsafe fn lines<T: Factor>(block: &Block, to: *mut u8, line_stride: usize) {
     // SAFETY: The contracts are the same.
     unsafe { pack::<T, false>(block, |line, group| to.wrapping_add(line * line_stride + group * 64)) }
 }
 
-/// As [`pack::panels`](crate::library::contraction::pack::panels), padded to whole squares.
+/// As [`pack::panels`](crate::library::contraction::pack::panels), padded to whole AMX tiles.
 ///
 /// # Safety
 ///
-/// As for [`lines`]. A panel is two squares wide.
+/// As for [`lines`]. A panel is two AMX tiles wide.
 #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi")]
 pub unsafe fn panels<T: Factor>(block: &Block, to: *mut u8, _width: usize, panel_stride: usize) {
     let place = |word: usize, group: usize| {
-        to.wrapping_add(group / 2 * panel_stride + (word / SIDE * 2 + group % 2) * 1024 + word % SIDE * 64)
+        to.wrapping_add(group / 2 * panel_stride + (word / AMX_SIDE * 2 + group % 2) * 1024 + word % AMX_SIDE * 64)
     };
     // SAFETY: The contracts are the same.
     unsafe { pack::<T, true>(block, place) }
 }
 
-/// Writes vectors that each hold a group of one line's words or, if `ACROSS`, one word of a group of lines. `place`
-/// takes the number of that one, and of the group.
+/// Writes vectors that each hold 16 words of one line or, if `ACROSS`, one word of 16 lines. `place` maps the number of
+/// that line or word, and the number of the group of 16, to the destination.
 #[inline(always)]
 unsafe fn pack<T: Factor, const ACROSS: bool>(block: &Block, place: impl Fn(usize, usize) -> *mut u8) {
-    let (lines, words) = (block.lines.len().div_ceil(SIDE), block.depth.len().div_ceil(SIDE * T::STEPS));
-    // SAFETY: The caller vouches for the block, and has room for whole squares.
+    let (lines, words) = (block.lines.len().div_ceil(AMX_SIDE), block.depth.len().div_ceil(AMX_SIDE * T::STEPS));
+    // SAFETY: The caller vouches for the block, and has room for whole AMX tiles.
     unsafe {
-        match block.grain {
-            Grain::Across => copy(
+        match block.contiguity {
+            Contiguity::Across => copy(
                 [words, lines],
                 !ACROSS,
                 place,
                 #[inline(always)]
                 |word| across::<T>(block, word),
             ),
-            Grain::Depth => copy(
+            Contiguity::Depth => copy(
                 [lines, words],
                 ACROSS,
                 place,
                 #[inline(always)]
                 |line| along::<T>(block, line),
             ),
-            Grain::None => copy(
+            Contiguity::None => copy(
                 [lines, words],
                 ACROSS,
                 place,
@@ -67,7 +67,7 @@ unsafe fn pack<T: Factor, const ACROSS: bool>(block: &Block, place: impl Fn(usiz
     }
 }
 
-/// Copies so many squares down and across. `row` gives what reads each vector of a row.
+/// Copies `down` by `across` AMX tiles. `row(i)` returns a function that reads each vector of row `i`.
 #[inline(always)]
 unsafe fn copy<Row: Fn(usize) -> __m512i>(
     [down, across]: [usize; 2],
@@ -78,7 +78,7 @@ unsafe fn copy<Row: Fn(usize) -> __m512i>(
     // SAFETY: The caller vouches for every place, and for the instructions.
     unsafe {
         if !transposes {
-            for position in 0..down * SIDE {
+            for position in 0..down * AMX_SIDE {
                 let read = row(position);
                 for group in 0..across {
                     _mm512_storeu_si512(place(position, group).cast(), read(group));
@@ -86,14 +86,14 @@ unsafe fn copy<Row: Fn(usize) -> __m512i>(
             }
             return;
         }
-        for square in 0..down {
+        for tile in 0..down {
             for group in 0..across {
-                let mut vectors = [_mm512_setzero_si512(); SIDE];
+                let mut vectors = [_mm512_setzero_si512(); AMX_SIDE];
                 for (position, vector) in vectors.iter_mut().enumerate() {
-                    *vector = row(square * SIDE + position)(group);
+                    *vector = row(tile * AMX_SIDE + position)(group);
                 }
                 for (position, vector) in transpose(vectors).into_iter().enumerate() {
-                    _mm512_storeu_si512(place(group * SIDE + position, square).cast(), vector);
+                    _mm512_storeu_si512(place(group * AMX_SIDE + position, tile).cast(), vector);
                 }
             }
         }
@@ -120,7 +120,7 @@ unsafe fn along<T: Factor>(block: &Block, line: usize) -> impl Fn(usize) -> __m5
 /// Reads one word of lines that lie side by side.
 #[inline(always)]
 unsafe fn across<T: Factor>(block: &Block, word: usize) -> impl Fn(usize) -> __m512i {
-    let (bytes, piece) = (block.lines.len() * size_of::<T>(), SIDE * size_of::<T>());
+    let (bytes, piece) = (block.lines.len() * size_of::<T>(), AMX_SIDE * size_of::<T>());
     let steps: [_; 4] = std::array::from_fn(|step| match block.depth.get(word * T::STEPS + step) {
         Some(offset) => (block.start.wrapping_add(offset + block.lines[0]), u64::MAX),
         None => (block.start, 0),
@@ -128,7 +128,7 @@ unsafe fn across<T: Factor>(block: &Block, word: usize) -> impl Fn(usize) -> __m
     let interleaving = const {
         let (mut order, mut byte, size) = ([0u8; 64], 0, size_of::<T>());
         while byte < 64 {
-            order[byte] = ((byte % 4 / size * SIDE + byte / 4) * size + byte % size) as u8;
+            order[byte] = ((byte % 4 / size * AMX_SIDE + byte / 4) * size + byte % size) as u8;
             byte += 1;
         }
         order
@@ -159,7 +159,8 @@ unsafe fn scattered<T: Factor>(block: &Block, line: usize) -> impl Fn(usize) -> 
     move |group| unsafe {
         let mut elements = [T::default(); 64];
         if let Some(line) = block.lines.get(line) {
-            for (element, offset) in elements[..SIDE * T::STEPS].iter_mut().zip(&block.depth[group * SIDE * T::STEPS..])
+            for (element, offset) in
+                elements[..AMX_SIDE * T::STEPS].iter_mut().zip(&block.depth[group * AMX_SIDE * T::STEPS..])
             {
                 *element = block.start.add(line + offset).cast::<T>().read();
             }
@@ -170,16 +171,16 @@ unsafe fn scattered<T: Factor>(block: &Block, line: usize) -> impl Fn(usize) -> 
 
 #[inline]
 #[target_feature(enable = "avx512f")]
-fn transpose(mut rows: [__m512i; SIDE]) -> [__m512i; SIDE] {
+fn transpose(mut rows: [__m512i; AMX_SIDE]) -> [__m512i; AMX_SIDE] {
     // Each round interleaves the first half of the rows with the second, which moves one bit of a word's row number
     // to its column number.
     let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-    for _ in 0..SIDE.ilog2() {
+    for _ in 0..AMX_SIDE.ilog2() {
         let before = rows;
-        for row in 0..SIDE / 2 {
-            rows[2 * row] = _mm512_permutex2var_epi32(before[row], low, before[row + SIDE / 2]);
-            rows[2 * row + 1] = _mm512_permutex2var_epi32(before[row], high, before[row + SIDE / 2]);
+        for row in 0..AMX_SIDE / 2 {
+            rows[2 * row] = _mm512_permutex2var_epi32(before[row], low, before[row + AMX_SIDE / 2]);
+            rows[2 * row + 1] = _mm512_permutex2var_epi32(before[row], high, before[row + AMX_SIDE / 2]);
         }
     }
     rows

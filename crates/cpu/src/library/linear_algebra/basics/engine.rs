@@ -6,25 +6,25 @@ use std::ops::Range;
 use tenon_runtime::device::Address;
 
 use super::vectors::Loops;
-use super::{List, Matrix, Memory, Real, Result, Scalar, power_of_two};
+use super::{List, Matrix, Real, Result, Scalar, Workspace, power_of_two};
 use crate::isa::Isa;
 use crate::library::axis::Axis;
-use crate::library::contraction::{Contraction, Kernels, Plan, Store};
-use crate::library::tasks::{Cut, task_count};
+use crate::library::contraction::{Contraction, MicroKernels, Plan, Store};
+use crate::library::tasks::{Partition, task_count};
 use crate::pool::Pool;
 
-/// Up to this length, plain arithmetic is done before a vector loop has started.
+/// Up to this length, scalar code beats the overhead of a vector loop.
 const SHORT: usize = 4;
-/// A product of fewer terms is done before the contraction engine has planned it.
+/// A product of fewer terms takes less time than planning a contraction.
 const SMALL_PRODUCT: usize = 8192;
-/// Reading this much takes long enough to share.
+/// Work that reads at least this many bytes is split among threads.
 const SHARED_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Engine<'a, T: 'static> {
     pub isa: Isa,
     pool: &'a Pool,
-    products: &'static Kernels,
+    products: &'static MicroKernels,
     loops: &'static Loops<T>,
 }
 
@@ -57,9 +57,9 @@ impl Shared<'_> {
 }
 
 impl<'a, T: Scalar> Engine<'a, T> {
-    /// There is none if the processor lacks the instructions.
+    /// Returns `None` if the processor lacks the instructions.
     pub fn new(isa: Isa, pool: &'a Pool) -> Option<Self> {
-        Some(Self { isa, pool, products: Kernels::get(isa, T::Real::ELEMENT)?, loops: Loops::new(isa) })
+        Some(Self { isa, pool, products: MicroKernels::get(isa, T::Real::ELEMENT)?, loops: Loops::new(isa) })
     }
 
     pub fn real(&self) -> Engine<'a, T::Real> {
@@ -78,7 +78,7 @@ impl<'a, T: Scalar> Engine<'a, T> {
         }
         // One task for each thread keeps each part of a matrix in the same cache from one step to the next.
         let tasks = task_count(bytes as f64 / 8.0, self.pool).min(self.pool.threads());
-        let (cut, task) = (Cut::new(length, tasks, unit, usize::MAX), Shared(&task));
+        let (cut, task) = (Partition::new(length, tasks, unit, usize::MAX), Shared(&task));
         self.pool.run(cut.count, &|number| task.call(cut.range(number)));
     }
 
@@ -202,8 +202,9 @@ impl<'a, T: Scalar> Engine<'a, T> {
             strips(y, 0..order);
             return Ok(());
         }
-        // Each part has its own sums, so the parts follow from the size alone. They have equal areas.
-        let (parts, memory) = ((2 * bytes / SHARED_BYTES).isqrt().next_multiple_of(2).min(32), Memory::new());
+        // Each part has its own partial sums, so the split depends only on the size, never on the threads. The parts
+        // cover equal areas of the triangle.
+        let (parts, memory) = ((2 * bytes / SHARED_BYTES).isqrt().next_multiple_of(2).min(32), Workspace::new());
         let start = |part: usize| match (1.0 - part as f64 / parts as f64).sqrt() {
             0.0 => order,
             rest => (order as f64 * (1.0 - rest)) as usize / STRIP * STRIP,
@@ -271,7 +272,7 @@ impl<'a, T: Scalar> Engine<'a, T> {
     pub fn multiply(&self, c: Matrix<T>, store: Store, a: Operand<T>, b: Operand<T>) -> Result {
         let ((a, a_is_adjoint, [rows, depth]), (b, b_is_adjoint, b_shape)) = (a.open(), b.open());
         assert!(rows == c.rows() && b_shape == [depth, c.columns()]);
-        let memory = Memory::new();
+        let memory = Workspace::new();
         if rows * depth * c.columns() < SMALL_PRODUCT {
             let a = if a_is_adjoint { memory.transpose(a, true)? } else { a };
             let b = if b_is_adjoint { memory.transpose(b, true)? } else { b };
@@ -316,6 +317,6 @@ impl<'a, T: Scalar> Engine<'a, T> {
 
     /// `a = a q`
     pub fn multiply_in_place(&self, a: Matrix<T>, q: Matrix<T>) -> Result {
-        self.multiply(a, Store::Replace, Operand::Plain(Memory::new().copy(a)?), Operand::Plain(q))
+        self.multiply(a, Store::Replace, Operand::Plain(Workspace::new().copy(a)?), Operand::Plain(q))
     }
 }

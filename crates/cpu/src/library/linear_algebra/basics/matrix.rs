@@ -152,13 +152,13 @@ const NEAR_BYTES: usize = 2048;
 
 /// Lends zeroed arrays until it is dropped. The first few small ones are on the stack.
 #[repr(C, align(64))]
-pub struct Memory {
+pub struct Workspace {
     near: UnsafeCell<MaybeUninit<[u8; NEAR_BYTES]>>,
     used: Cell<usize>,
     blocks: RefCell<Vec<(Address, usize)>>,
 }
 
-impl Memory {
+impl Workspace {
     #[inline(always)]
     pub fn new() -> Self {
         Self { near: UnsafeCell::new(MaybeUninit::uninit()), used: Cell::new(0), blocks: RefCell::default() }
@@ -185,7 +185,8 @@ impl Memory {
         Ok(unsafe { std::slice::from_raw_parts(start.cast(), length) })
     }
 
-    /// The columns of all but a small matrix start an odd number of cache lines apart, so that a row spreads over the cache.
+    /// The columns of all but a small matrix start an odd number of cache lines apart, so that a row spreads over the
+    /// cache.
     #[inline]
     pub fn matrix<T: Scalar>(&self, rows: usize, columns: usize) -> Result<Matrix<'_, T>> {
         let line = LINE / size_of::<T>();
@@ -208,7 +209,7 @@ impl Memory {
     }
 }
 
-impl Drop for Memory {
+impl Drop for Workspace {
     fn drop(&mut self) {
         // SAFETY: `take` allocated each block, and nothing that was lent outlives `self`.
         self.blocks.get_mut().drain(..).for_each(|(block, bytes)| unsafe { free(block, bytes) });

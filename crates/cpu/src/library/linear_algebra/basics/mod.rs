@@ -1,4 +1,4 @@
-//! What the factorizations are written in. All their `unsafe` code is here.
+//! The BLAS-like building blocks of the factorizations. All their `unsafe` code is here.
 
 mod engine;
 mod matrix;
@@ -6,7 +6,7 @@ mod scalar;
 mod vectors;
 
 pub use engine::{Engine, Operand};
-pub use matrix::{List, Matrix, Memory};
+pub use matrix::{List, Matrix, Workspace};
 pub use scalar::{Real, Scalar, divide, power_of_two, rotation};
 
 pub type Result<T = ()> = std::result::Result<T, tenon_runtime::device::DeviceError>;

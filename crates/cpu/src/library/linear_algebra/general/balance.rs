@@ -1,4 +1,4 @@
-//! Similarities that round nothing, and make the eigenvalues easier to find.
+//! Balancing: exact similarity transformations that make the eigenvalues easier to find.
 
 use std::ops::Range;
 

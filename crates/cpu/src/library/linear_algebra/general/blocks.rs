@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 
 use super::Form;
-use crate::library::linear_algebra::basics::{Engine, Matrix, Memory, Real, Result, Scalar, power_of_two, rotation};
+use crate::library::linear_algebra::basics::{Engine, Matrix, Real, Result, Scalar, Workspace, power_of_two, rotation};
 use crate::library::linear_algebra::reflectors::Product;
 
 /// Whether a block of two rows starts here.
@@ -90,7 +90,7 @@ impl<T: Scalar> Engine<'_, T> {
             return Ok(true);
         }
         // The lower block's invariant subspace becomes the first columns of the basis.
-        let (memory, block) = (Memory::new(), t.part(at..at + size, at..at + size));
+        let (memory, block) = (Workspace::new(), t.part(at..at + size, at..at + size));
         let greatest = (0..size * size).map(|it| block.get(it % size, it / size).size()).fold(0.0, f64::max);
         let (subspace, taus, change) = (memory.matrix(size, lower)?, memory.list(lower)?, memory.identity(size, size)?);
         let solution = sylvester(block, [upper, lower], (T::Real::EPSILON * greatest).max(1e-200));

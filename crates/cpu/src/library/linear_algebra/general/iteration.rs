@@ -52,8 +52,8 @@ fn nearer_value<T: Scalar>(t: Matrix<T>, end: usize) -> Complex64 {
     if far == Complex64::ZERO { d } else { d - divide(product, far) / scale }
 }
 
-/// A shift that is unrelated to the usual ones, for matrices that those leave as they are.
-pub fn unusual_shift<T: Scalar>(t: Matrix<T>, row: usize) -> Complex64 {
+/// An exceptional shift, for matrices on which the usual shifts make no progress.
+pub fn exceptional_shift<T: Scalar>(t: Matrix<T>, row: usize) -> Complex64 {
     let size = t.get(row, row - 1).size() + if row > 1 { t.get(row - 1, row - 2).size() } else { 0.0 };
     t.get(row, row).wide() + Complex64::new(0.75, 0.4375f64.sqrt()) * size
 }
@@ -74,7 +74,7 @@ pub struct Chase<'a, T> {
     pub t: Matrix<'a, T>,
     /// The rows and columns of the block.
     pub block: Range<usize>,
-    /// The first row and the end of the columns that are kept up.
+    /// The first row and the end of the columns that are updated.
     pub reach: Range<usize>,
     pub basis: Matrix<'a, T>,
     /// The position that the first column of the basis stands for.
@@ -145,8 +145,8 @@ impl<T: Scalar> Engine<'_, T> {
                 return false;
             }
             let shift = match steps % 20 {
-                0 => unusual_shift(t, end - 1),
-                10 => unusual_shift(t, end.min(start + 3) - 1),
+                0 => exceptional_shift(t, end - 1),
+                10 => exceptional_shift(t, end.min(start + 3) - 1),
                 _ => nearer_value(t, end),
             };
             let reach = if basis.rows() > 0 { 0..t.rows() } else { start..end };

@@ -6,12 +6,12 @@ mod iteration;
 mod multishift;
 mod vectors;
 
-use super::basics::{Engine, List, Matrix, Memory, Real, Result, Scalar};
+use super::basics::{Engine, List, Matrix, Real, Result, Scalar, Workspace};
 use super::reflectors::Product;
 use balance::Balance;
 
-/// A Hessenberg or quasi-triangular matrix, and the basis in which it is so. If the basis has no rows, only the
-/// eigenvalues are wanted, and what lies outside the block being worked on is not kept up.
+/// A Hessenberg or quasi-triangular matrix, and the basis in which it has that form. If the basis has no rows, only the
+/// eigenvalues are wanted, and entries outside the active block are not updated.
 #[derive(Clone, Copy)]
 struct Form<'a, T> {
     t: Matrix<'a, T>,
@@ -23,7 +23,7 @@ type Complex<T> = <<T as Scalar>::Real as Real>::Complex;
 impl<T: Scalar> Engine<'_, T> {
     /// Makes `form.t` Hessenberg. Its basis starts as the identity.
     fn reduce(&self, Form { t, basis }: Form<T>) -> Result {
-        let memory = Memory::new();
+        let memory = Workspace::new();
         let taus = memory.list(t.rows() - 1)?;
         self.hessenberg(t, taus)?;
         if basis.rows() > 0 {
@@ -42,9 +42,10 @@ impl<T: Scalar> Engine<'_, T> {
         Ok(converged)
     }
 
-    /// Spoils `t`. `sides` takes the left and the right vectors, where it has rows. Says whether it converged.
+    /// Overwrites `t`. The left and right eigenvectors go to those of `sides` that have rows. Returns whether it
+    /// converged.
     pub fn eig(&self, t: Matrix<T>, values: List<Complex<T>>, sides: [Matrix<Complex<T>>; 2]) -> Result<bool> {
-        let (memory, order, mut balance) = (Memory::new(), t.rows(), Balance::permute(t));
+        let (memory, order, mut balance) = (Workspace::new(), t.rows(), Balance::permute(t));
         balance.scale(t);
         let form = Form { t, basis: memory.identity(sides[0].rows().max(sides[1].rows()), order)? };
         self.reduce(form)?;

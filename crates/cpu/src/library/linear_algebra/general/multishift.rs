@@ -1,4 +1,5 @@
-//! The QR iteration for large matrices, with chains of bulges and aggressive early deflation (Braman, Byers and Mathias).
+//! The QR iteration for large matrices, with chains of bulges and aggressive early deflation (Braman, Byers and
+//! Mathias).
 //!
 //! Both work within a window on the diagonal, and bring the rest up to date by matrix products.
 
@@ -8,12 +9,12 @@ use num_complex::Complex64;
 
 use super::Form;
 use super::blocks::{height_before, value};
-use super::iteration::{Chase, STEPS_PER_VALUE, split_off, unusual_shift};
+use super::iteration::{Chase, STEPS_PER_VALUE, exceptional_shift, split_off};
 use crate::library::contraction::Store;
 use crate::library::linear_algebra::basics::Operand::{Adjoint, Plain};
-use crate::library::linear_algebra::basics::{Engine, Matrix, Memory, Real, Result, Scalar};
+use crate::library::linear_algebra::basics::{Engine, Matrix, Real, Result, Scalar, Workspace};
 
-/// The most rows that are left to one bulge at a time.
+/// Up to this many rows, the single-bulge iteration is used.
 const SMALL: usize = 75;
 
 /// Conjugates stay together, and so each pair is real or conjugate if the matrix is real.
@@ -45,9 +46,9 @@ impl<T: Scalar> Engine<'_, T> {
             };
             let deflated = window - values.len();
             (end, stalls) = (end - deflated, if deflated > 0 { 0 } else { stalls + 1 });
-            // After a good yield, another look is cheaper than a sweep.
+            // If many eigenvalues deflated, another deflation is cheaper than a sweep.
             if deflated * 100 <= window * 14 && end - start > SMALL {
-                let unusual = |pair| unusual_shift(t, end - 1 - 2 * pair);
+                let unusual = |pair| exceptional_shift(t, end - 1 - 2 * pair);
                 let pairs = match stalls % 6 {
                     5 => (0..shifts / 2).map(unusual).map(|shift| [shift, shift.conj()]).collect(),
                     _ => pair_up::<T>(&values[..values.len().min(shifts)]),
@@ -66,7 +67,7 @@ impl<T: Scalar> Engine<'_, T> {
         window: Range<usize>,
         change: Matrix<T>,
     ) -> Result {
-        let (memory, reach) = (Memory::new(), if basis.rows() > 0 { 0..t.rows() } else { block.clone() });
+        let (memory, reach) = (Workspace::new(), if basis.rows() > 0 { 0..t.rows() } else { block.clone() });
         let right = t.part(window.clone(), window.end..reach.end);
         self.multiply(right, Store::Replace, Adjoint(change), Plain(memory.copy(right)?))?;
         self.multiply_in_place(t.part(reach.start..window.start, window.clone()), change)?;
@@ -76,7 +77,7 @@ impl<T: Scalar> Engine<'_, T> {
     /// Takes the last rows of a block to their Schur form, which leaves a spike in the column before them, and cuts off
     /// each eigenvalue whose entry in the spike is negligible. Gives the others, unless it failed to converge.
     fn deflate_early(&self, form: Form<T>, block: Range<usize>, size: usize) -> Result<Option<Vec<Complex64>>> {
-        let (memory, first) = (Memory::new(), block.end - size);
+        let (memory, first) = (Workspace::new(), block.end - size);
         let corner = if first > block.start { form.t.get(first, first - 1) } else { T::ZERO };
         // The spike is the first column of the bordered matrix.
         let (bordered, window) = (memory.matrix(size + 1, size + 1)?, first..block.end);
@@ -124,11 +125,11 @@ impl<T: Scalar> Engine<'_, T> {
     /// Chases a bulge for each pair of shifts through a block, three rows apart.
     fn sweep(&self, form: Form<T>, block: Range<usize>, pairs: &[[Complex64; 2]]) -> Result {
         let (length, last) = (3 * (pairs.len() - 1), block.end - 2);
-        // The leading bulge goes on, in name, until the last one has left.
+        // The leading position keeps advancing past the block until the last bulge has left it.
         for first in (block.start..=last + length).step_by(length + 3) {
             let leads = first..(first + length + 3).min(last + length + 1);
             let window = first.saturating_sub(length).max(block.start)..block.end.min(leads.end + 2);
-            let memory = Memory::new();
+            let memory = Workspace::new();
             let basis = memory.identity(window.len(), window.len())?;
             let chase = Chase { t: form.t, block: block.clone(), reach: window.clone(), basis, origin: window.start };
             for lead in leads {

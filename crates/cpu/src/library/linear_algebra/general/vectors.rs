@@ -9,7 +9,7 @@ use super::blocks::{height_before, is_pair, value};
 use super::{Complex, Form};
 use crate::library::contraction::Store;
 use crate::library::linear_algebra::basics::Operand::Plain;
-use crate::library::linear_algebra::basics::{Engine, Matrix, Memory, Real, Result, Scalar, divide, power_of_two};
+use crate::library::linear_algebra::basics::{Engine, Matrix, Real, Result, Scalar, Workspace, divide, power_of_two};
 
 /// One vector, in one column or two.
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl<T: Scalar> Engine<'_, T> {
         is_left: bool,
         vectors: Matrix<Complex<T>>,
     ) -> Result {
-        let (memory, order, Form { mut t, mut basis }) = (Memory::new(), form.t.rows(), form);
+        let (memory, order, Form { mut t, mut basis }) = (Workspace::new(), form.t.rows(), form);
         // The left vectors are the right ones of the adjoint, which is upper triangular if positions count backwards.
         let place = |at: usize| if is_left { order - 1 - at } else { at };
         if is_left {
@@ -132,8 +132,8 @@ impl<T: Scalar> Engine<'_, T> {
     }
 }
 
-/// Makes the length 1 and, if it `turns`, the greatest entry real.
-fn normalize(entries: &[Cell<Complex64>], turns: bool) {
+/// Scales to unit length and, if `fixes_phase`, makes the greatest entry real.
+fn normalize(entries: &[Cell<Complex64>], fixes_phase: bool) {
     let scale = power_of_two(entries.iter().map(|cell| cell.get().l1_norm()).fold(0.0, f64::max));
     let (mut total, mut greatest, mut position) = (0.0, 0.0, 0);
     for (row, square) in entries.iter().map(|cell| (cell.get() * scale).norm_sqr()).enumerate() {
@@ -142,7 +142,7 @@ fn normalize(entries: &[Cell<Complex64>], turns: bool) {
             (greatest, position) = (square, row);
         }
     }
-    let phase = if turns { (entries[position].get() * scale).conj() / greatest.sqrt() } else { Complex64::ONE };
+    let phase = if fixes_phase { (entries[position].get() * scale).conj() / greatest.sqrt() } else { Complex64::ONE };
     let factor = phase / total.sqrt();
     entries.iter().for_each(|cell| cell.set(cell.get() * scale * factor));
     entries[position].set(entries[position].get().re.into());

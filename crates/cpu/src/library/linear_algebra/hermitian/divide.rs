@@ -6,10 +6,10 @@ use super::secular::{Poles, Root};
 use super::{Diagonals, order};
 use crate::library::contraction::Store;
 use crate::library::linear_algebra::basics::Operand::Plain;
-use crate::library::linear_algebra::basics::{Engine, List, Matrix, Memory, Real, Result, rotation};
+use crate::library::linear_algebra::basics::{Engine, List, Matrix, Real, Result, Workspace, rotation};
 use crate::library::simd::vectorized;
 
-/// The most rows that are left to iteration.
+/// Up to this many rows, the QL or QR iteration is used instead of dividing further.
 const LEAF: usize = 16;
 
 /// Which rows of a basis may be other than zero in a column.
@@ -133,7 +133,7 @@ impl<R: Real> Engine<'_, R> {
         };
         let mut reaches: Vec<Reach> = (0..join.values.len()).map(reach).collect();
         let coupled = self.deflate(&mut join, &mut reaches);
-        let (count, memory, isa) = (coupled.len(), Memory::new(), self.isa);
+        let (count, memory, isa) = (coupled.len(), Workspace::new(), self.isa);
         let (values, mut z): (Vec<f64>, Vec<f64>) =
             coupled.iter().map(|&at| (join.values[at].get(), join.z[at])).unzip();
         let poles = Poles { values: &values, squared: join.hub.is_some() };
@@ -167,8 +167,9 @@ impl<R: Real> Engine<'_, R> {
                     || vector(column, Poles { values: &grouped_values, ..poles }, &grouped_z, roots[at], hub),
                 );
             });
-            // The products fill the first columns, so the uncoupled ones among those move to where the coupled ones were.
-            let memory = Memory::new();
+            // The products fill the first columns, so the uncoupled ones among those move to where the coupled ones
+            // were.
+            let memory = Workspace::new();
             let before = memory.matrix(basis.rows(), count)?;
             for (column, source) in grouped.iter().map(|&at| coupled[at]).enumerate() {
                 before.part(.., column..=column).copy_from(basis.part(.., source..=source));

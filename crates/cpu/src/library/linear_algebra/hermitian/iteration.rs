@@ -5,7 +5,7 @@ use crate::library::linear_algebra::basics::{Engine, Matrix, Real, rotation};
 
 /// A few steps find a value, and no known matrix needs nearly this many.
 const STEPS_PER_VALUE: usize = 100;
-/// An entry this small is nothing, whatever its neighbours.
+/// An entry this small counts as zero, whatever its neighbours.
 const NEGLIGIBLE: f64 = f64::EPSILON * f64::EPSILON;
 
 impl Diagonals<'_> {

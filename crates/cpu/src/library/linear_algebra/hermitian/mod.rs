@@ -4,7 +4,7 @@ mod divide;
 mod iteration;
 mod secular;
 
-use super::basics::{Engine, List, Matrix, Memory, Result, Scalar, power_of_two};
+use super::basics::{Engine, List, Matrix, Result, Scalar, Workspace, power_of_two};
 use super::reflectors::Product;
 
 /// A symmetric tridiagonal or an upper bidiagonal matrix. `beside` is as long as `on`, and ends in zero, unless a
@@ -17,7 +17,7 @@ struct Diagonals<'a> {
 
 impl<'a> Diagonals<'a> {
     /// Takes the diagonal of one matrix and the subdiagonal of another, times the factor that brings them near 1.
-    fn gather<T: Scalar>(memory: &'a Memory, on: Matrix<T>, beside: Matrix<T>) -> Result<(Self, f64)> {
+    fn gather<T: Scalar>(memory: &'a Workspace, on: Matrix<T>, beside: Matrix<T>) -> Result<(Self, f64)> {
         let order = on.columns();
         let all = memory.list(2 * order)?;
         (0..order).for_each(|at| all[at].set(on.get(at, at).re()));
@@ -47,9 +47,9 @@ fn arrange<T: Scalar>(to: Matrix<T>, from: Matrix<T::Real>, order: &[usize]) {
 }
 
 impl<T: Scalar> Engine<'_, T> {
-    /// Spoils `a`, of which it reads the lower triangle. `vectors` may have no rows. Says whether it converged.
+    /// Reads the lower triangle of `a`, and overwrites `a`. `vectors` may have no rows. Returns whether it converged.
     pub fn eigh(&self, a: Matrix<T>, values: List<T::Real>, vectors: Matrix<T>) -> Result<bool> {
-        let (memory, size) = (Memory::new(), a.rows());
+        let (memory, size) = (Workspace::new(), a.rows());
         let (taus, basis) = (memory.list(size - 1)?, memory.identity(vectors.rows(), size)?);
         self.tridiagonal(a, taus)?;
         let (diagonals, scale) = Diagonals::gather(&memory, a, a)?;
@@ -65,12 +65,12 @@ impl<T: Scalar> Engine<'_, T> {
         Ok(true)
     }
 
-    /// Spoils `a`, which has no more columns than rows. The vectors on both sides are columns, and start as those of the
-    /// identity, or have no rows. Says whether it converged.
+    /// Overwrites `a`, which has no more columns than rows. The singular vectors are the columns of `left` and `right`,
+    /// which start as the identity or have no rows. Returns whether it converged.
     pub fn svd(&self, a: Matrix<T>, values: List<T::Real>, left: Matrix<T>, right: Matrix<T>) -> Result<bool> {
-        let (memory, size, wanted) = (Memory::new(), a.columns(), right.rows());
+        let (memory, size, wanted) = (Workspace::new(), a.columns(), right.rows());
         let taus = memory.list(size)?;
-        // Most of a tall matrix goes faster by way of its triangular factor.
+        // A tall matrix is faster to reduce by QR first, and then take the SVD of the triangular factor.
         if a.rows() > size + size / 2 && a.rows() * size > 1024 {
             self.qr(a, taus)?;
             let square = memory.copy(a.part(..size, ..))?;

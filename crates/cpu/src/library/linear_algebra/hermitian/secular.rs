@@ -1,7 +1,7 @@
 //! The eigenvalues of a diagonal matrix plus `z z'`, which are the roots of `1 + Σ z[i]² / (pole[i] - x)`.
 //!
-//! A root is kept as its distance from the nearest pole, so that its distances from all poles are accurate. Weights that
-//! are recomputed from those distances make the eigenvectors orthogonal (Gu and Eisenstat).
+//! A root is kept as its distance from the nearest pole, so that its distances from all poles are accurate. Weights
+//! that are recomputed from those distances make the eigenvectors orthogonal (Gu and Eisenstat).
 
 const LANES: usize = 8;
 
@@ -51,8 +51,8 @@ impl Poles<'_> {
         [sum, slope]
     }
 
-    /// The root above pole `at`. Each step solves a model that has only the two poles around the root, and bisects if that
-    /// leaves the interval that is known to hold it.
+    /// The root above pole `at`. Each step solves a model that has only the two poles around the root, and bisects if
+    /// that leaves the interval that is known to hold it.
     #[inline(always)]
     pub fn root(self, z: &[f64], at: usize, accuracy: f64) -> Root {
         let (values, next) = (self.values, self.values.get(at + 1).copied());
@@ -90,7 +90,7 @@ impl Poles<'_> {
         root
     }
 
-    /// Replaces `z` by the weights of which the roots are the exact ones.
+    /// Replaces `z` by the weights for which the computed roots are exact.
     #[inline(always)]
     pub fn reweigh(self, roots: &[Root], z: &mut [f64]) {
         let mut products = vec![1.0; z.len()];

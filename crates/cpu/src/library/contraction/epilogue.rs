@@ -1,4 +1,5 @@
-//! The last pass of a contraction that was computed aside: it adds the parts of each sum and puts it in its place.
+//! The epilogue of a contraction that was computed in scratch memory: it adds the partial sums and stores them in the
+//! product.
 
 use super::Store;
 use crate::library::simd::Vector;
@@ -22,7 +23,7 @@ pub struct Parts<'a> {
 /// # Safety
 ///
 /// The processor has `V`, and every element that `parts` describes is valid.
-pub unsafe fn finish<V: Vector>(parts: &Parts) {
+pub unsafe fn epilogue<V: Vector>(parts: &Parts) {
     let columns = parts.columns;
     // SAFETY: The caller vouches for the parts, which lie apart from each other and from the product.
     unsafe {

@@ -1,11 +1,11 @@
-//! Removes unused instructions, and the copies into variables that are not needed.
+//! Dead code elimination and copy coalescing.
 
-use crate::codegen::program::{Instruction, Operation, Program, Register, Vector};
+use crate::codegen::program::{Instruction, Operation, Register, Vector, VectorProgram};
 
 /// How far back to look for the instruction whose result a copy takes.
 const WINDOW: usize = 256;
 
-pub(super) fn tidy(program: &mut Program) {
+pub(super) fn run(program: &mut VectorProgram) {
     let (mut vector_uses, mut word_uses) = (vec![0u32; program.vectors.len()], vec![0u32; program.words]);
     let mut adjust = |instruction: &mut Instruction, change: i32| {
         let mut is_used = true;
@@ -38,8 +38,8 @@ pub(super) fn tidy(program: &mut Program) {
     }
 }
 
-/// Makes the instruction that gives `from` write `to` instead, if a copy is the last of its `uses`, the others are
-/// all on the straight way from there, and nothing on that way needs `to`.
+/// Coalesces a copy, by making the instruction that defines `from` write `to` instead. All `uses` of `from` must lie in
+/// the straight-line code from there to the copy, and that code must not mention `to`.
 fn write_directly(earlier: &mut [Instruction], to: Vector, from: Vector, mut uses: u32) -> bool {
     let mut start = None;
     for (position, instruction) in earlier.iter_mut().enumerate().rev().take(WINDOW) {

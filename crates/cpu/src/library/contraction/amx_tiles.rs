@@ -1,14 +1,14 @@
-//! What a task asks of a matrix unit, which multiplies whole squares of words.
+//! The interface between a task and a matrix unit (AMX), which multiplies whole tiles of 32-bit words.
 
 use super::Store;
 use super::prefetch::Prefetcher;
 
-/// The words along each side of a square.
-pub const SIDE: usize = 16;
-pub const BAND_ROWS: usize = 2 * SIDE;
+/// The words along each side of an AMX tile.
+pub const AMX_SIDE: usize = 16;
+pub const BAND_ROWS: usize = 2 * AMX_SIDE;
 
 #[derive(Clone, Copy)]
-pub struct Unit {
+pub struct MatrixUnit {
     /// Calls its argument with the unit ready.
     pub enable: unsafe fn(&mut dyn FnMut()),
     pub multiply: unsafe fn(&mut Band),
@@ -20,10 +20,10 @@ pub struct Band<'a> {
     /// Lines, which are contiguous along the depth.
     pub left: *const u8,
     pub left_stride: usize,
-    /// Panels, two squares wide.
+    /// Packed panels, two AMX tiles wide.
     pub right: *const u8,
     pub panel_stride: usize,
-    /// The depth, in squares.
+    /// The depth, in AMX tiles.
     pub steps: usize,
     /// Rows are contiguous.
     pub product: *mut u8,
