@@ -10,10 +10,11 @@ use crate::contents::Contents;
 use crate::convert::memory_space;
 use crate::memory::{Block, DeviceState};
 
-/// How long a request for an array's address waits for the array. Beside a longer run, one more copy costs little.
-const PATIENCE: Duration = Duration::from_millis(100);
-/// A larger array is not worth holding twice.
-const MOST_RESERVED_BYTES: usize = 64 << 20;
+/// How long `expose` waits for a pending array before it reserves memory and returns that address instead. The
+/// reservation costs an extra copy, which is small beside a run that lasts this long.
+const EXPOSE_TIMEOUT: Duration = Duration::from_millis(100);
+/// The largest array for which `expose` reserves memory. A reserved array is held twice until it is delivered.
+const MAX_RESERVED_BYTES: usize = 64 << 20;
 
 /// An array in one memory of one device.
 pub struct Buffer {
@@ -70,7 +71,7 @@ impl tenon_sdk::Buffer for Buffer {
     }
 
     fn delete(&self) {
-        // Dropped outside the lock: returning lent memory calls the host.
+        // Dropped outside the lock: releasing memory that the host lent runs a host callback.
         let contents = self.contents.lock().take();
         drop(contents);
     }
@@ -84,11 +85,11 @@ impl tenon_sdk::Buffer for Buffer {
     }
 
     fn expose(&self) -> Result<Exposed> {
-        // An output has no address until its run ends, since only then is it known whether it took an argument's.
+        // An output has no address until its run ends, because the run may reuse a donated argument's memory for it.
         let (contents, bytes) = (self.contents()?, self.shape.byte_size());
         // XLA's hosts take the address first, and then wait for the array in a way that Ctrl-C can end.
-        let may_reserve = self.owner.xla_conventions && self.is_on_host() && bytes <= MOST_RESERVED_BYTES;
-        let reserved = (may_reserve && !ends_within(&contents.ready(), PATIENCE))
+        let may_reserve = self.owner.xla_conventions && self.is_on_host() && bytes <= MAX_RESERVED_BYTES;
+        let reserved = (may_reserve && !ends_within(&contents.ready(), EXPOSE_TIMEOUT))
             .then(|| contents.reserve(|| Block::allocate(&self.owner, memory_space(self.kind), bytes)));
         let block = reserved.flatten().map_or_else(|| pollster::block_on(contents.resolve()), Ok)?;
         Ok(Exposed::new(block.place().address.0, block))

@@ -23,7 +23,7 @@ use crate::settings::Log;
 /// The devices that a backend opened, and the settings that it opened them with.
 pub struct Client {
     pub(crate) platform: Platform,
-    /// Those of this process. Not empty.
+    /// The devices of this process. Never empty.
     pub(crate) devices: Vec<Arc<DeviceState>>,
     pub(crate) world: Arc<World>,
 }

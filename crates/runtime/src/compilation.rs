@@ -20,20 +20,21 @@ use crate::{headroom, options, sharding};
 pub(crate) const TOPICS: [&str; 4] = ["plan", "fallbacks", "devices", "gathers"];
 
 pub(crate) struct Compilation {
-    /// Without a backend's code.
+    /// The program and options that the host gave. Its `code` field is empty.
     source: Arc<Archive>,
     pub plan: Arc<Plan>,
     pub info: ProgramInfo,
     /// The parameters whose arguments a run consumes, whether or not the plan reuses their memory.
     pub donated: Vec<usize>,
-    /// Those that the plan is for. They differ from the assignment only if the host wants nothing but reports.
+    /// The replica and partition counts that the plan was compiled for. They differ from the device assignment only
+    /// when the host compiles just to inspect the program.
     pub devices: Devices,
     gathers: Vec<(&'static str, Location)>,
     started: Instant,
 }
 
 impl Compilation {
-    /// `targets` has one for each device of the machine.
+    /// `targets` has one entry for each device of the machine, by id.
     pub fn new(platform: &Platform, targets: &[&Target], program: &[u8], options: &CompileOptions) -> Result<Self> {
         let started = Instant::now();
         let assignment = options.assignment(targets.len())?;
@@ -85,7 +86,7 @@ impl Compilation {
         }
     }
 
-    /// Says that it is done, once the backend has done its part too.
+    /// Logs the compilation. Call it after the backend has compiled the routines, so that the time includes them.
     pub fn announce(&self, log: Log) {
         let (name, steps, elapsed) = (&self.plan.name, self.plan.steps.len(), self.started.elapsed());
         log.write(Log::Info, format_args!("compiled {name:?} to {steps} steps in {elapsed:.1?}"));
@@ -112,7 +113,7 @@ impl Compilation {
     }
 }
 
-/// The program of one device.
+/// Parses and partitions the program, giving the module that each device runs.
 fn read(program: &[u8], options: &CompileOptions) -> Result<Module> {
     let asked = Devices { replicas: options.replicas(), partitions: options.partitions() };
     let asked =
@@ -125,7 +126,8 @@ fn read(program: &[u8], options: &CompileOptions) -> Result<Module> {
     tenon_partition::partition(module, &freedom).map_err(partitioner_error)
 }
 
-/// Compiling again gives the same plan, and spares every other executable the memory of its intermediate forms.
+/// Compiles the program again when the host asks for its HLO. The result is the same, and executables need not keep
+/// their intermediate forms in memory.
 fn lazy_hlo(source: Arc<Archive>, target: Target) -> LazyHlo {
     LazyHlo(Arc::new(move || {
         headroom::with_stack(|| {

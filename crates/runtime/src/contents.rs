@@ -1,4 +1,4 @@
-//! A claim on an array that may still be being computed.
+//! A shared reference to an array that may still be being computed.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,8 +6,8 @@ use tenon_sdk::{Event, Promise, Result};
 
 use crate::memory::Block;
 
-/// Everything that can see a block holds one of these, or the block's `Arc`: buffers, queued work and external
-/// references. So a run that finds itself the only holder may write in place.
+/// Buffers, queued work and external references all hold a block through a `Contents` or through its `Arc`. So a run
+/// that holds the only reference may overwrite the block in place.
 #[derive(Clone)]
 pub(crate) enum Contents {
     Present(Arc<Block>),
@@ -70,13 +70,14 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     pub fn deliver(self, outcome: Result<impl IntoIterator<Item = Arc<Block>>>) {
-        // The slots are let go before anyone wakes, so that the next run finds its donated arguments unshared.
+        // Drop the slots before waking any waiter, so that the next run holds the only reference to its donated
+        // arguments.
         let outcome = outcome.map(|blocks| {
             for (slot, block) in self.slots.into_iter().zip(blocks) {
                 let kept = slot.get_or_init(|| Arc::clone(&block));
                 if !Arc::ptr_eq(kept, &block) {
-                    // SAFETY: `reserve` has put a block of the same size there, which the host can address like this one,
-                    // and which nobody reads before the promise completes.
+                    // SAFETY: `reserve` has put a block of the same size there, which the host can address like this
+                    // one, and which nobody reads before the promise completes.
                     unsafe {
                         let contents = block.contents();
                         kept.place()

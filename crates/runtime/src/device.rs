@@ -57,7 +57,7 @@ pub trait Model: Send + Sync {
     fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines, DeviceError>;
 }
 
-/// What [`Loaded`] would say of a plan's routines, on a device that is absent.
+/// The code and scratch size of a plan's routines, compiled for a device that is not present.
 #[derive(Clone, Debug, Default)]
 pub struct CompiledRoutines {
     pub code: Vec<u8>,
@@ -85,7 +85,8 @@ impl DeviceSettings {
     }
 }
 
-/// One device. The steps of a run go through a [`Queue`], and copies outside a run through [`transfer`](Self::transfer).
+/// One device. The steps of a run go through a [`Queue`], and copies outside a run through
+/// [`transfer`](Self::transfer).
 pub trait Device: Send + Sync {
     /// The kind of hardware, such as `cpu`.
     fn kind(&self) -> &str;
@@ -100,7 +101,8 @@ pub trait Device: Send + Sync {
         None
     }
 
-    /// Set if it computes with the host's threads. All of the client's devices then share those, and what any has loaded.
+    /// The host thread pool, if the device computes on it. All of the client's devices then share that pool and their
+    /// loaded routines.
     fn threads(&self) -> Option<&dyn Threads> {
         None
     }
@@ -131,7 +133,8 @@ pub trait Device: Send + Sync {
     /// Both ranges are valid and do not overlap. They stay valid, and nothing else writes them, until the copy is over.
     unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress;
 
-    /// One of the vendor's streams, which another library may make wait for an array that it is about to lend.
+    /// The stream to give to a library that exports an array, as in DLPack. The exporter makes this stream wait until
+    /// the array is ready.
     fn stream_for_views(&self) -> Result<Address, DeviceError> {
         Err(DeviceError::Unsupported("a stream on this device".into()))
     }
@@ -155,8 +158,8 @@ pub trait Device: Send + Sync {
     /// Prepares all of a plan's routines together.
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError>;
 
-    /// Like [`load`](Self::load), with the [`Loaded::code`] of any release on any device of the platform. That is only a
-    /// cache: whatever does not fit is ignored.
+    /// Like [`load`](Self::load), with the [`Loaded::code`] of any release on any device of the platform. That is only
+    /// a cache: whatever does not fit is ignored.
     fn load_with_code(&self, routines: &[Routine], code: &[u8]) -> Result<Box<dyn Loaded>, DeviceError> {
         let _ = code;
         self.load(routines)
@@ -181,8 +184,9 @@ pub trait Loaded: Send + Sync {
 
 /// Takes the steps of one run. Their effects are as if they ran in order.
 pub trait Queue: Send {
-    /// Whether it feeds a stream of a device that runs apart from the host. It is then given long sequences, which it can
-    /// replay as graphs, and must be able to lend its stream and to take time stamps. Any other is given each step at once.
+    /// Whether the queue feeds an asynchronous device stream. Such a queue gets long sequences of steps, which it can
+    /// replay as graphs, and must implement `lend_stream` and `stamp`. A queue without a stream gets one step at a
+    /// time.
     fn has_stream(&self) -> bool {
         false
     }
@@ -191,28 +195,30 @@ pub trait Queue: Send {
     ///
     /// # Safety
     ///
-    /// Each is a step of the loaded plan. Until [`finish`](Self::finish) ends or the queue is dropped, their buffers stay
-    /// valid, nothing else writes them, and nothing else reads those that they write.
+    /// Each is a step of the loaded plan. Until [`finish`](Self::finish) ends or the queue is dropped, their buffers
+    /// stay valid, nothing else writes them, and nothing else reads those that they write.
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)>;
 
-    /// Calls `enqueue` with the vendor's stream. What it puts there comes after the work so far, and counts as such.
+    /// Calls `enqueue` with the vendor's stream. Work that it enqueues runs after the steps submitted so far, and
+    /// `finish` waits for it too.
     fn lend_stream(&mut self, enqueue: &mut dyn FnMut(Address)) -> Result<(), DeviceError> {
         let _ = enqueue;
         Err(DeviceError::Unsupported("a foreign function on this device".into()))
     }
 
-    /// Has the device note the time at which it ends the work so far, if it can.
+    /// Records a device timestamp after the work submitted so far, if the device can.
     fn stamp(&mut self) -> Result<(), DeviceError> {
         Ok(())
     }
 
-    /// Takes the stamps so far, which the device has passed, each as the time from it to the last.
+    /// Removes the recorded timestamps, which the device must have reached. Each is returned as its distance before the
+    /// last one.
     fn take_stamps(&mut self) -> Result<Vec<Duration>, DeviceError> {
         Ok(Vec::new())
     }
 
-    /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory. The default
-    /// suits a queue whose steps are over when `submit` returns.
+    /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory. The
+    /// default suits a queue whose steps are over when `submit` returns.
     fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
         Box::pin(async { Ok(()) })
     }
@@ -239,7 +245,7 @@ pub struct Span {
     pub bytes: usize,
 }
 
-/// `None` if the run may go on at once, or else something to wait for first, which holds no thread meanwhile.
+/// `None` if the operation has already completed, or else a future that completes with it.
 pub type Progress = Result<Option<Pending>, DeviceError>;
 
 pub type Pending = Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send>>;

@@ -1,4 +1,4 @@
-//! Making sure of the stack and the memory that compiling needs, since running out of either would end the host.
+//! Checks that compiling will have enough stack and memory, since running out of either would abort the host.
 
 use tenon_ir::Function;
 use tenon_sdk::{Error, ErrorCode, Result};
@@ -8,7 +8,7 @@ const STACK_BYTES: usize = 4 << 20;
 /// Peaks with a margin, from `cargo xtask bench compile_scaling` and from reading the densest bytecode.
 const BYTES_PER_INSTRUCTION: usize = 4 << 10;
 const BYTES_PER_FILE_BYTE: usize = 64;
-const MOST_SYNTAX_BYTES: usize = 768 << 20;
+const MAX_SYNTAX_BYTES: usize = 768 << 20;
 /// A constant is held by the file's copy, the program, the plan and the device.
 const COPIES_OF_CONSTANTS: usize = 4;
 
@@ -18,7 +18,7 @@ pub(crate) fn with_stack<T>(compile: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn check_for_reading(file: &[u8]) -> Result<()> {
-    let syntax = file.len().saturating_mul(BYTES_PER_FILE_BYTE).min(MOST_SYNTAX_BYTES);
+    let syntax = file.len().saturating_mul(BYTES_PER_FILE_BYTE).min(MAX_SYNTAX_BYTES);
     check(syntax.max(file.len().saturating_mul(COPIES_OF_CONSTANTS)), format_args!("{} bytes", file.len()))
 }
 

@@ -55,7 +55,8 @@ struct Greeting {
 
 /// The job that the options describe, if it has several processes.
 pub(crate) fn join(platform: &str, options: &ClientOptions, timeout: Duration) -> Result<Option<Job>> {
-    /// Processes open their clients of one platform in the same order.
+    /// The serial number of each platform's latest client. Processes open their clients in the same order, so the
+    /// numbers match across the job.
     static OPENED: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 
     let number = |name, default| match options.get(name) {
@@ -85,7 +86,7 @@ pub(crate) struct World {
     pub process: usize,
     /// The id of this process's first device.
     pub first: usize,
-    /// The reason for having none matters only to a program that needs one.
+    /// An error here is reported only when a program needs a collective between processes.
     pub messenger: Result<Arc<dyn Messenger>>,
     /// The end of the latest run that spans processes.
     latest_run: Mutex<Event>,
@@ -102,7 +103,9 @@ impl World {
         };
         let own = local.iter().enumerate().map(describe).collect();
         let (devices, messenger) = match job {
-            Some(job) => (greet(job, own)?, B::messenger(job, &platform.settings.device).map_err(Error::from)),
+            Some(job) => {
+                (exchange_device_lists(job, own)?, B::messenger(job, &platform.settings.device).map_err(Error::from))
+            }
             None => (own, Err(Error::internal("there is no other process"))),
         };
         let first = devices.partition_point(|device| (device.process as usize) < process);
@@ -114,14 +117,15 @@ impl World {
         (self.devices[id].process as usize == self.process).then(|| id - self.first)
     }
 
-    /// Takes a place among the runs that span processes: the end of the previous one, and the means to end this one.
-    pub fn take_place(&self) -> (Event, Promise) {
+    /// Adds a run to the queue of runs that span processes. Returns the previous run's end event, and the promise that
+    /// ends the new run.
+    pub fn enqueue_run(&self) -> (Event, Promise) {
         let (ended, end) = Event::pending();
         (std::mem::replace(&mut *self.latest_run.lock(), ended), end)
     }
 }
 
-fn greet(job: &Job, own: Vec<Described>) -> Result<Vec<Described>> {
+fn exchange_device_lists(job: &Job, own: Vec<Described>) -> Result<Vec<Described>> {
     const RELEASE: &str = env!("CARGO_PKG_VERSION");
     let key = |process: usize| format!("devices/{process}");
     job.publish(&key(job.process), &Greeting { release: RELEASE.into(), devices: own }.encode_to_vec())?;

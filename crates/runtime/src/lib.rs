@@ -6,16 +6,17 @@
 //!
 //! - An array never changes once anything else can see it. A run writes over an argument only if it is the last holder
 //!   of that memory and the memory is not the host's; otherwise it works on a copy.
-//! - A run, a copy and a download are futures, so waiting for an argument or a device holds no thread. A brief run
-//!   whose arguments are ready happens on the caller's thread; the others go to the device's own, in order. A run whose
-//!   length depends on its data is never brief, so its caller stays free to handle a signal.
-//! - A run that has started reports failure through its outputs and its event, and work that uses those fails alike.
-//!   Only one that calls the host, and fails on its caller's thread, fails the call instead.
+//! - A run, a copy and a download are futures, so waiting for an argument or a device holds no thread. A short run
+//!   whose arguments are ready executes on the caller's thread; other runs go, in order, to the device's scheduler
+//!   thread. A run whose length depends on its data never counts as short, so its caller stays free to handle a signal.
+//! - A run that has started reports failure through its outputs and its event, and work that uses those outputs fails
+//!   too. The exception is a run that calls the host and fails on its caller's thread: it fails the execute call.
 //! - Memory is freed only after the device has finished with it.
-//! - The host's code, a callback or a foreign function, may block and may start runs of its own. The runs that one thread
-//!   starts on one device call such code in the order in which they were started.
-//! - The devices of one run meet only each other, so runs cannot cross. One that fails ends those that wait for it. Runs
-//!   that span processes go one at a time, in the order in which they were started, and wait for a limited time.
+//! - The host's code, a callback or a foreign function, may block and may start runs of its own. The runs that one
+//!   thread starts on one device call such code in the order in which they were started.
+//! - Each run has its own rendezvous, so the collectives of two runs never mix. A device that fails also fails the
+//!   devices that wait for it. Runs that span processes execute one at a time, in the order in which they were started,
+//!   and their waits have a timeout.
 
 mod archive;
 mod buffer;

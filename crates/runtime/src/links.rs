@@ -22,7 +22,7 @@ pub enum Links {
     Library(Arc<dyn CollectiveLibrary>),
 }
 
-/// The host's threads, where those are what a client's devices compute with.
+/// The host thread pool, for devices that compute on it.
 pub trait Threads: Send + Sync {
     /// Calls `task` once with each number below `devices`. What a task launches gets its share of the threads.
     fn side_by_side(&self, devices: usize, task: &(dyn Fn(usize) + Sync));
@@ -31,7 +31,8 @@ pub trait Threads: Send + Sync {
     fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync));
 }
 
-/// What peer copies leave for a device to do. Neither is ordered with any [`Queue`](crate::device::Queue).
+/// The device kernels that collectives need besides peer copies. They are not ordered with any
+/// [`Queue`](crate::device::Queue).
 pub trait Arithmetic: Send + Sync {
     /// Reduces `parts` arrays of `elements` each, from the first to the last.
     ///
@@ -67,10 +68,11 @@ pub trait CollectiveLibrary: Send + Sync {
     /// Each member's buffers are those of a collective step, and are valid until its stream has passed the work.
     unsafe fn start(&self, call: &CollectiveCall<'_>) -> Result<(), DeviceError>;
 
-    /// Whether the library has failed, which is for good. Its streams then move on, with any contents in the buffers.
+    /// Returns an error if the library has failed, which is permanent. Its streams then continue, but the output
+    /// buffers may hold garbage.
     fn check(&self) -> Result<(), DeviceError>;
 
-    /// Makes it fail, because this process will not do what the others wait for.
+    /// Aborts the library's collectives, because this process will not join those that other processes wait for.
     fn give_up(&self, reason: &str);
 }
 
@@ -81,13 +83,13 @@ pub struct CollectiveCall<'a> {
     pub bytes: usize,
     /// The ids of the members.
     pub group: &'a [usize],
-    /// Those in this process, in the order of the group.
+    /// The members in this process, in group order.
     pub members: &'a [CallMember],
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct CallMember {
-    /// In the group.
+    /// The member's position in the group.
     pub position: usize,
     pub index: usize,
     pub stream: Address,
@@ -97,18 +99,18 @@ pub struct CallMember {
 
 /// An engine such as MPI, which carries bytes of the host's memory between the processes of a job.
 pub trait Messenger: Send + Sync {
-    /// Starts them all. Messages with the same two ends and label arrive in order. This fails if none of them has ended
-    /// for [`Job::timeout`], and after any failure nothing more succeeds.
+    /// Starts all the sends and receives. Messages with the same endpoints and label arrive in order. The operation
+    /// fails if no message completes for [`Job::timeout`], and after a failure every later one fails too.
     ///
     /// # Safety
     ///
     /// The ranges are valid until this has succeeded, and for ever if it fails. Nothing else uses those that it fills.
     unsafe fn post(&self, messages: &[Message]) -> Progress;
 
-    /// Whether it has failed, here or in another process.
+    /// Returns an error if the messenger has failed, here or in another process.
     fn check(&self) -> Result<(), DeviceError>;
 
-    /// Makes it fail, in every process.
+    /// Aborts the messenger in every process.
     fn give_up(&self, reason: &str);
 }
 
@@ -117,9 +119,9 @@ pub struct Message {
     pub is_incoming: bool,
     /// The process at the other end.
     pub process: usize,
-    /// A number for the two devices, below `pairs`.
+    /// Identifies the sending and the receiving device. It is less than `pairs`.
     pub pair: usize,
-    /// The same for every message of a client.
+    /// The number of possible values of `pair`, which is the same for every message of a client.
     pub pairs: usize,
     /// A hash of what the message is part of. It keeps processes that are out of step from taking each other's data.
     pub label: u64,
@@ -145,7 +147,7 @@ impl Job {
         self.store.put(&format!("{}/{key}", self.prefix), value).map_err(DeviceError::Foreign)
     }
 
-    /// Blocks until `owner`, which is how an error names it, has published a key.
+    /// Blocks until the key has been published, and returns its value. `owner` names the publisher in error messages.
     pub fn look_up(&self, key: &str, owner: &str) -> Result<Vec<u8>, DeviceError> {
         self.store.get(&format!("{}/{key}", self.prefix), self.timeout).map_err(|error| match error.code() {
             tenon_sdk::ErrorCode::DeadlineExceeded => self.silence(owner),
@@ -153,7 +155,7 @@ impl Job {
         })
     }
 
-    /// The error for having waited too long.
+    /// The error for a timeout while waiting for `awaited`.
     pub fn silence(&self, awaited: &str) -> DeviceError {
         DeviceError::Foreign(silence(awaited, self.timeout))
     }

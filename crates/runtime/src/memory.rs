@@ -19,9 +19,9 @@ const PINNED_DOWNLOAD_BYTES: usize = 64 << 20;
 
 /// A backend's device, with what the runtime keeps for it.
 pub(crate) struct DeviceState {
-    /// Among the devices of all processes.
+    /// The device's index among the devices of all processes.
     pub id: usize,
-    /// Among those of this process.
+    /// The device's index among the devices of this process.
     pub index: usize,
     pub platform: &'static str,
     /// The client's limit on threads, if it has one.

@@ -13,7 +13,7 @@ pub(crate) struct Platform {
     pub name: &'static str,
     /// XLA's name for the same hardware, if Tenon knows it.
     pub xla_name: Option<&'static str>,
-    /// Whichever of the two the host is told.
+    /// The name reported to the host: `name`, or `xla_name` if the host asked for that.
     reported_name: &'static str,
     pub version: String,
     pub settings: Settings,

@@ -1,5 +1,5 @@
-//! Runs one device's futures on a thread that starts when first needed and sleeps when idle. While that thread is in the
-//! host's code, another stands in for it.
+//! Runs one device's futures on a thread that starts when first needed and sleeps when idle. While that thread is
+//! blocked in the host's code, another worker takes over its queue.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -16,14 +16,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tenon_sdk::fork::Process;
 use tenon_sdk::{Error, Result};
 
-/// How far a host may run ahead. Unfinished runs hold their arguments, so without a limit memory would have none.
+/// The number of unfinished futures at which the host is made to wait. Unfinished runs hold their arguments, so this
+/// bounds memory.
 const MAX_UNFINISHED: usize = 32;
-/// How long a host waits for room while nothing at all finishes. Each time in a row that it gives up adds as much
-/// again, so runs that are merely long soon hold it back too.
-const ROOM_PATIENCE: Duration = Duration::from_secs(1);
+/// How long backpressure blocks a host while no future finishes. Each consecutive timeout lengthens the next wait by
+/// this much, so slow runs soon throttle the host too.
+const BACKPRESSURE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long closing waits for the thread. It may be in a long run, or in a callback that needs a lock of the closer's.
-const CLOSING_PATIENCE: Duration = Duration::from_millis(100);
-/// That of a main thread, since the reference evaluator recurses.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
+/// The usual stack size of a main thread, since the reference evaluator recurses.
 const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
@@ -39,9 +40,9 @@ struct Shared {
     state: Mutex<State>,
     /// Workers wait here.
     has_work: Condvar,
-    /// Hosts wait here for room, or for the workers to stop.
+    /// Hosts wait here under backpressure, or for the workers to stop.
     progressed: Condvar,
-    /// Futures that wait for work that the device already has.
+    /// The number of futures that are waiting for work already submitted to the device.
     on_device: AtomicUsize,
 }
 
@@ -51,20 +52,20 @@ struct State {
     /// Futures that have not finished: queued, running or waiting.
     unfinished: usize,
     finished: u64,
-    /// The waits for room in a row that ran out of patience.
-    overruns: u32,
+    /// How many backpressure waits in a row have timed out.
+    consecutive_timeouts: u32,
     workers: Vec<JoinHandle<()>>,
-    /// How many of them poll a future. None starts to while another does.
+    /// The number of workers that are polling a future. A worker takes a new future only when this is zero.
     running: usize,
-    /// How many are in the host's code instead.
-    lent: usize,
+    /// The number of workers inside [`block_in_place`].
+    blocked: usize,
     stopped: usize,
     closed: bool,
 }
 
 impl State {
     fn is_working(&self) -> bool {
-        self.running + self.lent > 0
+        self.running + self.blocked > 0
     }
 
     fn has_stopped(&self) -> bool {
@@ -105,28 +106,31 @@ impl Scheduler {
         }
     }
 
-    /// Blocks while many futures are unfinished, but only as long as the worker or the device has something to do: the
-    /// rest may be waiting for the caller. So may a callback or a stream that the host holds up, hence the patience.
+    /// Blocks while too many futures are unfinished and the worker or the device is busy. If both are idle, the futures
+    /// may be waiting for the caller. A callback or a stream may be waiting for the caller too, so the wait has a
+    /// timeout.
     ///
     /// The caller must hold no future that has started and is not yet spawned.
-    pub fn wait_for_room(&self) {
+    pub fn apply_backpressure(&self) {
         let Some(mut state) = self.0.lock().filter(|it| it.unfinished >= MAX_UNFINISHED && !IS_WORKER.get()) else {
             return;
         };
-        // Waking for each free place would have the host compete with every run for a core.
+        // Wait until half the limit is free. Waking after every run would make the host compete with the runs for a
+        // core.
         let must_wait = |state: &mut State| {
             let is_busy = state.is_working() || !state.queue.is_empty() || self.0.on_device.load(SeqCst) > 0;
             is_busy && state.unfinished > MAX_UNFINISHED / 2
         };
         while must_wait(&mut state) {
-            let (finished, deadline) = (state.finished, Instant::now() + ROOM_PATIENCE * (state.overruns + 1));
+            let (finished, deadline) =
+                (state.finished, Instant::now() + BACKPRESSURE_TIMEOUT * (state.consecutive_timeouts + 1));
             let timed_out = self.0.progressed.wait_while_until(&mut state, must_wait, deadline).timed_out();
             if timed_out && state.finished == finished {
-                state.overruns += 1;
+                state.consecutive_timeouts += 1;
                 return;
             }
         }
-        state.overruns = 0;
+        state.consecutive_timeouts = 0;
     }
 
     /// Awaits work that the device has been given, and so will end with no more help from the host.
@@ -148,7 +152,7 @@ impl Scheduler {
         state.closed = true;
         self.0.has_work.notify_all();
         if !IS_WORKER.get() {
-            let deadline = Instant::now() + CLOSING_PATIENCE;
+            let deadline = Instant::now() + CLOSE_TIMEOUT;
             self.0.progressed.wait_while_until(&mut state, |state| !state.has_stopped(), deadline);
             if state.has_stopped() {
                 state.stopped = 0;
@@ -160,27 +164,28 @@ impl Scheduler {
     }
 }
 
-/// Calls the host's code, which may wait for other futures of the scheduler that this thread works for.
-pub(crate) fn lend_thread<T>(call: impl FnOnce() -> T) -> T {
-    struct Loan(Arc<Shared>);
+/// Calls host code that may block on other futures of this thread's scheduler. Another worker runs those futures
+/// meanwhile.
+pub(crate) fn block_in_place<T>(call: impl FnOnce() -> T) -> T {
+    struct Blocked(Arc<Shared>);
 
-    impl Drop for Loan {
+    impl Drop for Blocked {
         fn drop(&mut self) {
             if let Some(mut state) = self.0.lock() {
-                (state.running, state.lent) = (state.running + 1, state.lent - 1);
+                (state.running, state.blocked) = (state.running + 1, state.blocked - 1);
             }
             RUNNING_FOR.set(Some(Arc::clone(&self.0)));
         }
     }
 
-    let _loan = RUNNING_FOR.take().map(|shared| {
+    let _blocked = RUNNING_FOR.take().map(|shared| {
         if let Some(mut state) = shared.lock() {
-            (state.running, state.lent) = (state.running - 1, state.lent + 1);
-            if !state.queue.is_empty() && shared.staff(&mut state) {
+            (state.running, state.blocked) = (state.running - 1, state.blocked + 1);
+            if !state.queue.is_empty() && shared.ensure_worker(&mut state) {
                 shared.has_work.notify_one();
             }
         }
-        Loan(shared)
+        Blocked(shared)
     });
     call()
 }
@@ -191,26 +196,26 @@ impl Shared {
         (!self.process.is_ancestor()).then(|| self.state.lock())
     }
 
-    /// Whether there is a worker that is neither lent nor stopped, after starting one if need be.
-    fn staff(self: &Arc<Self>, state: &mut State) -> bool {
-        if state.workers.len() == state.lent + state.stopped {
+    /// Starts a worker if all are blocked or stopped. Returns whether one is now available.
+    fn ensure_worker(self: &Arc<Self>, state: &mut State) -> bool {
+        if state.workers.len() == state.blocked + state.stopped {
             let shared = Arc::clone(self);
             let builder = std::thread::Builder::new().name("tenon-runs".into()).stack_size(STACK_BYTES);
             state.workers.extend(builder.spawn(move || shared.work()).ok());
         }
-        state.workers.len() > state.lent + state.stopped
+        state.workers.len() > state.blocked + state.stopped
     }
 
     fn enqueue(self: &Arc<Self>, runnable: Runnable) {
         if let Some(mut state) = self.lock()
-            && self.staff(&mut state)
+            && self.ensure_worker(&mut state)
         {
             state.queue.push_back(runnable);
             drop(state);
             self.has_work.notify_one();
             return;
         }
-        // With no thread to be had, the caller does the work.
+        // No worker could be started, so the caller runs the future.
         runnable.run();
     }
 
@@ -274,14 +279,14 @@ impl<'a> OnDevice<'a> {
 
 impl Drop for OnDevice<'_> {
     fn drop(&mut self) {
-        // This may be any thread. The device's own tells waiting hosts when it falls idle.
+        // This may run on any thread. If a worker is busy, that worker notifies the waiting hosts when it becomes idle.
         if self.0.on_device.fetch_sub(1, SeqCst) == 1 && self.0.lock().is_some_and(|state| !state.is_working()) {
             self.0.progressed.notify_all();
         }
     }
 }
 
-/// Polls with nobody to wake. A future that is pending must be polled again, by a scheduler.
+/// Polls once with a no-op waker. If the future is pending, it must be handed to a scheduler.
 pub(crate) fn poll_once<F: Future>(future: Pin<&mut F>) -> Poll<F::Output> {
     future.poll(&mut Context::from_waker(Waker::noop()))
 }

@@ -11,7 +11,8 @@ use tenon_sdk::{ClientOptions, Error, Result};
 use crate::device::DeviceSettings;
 
 const NAMES: [&str; 5] = ["threads", "peer_timeout", "fallback", "dump", "log"];
-/// A backend ignores the options of each of these families unless it has some, so one set of options suits every platform.
+/// Prefixes of backend-specific options. A backend ignores a prefix unless it has options with it, so one set of
+/// options suits every platform.
 const FAMILIES: [&str; 4] = ["cpu_", "gpu_", "mpi_", "cache_"];
 /// JAX passes these to every plugin once `jax.distributed` is initialized.
 const DISTRIBUTED_NAMES: [&str; 3] = ["node_id", "num_nodes", "partition_index"];

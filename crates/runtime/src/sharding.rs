@@ -11,7 +11,8 @@ const UNREDUCED: i32 = 6;
 struct OpSharding {
     #[prost(int32, tag = "1")]
     kind: i32,
-    /// The number of tiles along each dimension, and then the sizes of the further dimensions that the last two name.
+    /// The number of tiles along each dimension, then the sizes of the subgroup dimensions that `ends_with_copies` or
+    /// `last_kinds` describes.
     #[prost(int64, repeated, tag = "3")]
     counts: Vec<i64>,
     #[prost(int64, repeated, tag = "4")]

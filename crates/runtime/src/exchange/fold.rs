@@ -10,8 +10,8 @@ use crate::links::Threads;
 
 /// Work is shared between threads in tasks of this many bytes of output.
 const TASK_BYTES: usize = 1 << 17;
-/// So many elements are reduced at a time, in the nearest cache.
-const CHUNK: usize = 512;
+/// Elements are reduced this many at a time, so that the running totals stay in the L1 cache.
+const CHUNK_ELEMENTS: usize = 512;
 
 fn in_tasks(threads: Option<&dyn Threads>, bytes: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     match threads {
@@ -23,7 +23,7 @@ fn in_tasks(threads: Option<&dyn Threads>, bytes: usize, work: &(dyn Fn(Range<us
 
 /// # Safety
 ///
-/// Both ranges are valid and apart, and nothing else writes either or reads `to`.
+/// Both ranges are valid and disjoint, and nothing else writes either or reads `to`.
 pub(super) unsafe fn copy(threads: Option<&dyn Threads>, from: Address, to: Address, bytes: usize) {
     in_tasks(threads, bytes, &|range| {
         let [from, to] = [from, to].map(|it| it.offset(range.start).pointer::<u8>());
@@ -36,7 +36,8 @@ pub(super) unsafe fn copy(threads: Option<&dyn Threads>, from: Address, to: Addr
 ///
 /// # Safety
 ///
-/// Each array has this many bytes, and nothing else uses them. A destination is a source, or apart from them all.
+/// Each array has this many bytes, and nothing else uses them. A destination is a source, or disjoint from every
+/// source.
 pub(super) unsafe fn fold(
     threads: Option<&dyn Threads>,
     (reduction, element): (Reduction, ElementType),
@@ -84,9 +85,9 @@ pub(super) unsafe fn fold(
 ///
 /// As for [`fold`], for this range of the bytes of each array.
 unsafe fn fold_range<T: Copy>(from: &[Address], to: &[Address], range: Range<usize>, combine: impl Fn(T, T) -> T) {
-    let mut chunk = [MaybeUninit::<T>::uninit(); CHUNK];
+    let mut chunk = [MaybeUninit::<T>::uninit(); CHUNK_ELEMENTS];
     for start in range.clone().step_by(size_of_val(&chunk)) {
-        let totals = &mut chunk[..CHUNK.min((range.end - start) / size_of::<T>())];
+        let totals = &mut chunk[..CHUNK_ELEMENTS.min((range.end - start) / size_of::<T>())];
         // SAFETY: by the caller. The first pass fills `totals`, and every source is read before anything is written.
         unsafe {
             let read = |source: Address, at: usize| source.offset(start).pointer::<T>().add(at).read_unaligned();
@@ -96,7 +97,7 @@ unsafe fn fold_range<T: Copy>(from: &[Address], to: &[Address], range: Range<usi
                 [a, b, ..] => totals.for_each(|(at, total)| _ = total.write(combine(read(a, at), read(b, at)))),
                 [] => return,
             }
-            let totals = chunk[..CHUNK.min((range.end - start) / size_of::<T>())].assume_init_mut();
+            let totals = chunk[..CHUNK_ELEMENTS.min((range.end - start) / size_of::<T>())].assume_init_mut();
             for &source in from.iter().skip(2) {
                 totals.iter_mut().enumerate().for_each(|(at, total)| *total = combine(*total, read(source, at)));
             }

@@ -1,23 +1,24 @@
 //! Which bytes of a collective go from one member to another.
 //!
-//! Each member reduces a piece of its own, always from the first member's array to the last one's. So every member gets
-//! the same bits, however the devices are divided among processes.
+//! Each member reduces one piece of the arrays, always in group order. So every member gets the same bits, however the
+//! devices are divided among processes.
 
 use std::ops::Range;
 
 use tenon_ir::Exchange;
 
-use super::member::Part;
+use super::member::Participant;
 
 /// The pieces of an all-reduce are cut at multiples of this, so that no two members write one cache line.
-const LINE_BYTES: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
 
-impl Part<'_> {
+impl Participant<'_> {
     pub fn size(&self) -> usize {
         self.group.ids.len()
     }
 
-    /// Every position, starting with this member's, so that not all turn to the same one at once.
+    /// Every position in the group, starting with this member's, so that the members do not all read from the same peer
+    /// at once.
     pub fn positions(&self) -> impl Iterator<Item = usize> + use<> {
         (self.position..self.size()).chain(0..self.position)
     }
@@ -27,7 +28,7 @@ impl Part<'_> {
         let bytes = self.kind.bytes;
         let nth = |length: usize| (to * length).min(bytes)..((to + 1) * length).min(bytes);
         let range = match &self.kind.exchange {
-            Exchange::AllReduce(_) => nth(bytes.div_ceil(self.size()).next_multiple_of(LINE_BYTES)),
+            Exchange::AllReduce(_) => nth(bytes.div_ceil(self.size()).next_multiple_of(CACHE_LINE_BYTES)),
             Exchange::ReduceScatter(_) | Exchange::AllToAll => nth(bytes / self.size()),
             Exchange::AllGather => 0..bytes,
             Exchange::Permute(sources) => 0..if sources[to] == Some(from as u32) { bytes } else { 0 },
@@ -35,7 +36,8 @@ impl Part<'_> {
         Some(range).filter(|range| !range.is_empty())
     }
 
-    /// Where in an output the piece from this member belongs: as it is, or in an all-reduce once that has reduced it.
+    /// The byte offset in the output of the piece that comes from member `from`. In an all-reduce, that is the piece
+    /// which `from` reduces.
     pub fn offset(&self, from: usize) -> usize {
         match self.kind.exchange {
             Exchange::AllReduce(_) => self.piece(from, from).map_or(0, |range| range.start),

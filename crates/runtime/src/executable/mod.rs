@@ -16,20 +16,20 @@ use crate::compilation::Compilation;
 use crate::contents::Contents;
 use crate::exchange::Exchanges;
 use crate::memory::DeviceState;
-use crate::run::{Host, List, Program};
-use crate::scheduler::{catch, lend_thread, poll_once};
+use crate::run::{Host, List, LoadedPlan};
+use crate::scheduler::{block_in_place, catch, poll_once};
 use crate::settings::Log;
 
 /// A program compiled for some devices, or for whichever one each run names.
 pub struct Executable {
     compilation: Compilation,
-    /// Its devices in this process, in the order of their ranks. A portable program has them all, and is loaded on each
-    /// when it first runs there.
-    seats: Vec<(Arc<DeviceState>, OnceLock<Arc<Program>>)>,
+    /// Each local device with the plan loaded on it, by local rank. A portable program lists all local devices, and is
+    /// loaded on each when it first runs there.
+    local_programs: Vec<(Arc<DeviceState>, OnceLock<Arc<LoadedPlan>>)>,
     exchanges: Option<Arc<Exchanges>>,
     /// Whether a call returns only once its run has ended, as one with callbacks does on XLA's CPU backend.
     is_synchronous: bool,
-    /// The parameters whose arguments must not be passed in any other place too.
+    /// The donated parameters whose buffers must not also be passed as another argument.
     exclusive: Vec<usize>,
     log: Log,
 }
@@ -52,44 +52,48 @@ impl Executable {
             [] => client.devices.iter().map(|owner| (0, owner)).collect(),
             _ => ids.iter().enumerate().filter_map(|(rank, &id)| Some((rank, local(id)?))).collect(),
         };
-        let (mut seats, mut exchanges) = (Vec::new(), None);
+        let (mut local_programs, mut exchanges) = (Vec::new(), None);
         if let [(rank, owner), others @ ..] = &ranked[..] {
             exchanges = has_collectives.then(|| Exchanges::prepare(client, plan, ids)).transpose()?;
-            let first = Arc::new(Program::load(plan, owner, *rank, code)?);
-            seats.push((Arc::clone(owner), OnceLock::from(Arc::clone(&first))));
+            let first = Arc::new(LoadedPlan::load(plan, owner, *rank, code)?);
+            local_programs.push((Arc::clone(owner), OnceLock::from(Arc::clone(&first))));
             for &(rank, owner) in others {
                 let program =
                     if ids.is_empty() { OnceLock::new() } else { Arc::new(first.load_beside(owner, rank)?).into() };
-                seats.push((Arc::clone(owner), program));
+                local_programs.push((Arc::clone(owner), program));
             }
         }
         compilation.announce(log);
         let like_xla = client.devices[0].xla_conventions;
-        let first = seats.first().and_then(|(_, program)| program.get());
+        let first = local_programs.first().and_then(|(_, program)| program.get());
         let is_synchronous =
             like_xla && first.is_some_and(|it| it.owner.device.threads().is_some() && it.has_callbacks());
         let exclusive = plan.results.iter().filter_map(|result| result.donor.filter(|_| like_xla)).collect();
         compilation.add_scratch(first.map_or(0, |it| it.scratch_bytes()));
-        Ok(Self { compilation, seats, exchanges, is_synchronous, exclusive, log })
+        Ok(Self { compilation, local_programs, exchanges, is_synchronous, exclusive, log })
     }
 
-    /// A device's seat, and the program there.
-    fn program(&self, device: usize) -> Result<(usize, &Arc<Program>)> {
-        let seat = self.seats.iter().position(|(owner, _)| owner.id == device).ok_or_else(|| {
+    /// A device's local rank, and the plan loaded on that device.
+    fn program(&self, device: usize) -> Result<(usize, &Arc<LoadedPlan>)> {
+        let local_rank = self.local_programs.iter().position(|(owner, _)| owner.id == device).ok_or_else(|| {
             let (name, count) = (&self.compilation.info.name, self.compilation.devices.count());
             Error::invalid(format_args!("{name} is for {count} devices, and was compiled only to be inspected"))
         })?;
-        let (owner, program) = &self.seats[seat];
+        let (owner, program) = &self.local_programs[local_rank];
         if let Some(program) = program.get() {
-            return Ok((seat, program));
+            return Ok((local_rank, program));
         }
-        let first = self.seats[0].1.get().expect("a program is loaded on its first device");
+        let first = self.local_programs[0].1.get().expect("a program is loaded on its first device");
         let loaded = Arc::new(first.load_beside(owner, 0)?);
-        Ok((seat, program.get_or_init(|| loaded)))
+        Ok((local_rank, program.get_or_init(|| loaded)))
     }
 
     fn code(&self) -> Vec<u8> {
-        self.seats.first().and_then(|(_, program)| program.get()).map(|program| program.code()).unwrap_or_default()
+        self.local_programs
+            .first()
+            .and_then(|(_, program)| program.get())
+            .map(|program| program.code())
+            .unwrap_or_default()
     }
 
     /// Refuses an array that is donated and also passed again.
@@ -119,7 +123,7 @@ impl Executable {
         Ok(arguments)
     }
 
-    /// Only a run that will start consumes its arguments.
+    /// Marks the donated arguments as deleted. Call it only once the run is sure to start.
     fn consume(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) {
         for &index in self.compilation.donated.iter().filter(|&&index| options.may_donate(index)) {
             launch.arguments[index].delete();
@@ -131,7 +135,7 @@ impl Executable {
         outputs.map(|(port, it)| Buffer::new(owner, port.memory_kind, port.shape.clone(), it)).collect()
     }
 
-    /// Starts a run on one device that has no dealings with any other.
+    /// Starts a run on one device for a program without collectives.
     fn launch(&self, launch: &Launch<'_, Buffer>, options: &ExecuteOptions<'_>) -> Result<Launched<Buffer>> {
         let ((_, program), arguments) = (self.program(launch.device)?, self.arguments(launch, options)?);
         let (info, owner) = (&self.compilation.info, &program.owner);
@@ -141,7 +145,7 @@ impl Executable {
         let host =
             program.calls_host().then(|| Host::new(program, self.compilation.devices, &launch.channels, options));
         let is_next = host.as_ref().is_none_or(|host| host.previous.is_ready());
-        let is_wanted_here = program.is_brief() || self.is_synchronous;
+        let is_wanted_here = program.is_short() || self.is_synchronous;
         let on_caller = is_wanted_here && is_next && arguments.iter().all(Contents::is_ready);
         let thread = if on_caller { "on the caller's thread" } else { "in the background" };
         self.log.write(Log::Debug, format_args!("running {name:?} on device {} {thread}", owner.id));
@@ -153,7 +157,7 @@ impl Executable {
                     Event::ready(),
                 ));
             }
-            // JAX would keep a failed token, and fail every later effect with it.
+            // Fail the call itself: JAX would keep a failed output token, and fail every later effect with it.
             Poll::Ready(Err(error)) if program.calls_host() => return Err(error),
             failed_or_pending => failed_or_pending,
         };
@@ -164,13 +168,13 @@ impl Executable {
             delivery.deliver(failure);
         } else {
             if program.calls_host() {
-                Host::go_on_after(owner, done.clone());
+                Host::set_latest_run(owner, done.clone());
             }
             owner.scheduler.spawn(async move { delivery.deliver(catch(run.as_mut()).await) });
             if self.is_synchronous {
-                lend_thread(|| done.wait())?;
+                block_in_place(|| done.wait())?;
             }
-            owner.scheduler.wait_for_room();
+            owner.scheduler.apply_backpressure();
         }
         Ok(Launched::new(self.outputs(owner, contents), done))
     }

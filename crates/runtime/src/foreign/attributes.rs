@@ -33,7 +33,7 @@ impl Attributes {
     }
 }
 
-/// Vectors whose contents stay where they are.
+/// Owns the allocations that the FFI structs point into. Their addresses never change.
 #[derive(Default)]
 struct Parts(Vec<Box<dyn Any>>);
 

@@ -19,7 +19,7 @@ pub(crate) struct Invocation<'a> {
     context: Context<'a>,
     buffers: Vec<XLA_FFI_Buffer>,
     pointers: Vec<*mut c_void>,
-    /// Every argument and result is a buffer, which has one number for both.
+    /// The type tag of each argument and result. All are buffers, and the tag has the same value in both lists.
     kinds: Vec<XLA_FFI_ArgType>,
 }
 

@@ -13,7 +13,8 @@ use super::Stage;
 use super::invocation::empty_frame;
 use super::table::take_error;
 
-/// Later minor versions only add fields, so their handlers are served too, but for the functions that are new.
+/// The oldest minor version of XLA's FFI that is accepted. Later ones only add fields, so their handlers work unless
+/// they call a function that Tenon's table lacks.
 const OLDEST_MINOR_VERSION: i32 = 1;
 
 pub(super) type Deleter = Option<unsafe extern "C" fn(*mut c_void)>;
@@ -29,7 +30,7 @@ pub(crate) struct Registry {
 #[derive(Clone, Copy)]
 pub(super) struct Handlers {
     stages: XLA_FFI_Handler_Bundle,
-    /// That of the headers that they were built with.
+    /// The minor version of the FFI headers that the handlers were built with.
     pub minor_version: i32,
 }
 
@@ -95,8 +96,8 @@ impl ForeignFunctions for Registry {
 
     unsafe fn register_type(&self, name: &str, id: Option<i64>, deleter: Deleter) -> Result<i64> {
         let mut types = self.types.lock();
-        // A library has one number for a type, however many runtimes it is registered with. One that is made from the
-        // name is the same in every plugin, and far from the small ones that XLA gives out.
+        // A library keeps one id per type, however many runtimes it registers with. An id hashed from the name is the
+        // same in every plugin, and far from the small ids that XLA assigns.
         let known = types.iter().find(|(known, ..)| known == name).map(|&(_, id, _)| id);
         let id = id.or(known).unwrap_or((xxh3_64(name.as_bytes()) >> 2 | 1 << 61) as i64);
         if let Some((other, taken, _)) = types.iter().find(|(other, taken, _)| (other == name) != (*taken == id)) {

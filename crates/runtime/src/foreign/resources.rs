@@ -52,7 +52,7 @@ pub(crate) struct States {
     pub(super) initialized: State,
 }
 
-/// Those of one run on one device. They go once the device has finished it.
+/// The resources of one run on one device. They are freed once the device has finished the run.
 pub(crate) struct Resources {
     pub(super) owner: Arc<DeviceState>,
     /// The device's position among those of the program.
@@ -67,7 +67,7 @@ pub(crate) struct Resources {
 
 impl Resources {
     pub fn new(owner: &Arc<DeviceState>, rank: usize, devices: Devices, options: &ExecuteOptions<'_>) -> Self {
-        // Above any that a host gives.
+        // Starts above every launch id that a host can give, which is an `i32`.
         static RUNS: AtomicI64 = AtomicI64::new(1 << 32);
         Self {
             owner: Arc::clone(owner),
@@ -104,7 +104,8 @@ impl Resources {
         Ok(*given.insert(Address(block.place().address.0.next_multiple_of(alignment))))
     }
 
-    /// A handler frees memory that its work on the stream has yet to use. Only later work of the run may have it.
+    /// A handler may free memory that its queued work will still use. So the block is kept until the run ends, and only
+    /// later work of the same run may reuse it.
     pub(super) fn free(&self, address: Address) -> Result<()> {
         let freed = self.scratch.lock().iter_mut().find_map(|(_, _, given)| given.take_if(|it| *it == address));
         freed.map(drop).ok_or_else(|| Error::invalid(format_args!("{:#x} is not scratch memory in use", address.0)))

@@ -16,7 +16,8 @@ use crate::device::Address;
 /// What an `XLA_FFI_Error` is.
 struct Failure(ErrorCode, CString);
 
-/// What an `XLA_FFI_Future` is. The frame holds one count of it, and whoever is to complete it another.
+/// The object behind an `XLA_FFI_Future`. The call frame holds one reference count, and the code that will complete the
+/// future holds another.
 struct Future(Event, Mutex<Option<Promise>>);
 
 fn give_error(code: ErrorCode, message: CString) -> *mut XLA_FFI_Error {
@@ -140,7 +141,7 @@ unsafe extern "C" fn destroy_error(arguments: *mut XLA_FFI_Error_Destroy_Args) {
     drop(unsafe { arguments.as_ref().map(|args| take_error(args.error)) });
 }
 
-/// It starts with XLA's words, which programs look for.
+/// The message starts with XLA's wording, because programs match on it.
 const NO_STREAM: &str = "XLA FFI GPU context is not available: only a run on a GPU has a stream";
 
 const NO_OPTIONS: &XLA_FFI_Attrs = &XLA_FFI_Attrs {

@@ -26,7 +26,7 @@ pub(super) fn count(owner: &DeviceState) -> usize {
         .unwrap_or_else(|| *PROCESSORS.get_or_init(|| std::thread::available_parallelism().map_or(1, Into::into)))
 }
 
-/// With no thread to be had, as in a forked child, the caller does the task.
+/// Runs `task` on the pool, or on the caller's thread if no thread can be started, as in a forked child.
 pub(super) fn schedule(threads: usize, task: impl FnOnce() + Send + 'static) {
     static PROCESS: OnceLock<Process> = OnceLock::new();
     if !PROCESS.get_or_init(Process::current).is_ancestor() {

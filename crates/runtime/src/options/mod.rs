@@ -1,7 +1,7 @@
 //! Compile options: Tenon's own, and what becomes of XLA's.
 //!
-//! Most of XLA's options tune or debug XLA itself, and mean nothing here. Those that promise something about results are
-//! honoured or refused, whether they come by name or from `XLA_FLAGS`.
+//! Most of XLA's options tune or debug XLA itself, and mean nothing here. Those that promise something about results
+//! are honoured or refused, whether they come by name or from `XLA_FLAGS`.
 
 use prost::Message;
 use tenon_sdk::{CompileOptions, Error, Result, Value};
@@ -10,7 +10,8 @@ use crate::platform::Platform;
 use crate::settings::Setting;
 
 const OWN: [&str; 2] = ["argument_shapes", "inspect"];
-/// A line for each option that XLA has or had: its name, and ` bool` if it is a switch. `list_xla_options.py` writes it.
+/// A line for each option that XLA has or had: its name, and ` bool` if it is a switch. `list_xla_options.py` writes
+/// it.
 const XLA_OPTIONS: &str = include_str!("xla_options.txt");
 
 /// The path through `CompileOptionsProto` to the flags that a host has read from `XLA_FLAGS`.
@@ -69,11 +70,11 @@ pub(crate) fn asks_for_determinism(options: &CompileOptions) -> bool {
         || switch(options, "xla_gpu_enable_scatter_determinism_expander", false)
 }
 
-/// Refuses an option that nobody knows, and one whose promise Tenon would not keep.
+/// Rejects unknown options, and options that guarantee something Tenon does not.
 pub(crate) fn check(platform: &Platform, options: &CompileOptions) -> Result<()> {
     for (name, value) in options.iter().filter(|(name, _)| !OWN.contains(name)) {
         let mut lines = XLA_OPTIONS.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
-        // These are XLA's words, which programs look for.
+        // The messages use XLA's wording, because programs match on it.
         match lines.find(|&(known, _)| known == name) {
             None => return Err(Error::invalid(format_args!("No such compile option: '{}'", name.escape_debug()))),
             Some((_, "bool")) if as_switch(value).is_none() => {
@@ -82,14 +83,14 @@ pub(crate) fn check(platform: &Platform, options: &CompileOptions) -> Result<()>
             Some(_) => {}
         }
     }
-    match broken_promise(platform, options) {
+    match unsupported_guarantee(platform, options) {
         Some((name, reason)) => Err(Error::unsupported(format_args!("XLA's option {name} is refused: {reason}"))),
         None => Ok(()),
     }
 }
 
 /// As in XLA, an option for the CPU means nothing to a GPU, and the other way round.
-fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'static str, &'static str)> {
+fn unsupported_guarantee(platform: &Platform, options: &CompileOptions) -> Option<(&'static str, &'static str)> {
     const DOES_NOT_WATCH: &str =
         "Tenon does not watch its kernels' results; JAX's jax_debug_nans and jax_debug_infs do";
 
@@ -100,7 +101,7 @@ fn broken_promise(platform: &Platform, options: &CompileOptions) -> Option<(&'st
         options.get(name).map_or(flag, |value| !is_neutral(value.to_string()))
     };
     let is_exact = |name| !switch(options, name, flags.cpu_enable_platform_dependent_math.unwrap_or(true));
-    // Whoever has chosen an instruction set for Tenon has answered both of the last two.
+    // Setting Tenon's `cpu_isa` satisfies both `xla_cpu_max_isa` and a request for platform-independent math.
     let setting = |name| Setting::find(&platform.settings.device.options, name);
     let has_isa = setting("cpu_isa").is_some();
     match platform.xla_name? {

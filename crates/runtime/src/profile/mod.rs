@@ -12,7 +12,7 @@ use tenon_compiler::Plan;
 use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Profiler, Result};
 
-/// Viewers open no more than about this many, and a loop could otherwise fill the memory with them.
+/// The most events in a recording. Trace viewers load about this many, and a long loop could otherwise exhaust memory.
 pub(crate) const MAX_EVENTS: usize = 1 << 20;
 
 pub(crate) static RECORDER: Recorder = Recorder { is_on: AtomicBool::new(false), recording: Mutex::new(None) };
@@ -35,7 +35,7 @@ pub(crate) struct Run {
     /// The platform, and the position among its devices.
     pub device: (&'static str, usize),
     pub time: Range<Instant>,
-    /// Positions in the plan.
+    /// Each executed step's position in the plan, with its start and end.
     pub steps: Vec<(usize, Range<Instant>)>,
     pub is_cut_short: bool,
 }

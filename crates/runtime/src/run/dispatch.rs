@@ -12,22 +12,23 @@ use super::{Boxed, locate};
 use crate::device::{Address, DeviceError, Place, Queue, Span, Work};
 use crate::memory::{Block, DeviceState, on_host};
 
-/// Trips of a counted loop join one sequence until it is this long, so a device can replay many of them at once.
+/// Iterations of a counted loop are batched into one sequence until it has this many steps, so that a device can replay
+/// several iterations as one graph.
 const LOOP_SEQUENCE_STEPS: usize = 64;
 /// The largest scalar that a branch reads.
 const SCALAR_BYTES: usize = 4;
 
 /// A queue, and the steps that are held back from it to make a longer sequence.
 pub(crate) struct Dispatcher<'a> {
-    /// First, so that it has finished with `answer` before that is freed.
+    /// Declared first, so that the queue is dropped before `scalar_staging`, which it may still write.
     queue: Box<dyn Queue + 'a>,
     pub has_stream: bool,
     owner: &'a Arc<DeviceState>,
     sequence: Vec<Work>,
-    /// For each of those steps.
+    /// The source location of each step in `sequence`.
     locations: Vec<Option<&'a Location>>,
     /// Pinned memory to which the device copies the scalars that branches read.
-    answer: Option<Block>,
+    scalar_staging: Option<Block>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -38,7 +39,7 @@ impl<'a> Dispatcher<'a> {
             owner,
             sequence: Vec::new(),
             locations: Vec::new(),
-            answer: None,
+            scalar_staging: None,
         })
     }
 
@@ -100,11 +101,14 @@ impl<'a> Dispatcher<'a> {
             }
             // A copy on the stream itself needs one wait instead of two.
             assert!(self.owner.device.is_host_addressable(MemorySpace::PinnedHost), "a stream needs pinned memory");
-            let to = match &self.answer {
+            let to = match &self.scalar_staging {
                 Some(block) => block.place(),
-                None => self.answer.insert(Block::allocate(self.owner, MemorySpace::PinnedHost, SCALAR_BYTES)?).place(),
+                None => self
+                    .scalar_staging
+                    .insert(Block::allocate(self.owner, MemorySpace::PinnedHost, SCALAR_BYTES)?)
+                    .place(),
             };
-            // SAFETY: by the caller, and `answer` has room and outlives the queue.
+            // SAFETY: by the caller, and `scalar_staging` has room and outlives the queue.
             unsafe { self.copy(from, to, BYTES) }.await?;
             self.drain().await?;
             // SAFETY: the copy is over, and the host can address pinned memory.

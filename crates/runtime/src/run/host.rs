@@ -9,15 +9,15 @@ use tenon_ir::{Devices, MemorySpace, Operation};
 use tenon_sdk::{Channels, Event, ExecuteOptions, Result, float_mode};
 
 use super::dispatch::Dispatcher;
-use super::{Frame, List, Program, locate};
+use super::{Frame, List, LoadedPlan, locate};
 use crate::device::Address;
 use crate::foreign::{Call, Invocation, Resources, Stage, States};
 use crate::memory::{Block, DeviceState};
-use crate::scheduler::lend_thread;
+use crate::scheduler::block_in_place;
 
 thread_local! {
-    /// For each device, the end of the last run that this thread left in the background and that calls the host. A
-    /// callback starts with none, since the runs that it starts cannot wait for the one that it belongs to.
+    /// For each device, the end event of the last background run with host calls that this thread started. The list is
+    /// empty inside a callback: a run started there would deadlock if it waited for the run that made the callback.
     static LATEST: RefCell<Vec<(Weak<DeviceState>, Event)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn new(program: &Program, devices: Devices, channels: &Channels, options: &ExecuteOptions<'_>) -> Box<Self> {
+    pub fn new(program: &LoadedPlan, devices: Devices, channels: &Channels, options: &ExecuteOptions<'_>) -> Box<Self> {
         let owner = &program.owner;
         let previous = LATEST.with_borrow_mut(|latest| {
             latest.retain(|(_, end)| !end.is_ready());
@@ -40,8 +40,8 @@ impl Host {
         Box::new(Self { previous: previous.unwrap_or(Event::ready()), channels: channels.clone(), resources })
     }
 
-    /// Has the next such run that this thread starts on the device wait for `end`.
-    pub fn go_on_after(owner: &Arc<DeviceState>, end: Event) {
+    /// Makes the next run with host calls that this thread starts on the device wait for `end`.
+    pub fn set_latest_run(owner: &Arc<DeviceState>, end: Event) {
         LATEST.with_borrow_mut(|latest| {
             latest.retain(|(device, _)| device.as_ptr() != Arc::as_ptr(owner));
             latest.push((Arc::downgrade(owner), end));
@@ -51,7 +51,7 @@ impl Host {
 
 fn call_host<T>(call: impl FnOnce() -> T) -> T {
     let outer = LATEST.take();
-    let result = lend_thread(|| float_mode::with_hosts(call));
+    let result = block_in_place(|| float_mode::with_hosts(call));
     LATEST.set(outer);
     result
 }
@@ -80,8 +80,8 @@ impl HostSteps {
     }
 }
 
-/// A run's dealings with the host.
-pub(super) struct Visit<'a> {
+/// The host's callbacks and the foreign calls of one run, with each call's per-run state.
+pub(super) struct HostCalls<'a> {
     host: &'a Host,
     calls: BTreeMap<usize, (&'a Call, &'a States)>,
 }
@@ -92,7 +92,7 @@ impl<'a> Frame<'a> {
         &self,
         host: &'h Host,
         dispatcher: &mut Dispatcher<'a>,
-    ) -> Result<Box<Visit<'h>>>
+    ) -> Result<Box<HostCalls<'h>>>
     where
         'a: 'h,
     {
@@ -100,36 +100,37 @@ impl<'a> Frame<'a> {
         let states = host.resources.states(calls.map_or(0, BTreeMap::len));
         let calls =
             calls.into_iter().flatten().zip(states).map(|((&position, call), states)| (position, (call, states)));
-        let visit = Box::new(Visit { host, calls: calls.collect() });
+        let host_calls = Box::new(HostCalls { host, calls: calls.collect() });
         for stage in [Stage::Prepare, Stage::Initialize] {
-            for (&position, (call, _)) in &visit.calls {
+            for (&position, (call, _)) in &host_calls.calls {
                 if let (true, Step::Host { buffers, location, .. }) =
                     (call.has(stage), &self.program.plan.steps[position])
                 {
                     let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
-                    let invoked = self.invoke(&visit, position, stage, addresses, Some(&mut *dispatcher)).await;
+                    let invoked = self.invoke(&host_calls, position, stage, addresses, Some(&mut *dispatcher)).await;
                     invoked.map_err(|error| locate(&error, location))?;
                 }
             }
         }
-        Ok(visit)
+        Ok(host_calls)
     }
 
     pub(super) async fn serve(
         &self,
-        visit: &Visit<'_>,
+        host_calls: &HostCalls<'_>,
         position: usize,
         operation: &Operation,
         buffers: &[BufferId],
         dispatcher: &mut Dispatcher<'a>,
     ) -> Result<()> {
-        let (owner, channels) = (&self.program.owner, &visit.host.channels);
+        let (owner, channels) = (&self.program.owner, &host_calls.host.channels);
         let (&Operation::Send(channel) | &Operation::Receive { channel, .. }) = operation else {
-            if visit.calls[&position].0.takes_host_arrays && !owner.device.is_host_addressable(MemorySpace::Device) {
-                return self.invoke_on_copies(visit, position, buffers, dispatcher).await;
+            if host_calls.calls[&position].0.takes_host_arrays && !owner.device.is_host_addressable(MemorySpace::Device)
+            {
+                return self.invoke_on_copies(host_calls, position, buffers, dispatcher).await;
             }
             let addresses = buffers.iter().map(|&id| self.place(id).address).collect();
-            return self.invoke(visit, position, Stage::Execute, addresses, Some(dispatcher)).await;
+            return self.invoke(host_calls, position, Stage::Execute, addresses, Some(dispatcher)).await;
         };
         dispatcher.drain().await?;
         if let Operation::Send(_) = operation {
@@ -146,12 +147,12 @@ impl<'a> Frame<'a> {
     /// Calls a handler that cannot reach the device's memory.
     async fn invoke_on_copies(
         &self,
-        visit: &Visit<'_>,
+        host_calls: &HostCalls<'_>,
         position: usize,
         buffers: &[BufferId],
         dispatcher: &mut Dispatcher<'a>,
     ) -> Result<()> {
-        let (owner, operands) = (&self.program.owner, visit.calls[&position].0.operands);
+        let (owner, operands) = (&self.program.owner, host_calls.calls[&position].0.operands);
         dispatcher.drain().await?;
         let allocate = |&id: &BufferId| Block::allocate(owner, MemorySpace::UnpinnedHost, self.bytes(id));
         let copies = buffers.iter().map(allocate).collect::<Result<Vec<_>>>()?;
@@ -160,7 +161,7 @@ impl<'a> Frame<'a> {
             unsafe { owner.transfer(self.place(id), copy.place(), self.bytes(id), None) }.await?;
         }
         let addresses = copies.iter().map(|copy| copy.place().address).collect();
-        self.invoke(visit, position, Stage::Execute, addresses, None).await?;
+        self.invoke(host_calls, position, Stage::Execute, addresses, None).await?;
         for (&id, copy) in buffers.iter().zip(&copies).skip(operands) {
             // SAFETY: the handler has filled the copy, and the buffer is in a result or an arena of this frame.
             unsafe { owner.transfer(copy.place(), self.place(id), self.bytes(id), None) }.await?;
@@ -168,20 +169,21 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// The handler's work follows the steps so far, on their stream if there is one. With no dispatcher, they are over.
+    /// Calls a handler after the steps so far, on their stream if there is one. Pass no dispatcher only if those steps
+    /// have finished.
     async fn invoke(
         &self,
-        visit: &Visit<'_>,
+        host_calls: &HostCalls<'_>,
         position: usize,
         stage: Stage,
         addresses: List<Address>,
         dispatcher: Option<&mut Dispatcher<'a>>,
     ) -> Result<()> {
-        let (owner, (call, states)) = (&self.program.owner, visit.calls[&position]);
-        let mut invocation = Invocation::in_run(call, &visit.host.resources, states, addresses.into_iter());
+        let (owner, (call, states)) = (&self.program.owner, host_calls.calls[&position]);
+        let mut invocation = Invocation::in_run(call, &host_calls.host.resources, states, addresses.into_iter());
         let mut end = Event::ready();
-        // SAFETY: these are the step's buffers or copies of them, which live until the device has finished. The steps so far are
-        // over or on the stream, and the next starts after `end`, which is awaited below.
+        // SAFETY: these are the step's buffers or copies of them, which live until the device has finished. The steps
+        // so far are over or on the stream, and the next starts after `end`, which is awaited below.
         let mut start = |stream| end = call_host(|| unsafe { invocation.start(stage, stream) });
         match dispatcher {
             Some(dispatcher) if dispatcher.has_stream => dispatcher.lend_stream(&mut |stream| start(Some(stream)))?,

@@ -28,20 +28,21 @@ use crate::exchange::Member;
 use crate::memory::{Block, DeviceState};
 use crate::scheduler::catch;
 
-/// Handing a run to another thread and hearing back costs two wake-ups, some tens of microseconds. A run shorter than
-/// this loses more by that than its caller could gain by going on meanwhile.
-const BRIEF_TIME: Duration = Duration::from_millis(2);
-/// A plan of this little [`Plan::work`] is brief on any processor, and is not timed.
-const BRIEF_WORK: u64 = 1 << 20;
-/// A plan of more work than this never runs on its caller's thread, where Ctrl-C would go unnoticed. One brief run says
+/// A run that takes less than this counts as short, and the next one executes on the caller's thread. Handing a run to
+/// another thread and back costs two wake-ups, some tens of microseconds, which outweighs what the caller could overlap
+/// with a short run.
+const SHORT_RUN_TIME: Duration = Duration::from_millis(2);
+/// A plan with at most this much [`Plan::work`] is short on any processor, so its runs are not timed.
+const SHORT_RUN_WORK: u64 = 1 << 20;
+/// A plan of more work than this never runs on its caller's thread, where Ctrl-C would go unnoticed. One short run says
 /// nothing about the next if the plan has a loop of unknown length, a costly branch or a foreign function.
-const MOST_CALLER_WORK: u64 = 1 << 29;
+const MAX_CALLER_WORK: u64 = 1 << 29;
 
 pub(crate) type List<T> = SmallVec<[T; 4]>;
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A plan, loaded on one device.
-pub(crate) struct Program {
+pub(crate) struct LoadedPlan {
     plan: Arc<Plan>,
     pub owner: Arc<DeviceState>,
     /// The device's position among those of the program.
@@ -49,10 +50,10 @@ pub(crate) struct Program {
     routines: Arc<dyn Loaded>,
     constants: Vec<Block>,
     host_steps: Option<HostSteps>,
-    is_brief: AtomicBool,
+    is_short: AtomicBool,
 }
 
-impl Program {
+impl LoadedPlan {
     pub fn load(plan: &Arc<Plan>, owner: &Arc<DeviceState>, rank: usize, code: &[u8]) -> Result<Self> {
         Self::new(plan, owner, rank, owner.device.load_with_code(&plan.routines, code)?.into())
     }
@@ -78,7 +79,7 @@ impl Program {
             routines,
             constants: plan.constants.iter().enumerate().map(place).collect::<Result<_>>()?,
             host_steps: HostSteps::prepare(plan)?,
-            is_brief: AtomicBool::new(plan.work <= BRIEF_WORK),
+            is_short: AtomicBool::new(plan.work <= SHORT_RUN_WORK),
         })
     }
 
@@ -99,12 +100,13 @@ impl Program {
         self.host_steps.as_ref().is_some_and(|steps| steps.has_callbacks(&self.plan))
     }
 
-    /// Whether a run is better done by its caller. The estimate decides at first, and then the last run's time does.
-    pub fn is_brief(&self) -> bool {
-        self.is_brief.load(Relaxed)
+    /// Whether a run is short enough to execute on the caller's thread. The plan's work estimate decides at first, and
+    /// then the duration of the last run.
+    pub fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
     }
 
-    /// Runs on arguments of the parameters' sizes. It has let go of them by the time it returns the results. A plan
+    /// Runs on arguments of the parameters' sizes. The arguments are released before it returns the results. A plan
     /// with collectives needs a `member`.
     pub async fn run(
         self: Arc<Self>,
@@ -127,7 +129,7 @@ impl Program {
             None if needs_ticket => Some(Ticket::take(&self.owner).await),
             None => None,
         };
-        let started = (BRIEF_WORK + 1..=MOST_CALLER_WORK).contains(&self.plan.work).then(Instant::now);
+        let started = (SHORT_RUN_WORK + 1..=MAX_CALLER_WORK).contains(&self.plan.work).then(Instant::now);
 
         let frame = Frame::bind(&self, blocks, ticket.as_deref()).await?;
         let mut dispatcher = Dispatcher::new(queue, &self.owner);
@@ -136,10 +138,10 @@ impl Program {
         let finished = dispatcher.end().await;
 
         if let Some(started) = started {
-            self.is_brief.store(started.elapsed() < BRIEF_TIME, Relaxed);
+            self.is_short.store(started.elapsed() < SHORT_RUN_TIME, Relaxed);
         }
-        if member.is_some_and(Member::has_messages_under_way) {
-            // A message cannot be called back, so its memory is never used again.
+        if member.is_some_and(Member::has_messages_in_flight) {
+            // A message in flight cannot be cancelled, so leak the memory that it may still touch.
             std::mem::forget((frame, Arc::clone(&self)));
             return outcome.and(Err(Error::internal("a run outlived its messages")));
         }
@@ -149,7 +151,7 @@ impl Program {
 
 /// The memory of one run. The results and arenas are its own, and the rest is only read.
 struct Frame<'a> {
-    program: &'a Program,
+    program: &'a LoadedPlan,
     /// `None` for an argument that has become a result.
     arguments: List<Option<Arc<Block>>>,
     results: List<Arc<Block>>,
@@ -158,7 +160,7 @@ struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     async fn bind(
-        program: &'a Program,
+        program: &'a LoadedPlan,
         mut arguments: List<Option<Arc<Block>>>,
         ticket: Option<&Ticket>,
     ) -> Result<Self> {
@@ -220,7 +222,7 @@ impl<'a> Frame<'a> {
     async fn walk(&self, dispatcher: &mut Dispatcher<'a>, host: Option<&Host>, member: Option<&Member>) -> Result<()> {
         let plan = &self.program.plan;
         let mut timeline = Timeline::if_wanted(self.program);
-        let visit = match host {
+        let host_calls = match host {
             Some(host) => Some(Box::pin(self.prepare_host(host, dispatcher)).await?),
             None => None,
         };
@@ -254,21 +256,21 @@ impl<'a> Frame<'a> {
                     })?;
                 }
                 Step::Host { operation, buffers, location } => {
-                    let visit = visit.as_deref().expect("a plan with steps for the host runs with one");
-                    let served = self.serve(visit, position - 1, &operation.operation, buffers, dispatcher);
+                    let host_calls = host_calls.as_deref().expect("a plan with steps for the host runs with one");
+                    let served = self.serve(host_calls, position - 1, &operation.operation, buffers, dispatcher);
                     Box::pin(served).await.map_err(|error| locate(&error, location))?;
                 }
                 Step::Collective { input, output, location, .. } => {
                     let member = member.expect("a plan with collectives runs with a member");
                     let buffers = [self.place(*input), self.place(*output)];
                     // SAFETY: these are the step's buffers, and the frame lives until the device has finished, or for
-                    // ever if messages are left under way.
+                    // ever if messages are left in flight.
                     let exchanged = unsafe { member.exchange(position - 1, buffers, dispatcher) };
                     Box::pin(exchanged).await.map_err(|error| locate(&error, location))?;
                 }
                 Step::Jump(target) => position = *target,
                 Step::JumpUnless { condition, target } => {
-                    // A loop might never end on what a failed library has left in its buffers.
+                    // A loop might never end on the garbage that a failed collective library leaves in its buffers.
                     member.map_or(Ok(()), Member::check_library)?;
                     if self.scalar(*condition, dispatcher).await? == [0] {
                         position = *target;

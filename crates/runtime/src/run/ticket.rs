@@ -8,9 +8,9 @@ use tenon_sdk::{Error, ErrorCode, Event, Promise, Result};
 use super::Boxed;
 use crate::memory::{Block, DeviceState};
 
-/// A run's place in its device's first-come, first-served order. Two runs are in flight at once, which keeps the device
-/// busy: any more would only hold memory. A run takes its ticket once its arguments are ready, and waits only for earlier
-/// tickets, so there can be no deadlock.
+/// A run's position in its device's FIFO order. At most two runs are in flight, which keeps the device busy; more would
+/// only hold memory. A run takes its ticket once its arguments are ready, and waits only for earlier tickets, so there
+/// can be no deadlock.
 pub(crate) struct Ticket {
     /// The end of the run before the previous one.
     earlier: Event,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tenon_sdk::Result;
 
-use super::Program;
+use super::LoadedPlan;
 use super::dispatch::Dispatcher;
 use crate::profile::{MAX_EVENTS, RECORDER, Run};
 
@@ -14,16 +14,16 @@ const MAX_STAMPS: usize = 1024;
 
 /// Each step lasts from its mark to the next.
 pub(super) struct Timeline<'a> {
-    program: &'a Program,
+    program: &'a LoadedPlan,
     started: Instant,
     /// The position of the step that each mark begins, if it begins one.
     marks: Vec<Option<usize>>,
-    /// The times of the first marks. The device has those of the rest.
+    /// The times of the marks read so far. Later marks are still timestamps on the device.
     times: Vec<Instant>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn if_wanted(program: &'a Program) -> Option<Box<Self>> {
+    pub fn if_wanted(program: &'a LoadedPlan) -> Option<Box<Self>> {
         let new = || Box::new(Self { program, started: Instant::now(), marks: Vec::new(), times: Vec::new() });
         RECORDER.is_on().then(new)
     }
@@ -40,7 +40,7 @@ impl<'a> Timeline<'a> {
 
     pub async fn end(mut self: Box<Self>, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
         self.pause(dispatcher).await?;
-        let Self { program: Program { plan, owner, .. }, started, marks, times } = *self;
+        let Self { program: LoadedPlan { plan, owner, .. }, started, marks, times } = *self;
         let steps = marks.iter().zip(times.windows(2)).filter_map(|(&step, times)| Some((step?, times[0]..times[1])));
         RECORDER.add(Run {
             plan: Arc::clone(plan),
@@ -61,11 +61,11 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// Ends the step under way, and learns the time of every mark.
+    /// Ends the current step, and reads the time of every pending mark.
     async fn pause(&mut self, dispatcher: &mut Dispatcher<'a>) -> Result<()> {
         self.mark(None, dispatcher).await?;
         if dispatcher.has_stream {
-            // The device's clock has no origin, but its last stamp was just now.
+            // Device timestamps are relative. The last one has just been reached, so anchor it to the host's clock.
             let (stamps, now) = (dispatcher.take_stamps().await?, Instant::now());
             let earliest = self.times.last().copied().unwrap_or(self.started);
             self.times.extend(stamps.into_iter().map(|ago| now - ago.min(now - earliest)));

@@ -102,7 +102,7 @@ fn a_host_that_holds_up_the_device_itself_is_not_held_for_ever() {
 }
 
 #[test]
-fn a_brief_run_is_over_when_the_call_returns() {
+fn a_short_run_is_over_when_the_call_returns() {
     let (client, _) = Machine::open();
     let execution = compile(&client, DOUBLE).run_with(&[&four(&client)], &RunOptions::new()).unwrap();
     assert!(execution.done.is_ready().unwrap());
