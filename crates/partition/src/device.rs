@@ -8,7 +8,7 @@ use crate::grid::Grid;
 use crate::layout::{Digit, DigitSet, members};
 
 /// The function that every device runs, under construction.
-pub struct Device<'a> {
+pub struct DeviceBuilder<'a> {
     pub builder: Builder,
     pub grid: &'a Grid,
 }
@@ -18,7 +18,7 @@ pub fn position_type(size: usize) -> ElementType {
     if size <= 1 << 30 { I32 } else { I64 }
 }
 
-impl<'a> Device<'a> {
+impl<'a> DeviceBuilder<'a> {
     pub fn new(grid: &'a Grid) -> Self {
         Self { builder: Builder::new(), grid }
     }
@@ -38,7 +38,7 @@ impl<'a> Device<'a> {
         Ok(self.builder.compare(direction, value, number)?)
     }
 
-    /// The number that these digits of the device spell, as a scalar `U32`.
+    /// The index of this device's shard along these digits, as a scalar `U32`.
     pub fn part(&mut self, digits: &[Digit]) -> Result<Value> {
         let rank = self.builder.single(Operation::Rank, &[])?;
         let mut part = self.builder.fill_like(rank, 0.0)?;
@@ -51,7 +51,7 @@ impl<'a> Device<'a> {
         Ok(part)
     }
 
-    /// Whether those digits spell `number`.
+    /// Whether this device's shard index along these digits is `number`.
     pub fn is_part(&mut self, digits: &[Digit], number: usize) -> Result<Value> {
         let part = self.part(digits)?;
         self.compare_with(Direction::Equal, part, number)
@@ -84,13 +84,13 @@ impl<'a> Device<'a> {
         Ok(self.builder.select(condition, if_true, if_false)?)
     }
 
-    /// An array that changes nothing under the reduction. For a sum that is -0, since +0 would change a -0.
+    /// The identity of a sum or a product. For a sum it is -0, since adding +0 would change a -0.
     pub fn neutral(&mut self, ty: &TensorType, reduction: Reduction) -> Result<Value> {
         Ok(self.builder.fill(ty, if reduction == Reduction::Sum { -0.0 } else { 1.0 })?)
     }
 
-    /// Turns an array that devices along these digits share into terms whose reduction is that array.
-    pub fn as_terms(&mut self, value: Value, digits: DigitSet, reduction: Reduction) -> Result<Value> {
+    /// Turns an array that is replicated along these digits into partials whose reduction is that array.
+    pub fn as_partials(&mut self, value: Value, digits: DigitSet, reduction: Reduction) -> Result<Value> {
         let is_zero = self.builder.function().splat(value).is_some_and(|it| it.bits(0) == 0);
         if digits == 0 || matches!(reduction, Reduction::Minimum | Reduction::Maximum) || is_zero {
             return Ok(value);
@@ -99,7 +99,7 @@ impl<'a> Device<'a> {
         self.choose(is_first, value, neutral)
     }
 
-    /// Among the devices that differ in these digits, each gets the array of the one that `source` names for it.
+    /// A collective permute along these digits. `source` maps each shard index to the index that it receives from.
     pub fn permute(
         &mut self,
         value: Value,

@@ -9,12 +9,12 @@ use tenon_ir::{
     Annotation, Axis, Collective, Cut, Devices, Dimensions, Exchange, Function, Groups, Module, Operation, Sharding,
 };
 
-use crate::layout::{Digit, DigitSet, Digits, Layout, members, set_of};
+use crate::layout::{Digit, DigitSet, Digits, ShardLayout, members, set_of};
 use crate::{Error, Result};
 
 pub struct Grid {
     pub devices: Devices,
-    /// From the least significant.
+    /// The sub-axis of each digit, least significant first.
     digits: Vec<Axis>,
     /// The axes that the program names, the longest first.
     named: Vec<Digits>,
@@ -44,7 +44,7 @@ impl Grid {
         let ports = module.parameters.iter().map(|it| &it.sharding).chain(&module.result_shardings);
         let mut shardings: Vec<(&Sharding, &[Axis])> = ports.flatten().map(|it| (it, &[][..])).collect();
         collect(&module.main, &mut shardings);
-        // A partly manual region cannot be foreign, so those have the first say.
+        // A partly manual region cannot use a foreign mesh, so its axes are added to the grid first.
         shardings.sort_by_key(|(_, manual)| manual.is_empty() || Axis::count(manual) == partitions);
 
         let (mut strides, mut named) = (BTreeSet::from([1, partitions]), BTreeSet::new());
@@ -87,7 +87,7 @@ impl Grid {
         self.digits[usize::from(digit)].size
     }
 
-    /// The number of parts that the digits tell apart.
+    /// The number of shards that these digits make: the product of their sizes.
     pub fn count(&self, digits: &[Digit]) -> usize {
         digits.iter().map(|&digit| self.size(digit)).product()
     }
@@ -96,12 +96,12 @@ impl Grid {
         Axis::joined(digits.iter().map(|&digit| self.digits[usize::from(digit)]))
     }
 
-    /// The groups of ranks that differ only in these digits, each ordered by the number that the digits spell.
+    /// The groups of ranks that differ only in these digits, each ordered by shard index.
     pub fn groups(&self, digits: &[Digit]) -> Groups {
         Axis::groups(&self.axes(digits), self.devices.count()).into()
     }
 
-    /// None if an axis is foreign.
+    /// The digits that make up these axes, or `None` if an axis is foreign.
     pub fn digits_of(&self, axes: &[Axis]) -> Option<Digits> {
         let within =
             |axis: Axis| members(self.all()).into_iter().filter(move |&it| axis.contains(self.digits[usize::from(it)]));
@@ -109,14 +109,14 @@ impl Grid {
         (self.count(&digits) == Axis::count(axes)).then_some(digits)
     }
 
-    /// The first of `digits` that together divide `size`.
+    /// The longest prefix of `digits` whose sizes together divide `size`.
     pub fn dividing<'a>(&self, digits: &'a [Digit], mut size: usize) -> &'a [Digit] {
         let divides =
             |&&digit: &&Digit| size.is_multiple_of(self.size(digit)).then(|| size /= self.size(digit)).is_some();
         &digits[..digits.iter().take_while(divides).count()]
     }
 
-    /// The first of `digits` that make up whole axes, which is all that a host can name.
+    /// The prefix of `digits` that consists of whole mesh axes. A host cannot express a sharding by part of an axis.
     pub fn whole_axes<'a>(&self, digits: &'a [Digit]) -> &'a [Digit] {
         let mut length = 0;
         while let Some(axis) = self.named.iter().find(|axis| digits[length..].starts_with(axis)) {
@@ -126,14 +126,15 @@ impl Grid {
     }
 
     /// The layout that a sharding means, unless it is foreign. It may not divide the array.
-    pub fn layout_of(&self, sharding: &Sharding) -> Option<Layout> {
+    pub fn layout_of(&self, sharding: &Sharding) -> Option<ShardLayout> {
         let cuts = sharding.cuts.iter().map(|cut| self.digits_of(&cut.axes)).collect::<Option<_>>()?;
-        let layout = Layout::new(cuts).with_terms(set_of(&self.digits_of(&sharding.unreduced)?), sharding.reduction);
+        let layout =
+            ShardLayout::new(cuts).with_unreduced(set_of(&self.digits_of(&sharding.unreduced)?), sharding.reduction);
         (sharding.order.is_none() || layout.used() == 0).then_some(layout)
     }
 
     /// The layout that a sharding means, or else one with the same shards on other devices.
-    pub fn layout_like(&self, sharding: &Sharding) -> Layout {
+    pub fn layout_like(&self, sharding: &Sharding) -> ShardLayout {
         let mut free = self.all();
         let mut take = |axes: &[Axis]| {
             let mut count = Axis::count(axes);
@@ -145,23 +146,24 @@ impl Grid {
         };
         self.layout_of(sharding).unwrap_or_else(|| {
             let cuts = sharding.cuts.iter().map(|cut| take(&cut.axes)).collect();
-            Layout::new(cuts).with_terms(set_of(&take(&sharding.unreduced)), sharding.reduction)
+            ShardLayout::new(cuts).with_unreduced(set_of(&take(&sharding.unreduced)), sharding.reduction)
         })
     }
 
-    pub fn sharding_of(&self, layout: &Layout) -> Sharding {
+    pub fn sharding_of(&self, layout: &ShardLayout) -> Sharding {
         let cuts = layout.cuts.iter().map(|cut| Cut { axes: self.axes(cut), is_open: false }).collect();
         let unreduced = self.axes(&members(layout.unreduced));
         Sharding { cuts, unreduced, reduction: layout.reduction, ..Sharding::default() }
     }
 
-    pub fn shard_shape(&self, shape: &[usize], layout: &Layout) -> Dimensions {
+    pub fn shard_shape(&self, shape: &[usize], layout: &ShardLayout) -> Dimensions {
         shape.iter().zip(&layout.cuts).map(|(size, cut)| size / self.count(cut)).collect()
     }
 
-    /// The digits along which a collective is not the same exchange, repeated. Its arrays cannot be cut by those.
+    /// The digits that cannot shard a collective's arrays, because its pattern of communication is not simply repeated
+    /// along them.
     pub fn crossed_by(&self, Collective { exchange, groups }: &Collective) -> DigitSet {
-        // For each rank, the first of those that it hears from.
+        // For each rank, the first rank that it receives from.
         let mut sources = vec![None; groups.iter().map(Vec::len).sum()];
         for group in groups.iter() {
             for (position, &rank) in group.iter().enumerate() {

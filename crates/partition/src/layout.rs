@@ -1,9 +1,9 @@
-//! How a value lies on the devices.
+//! How a value is sharded across the devices.
 
 use smallvec::SmallVec;
 use tenon_ir::Reduction;
 
-/// One of the prime digits of a partition's number, by its position in the [`Grid`](crate::grid::Grid).
+/// A mesh sub-axis of prime size, by its position in the [`Grid`](crate::grid::Grid).
 pub type Digit = u8;
 /// From the coarsest cut to the finest.
 pub type Digits = SmallVec<[Digit; 8]>;
@@ -18,23 +18,23 @@ pub fn has(set: DigitSet, digit: Digit) -> bool {
     set >> digit & 1 == 1
 }
 
-/// The most significant first.
+/// The digits in a set, most significant first.
 pub fn members(set: DigitSet) -> Digits {
     (0..(DigitSet::BITS - set.leading_zeros()) as Digit).rev().filter(|&digit| has(set, digit)).collect()
 }
 
-/// No digit occurs twice, and those of a dimension divide its size.
+/// The sharding of one value. No digit occurs twice, and the digits of a dimension divide its size.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
+pub struct ShardLayout {
     /// For each dimension, the digits that number its parts.
     pub cuts: Vec<Digits>,
-    /// Devices that differ in these digits hold terms, whose `reduction` is the shard.
+    /// Devices that differ in these digits hold partials, whose `reduction` is the shard.
     pub unreduced: DigitSet,
     /// `Sum` where nothing is unreduced.
     pub reduction: Reduction,
 }
 
-impl Layout {
+impl ShardLayout {
     pub fn whole(rank: usize) -> Self {
         Self::new(vec![Digits::new(); rank])
     }
@@ -43,7 +43,7 @@ impl Layout {
         Self { cuts, ..Self::default() }
     }
 
-    pub fn with_terms(&self, unreduced: DigitSet, reduction: Reduction) -> Self {
+    pub fn with_unreduced(&self, unreduced: DigitSet, reduction: Reduction) -> Self {
         Self { cuts: self.cuts.clone(), unreduced, reduction: if unreduced == 0 { Reduction::Sum } else { reduction } }
     }
 

@@ -4,13 +4,22 @@
 //!
 //! | Stage | What it does |
 //! |---|---|
-//! | `grid` | Writes a partition's number in prime digits, of which the axes of every mesh are made |
+//! | `grid` | Factors the devices into sub-axes of prime size, which make up the axes of every mesh |
 //! | `rules` | Says, for each operation, which dimensions of its arrays are cut alike |
 //! | `propagate` | Spreads the program's shardings to every value, through those rules |
 //! | `assign` | Chooses how one operation divides its work, where its arrays disagree |
 //! | `reshard` | Finds and emits the exchanges that take an array from one layout to another |
 //! | `lower` | Writes each operation for the shards of one device |
 //! | `ports` | Turns parameters and results into the tilings that the host sees |
+//!
+//! # Terms
+//!
+//! - A *digit* is a mesh sub-axis of prime size: one digit of the partition id, written in a mixed radix of primes.
+//! - A *cut* is the list of digits that shard one dimension, and a *layout* has a cut for each dimension.
+//! - A *partial* is one device's contribution to a value that still needs an all-reduce. Such a value is *unreduced*.
+//! - A *factor* is one loop of an operation, as in Shardy's sharding rules.
+//! - A *formula* is a cheap value built from constants and iotas, which is rematerialized in each layout that is
+//!   needed.
 //!
 //! # Invariants
 //!
@@ -74,7 +83,7 @@ pub fn partition(module: Module, options: &Options) -> Result<Module> {
         return Ok(module);
     }
     let grid = grid::Grid::new(&module)?;
-    let (parameters, results) = ports::wishes(&module, options, &grid);
+    let (parameters, results) = ports::constraints(&module, options, &grid);
     let layouts = propagate::propagate(&module.main, &parameters, &results, &grid)?;
     ports::lower_module(&module, &layouts, &grid)
 }

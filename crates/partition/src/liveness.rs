@@ -1,4 +1,4 @@
-//! What a function needs. A collective whose result nothing uses is not needed, since all devices drop it alike.
+//! Finds a function's live instructions. A collective with an unused result is dead, since every device drops it.
 
 use tenon_ir::{Function, Instruction, Operation};
 
@@ -12,7 +12,7 @@ fn has_effect(operation: &Operation) -> bool {
     }
 }
 
-/// The instructions that are needed, with their positions; and for each value, how often those or the results use it.
+/// Returns the live instructions with their positions, and how often each value is used by them or as a result.
 pub fn needed(function: &Function) -> (Vec<(usize, &Instruction)>, Vec<u32>) {
     let (mut needed, mut uses) = (Vec::new(), vec![0; function.value_count()]);
     function.results().iter().for_each(|result| uses[result.index()] += 1);

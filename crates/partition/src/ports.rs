@@ -1,12 +1,12 @@
-//! The parameters and results of `main`, which must lie exactly as the host is told.
+//! The parameters and results of `main`, whose shardings must be exactly those reported to the host.
 
 use tenon_ir::{Axis, Dimensions, Module, Operation, Padding, Sharding, SliceRange, TensorType, Value};
 
-use crate::device::Device;
+use crate::device::DeviceBuilder;
 use crate::grid::Grid;
-use crate::layout::Layout;
+use crate::layout::ShardLayout;
 use crate::lower::Lowering;
-use crate::propagate::{Layouts, Wish};
+use crate::propagate::{LayoutConstraint, Layouts};
 use crate::{Options, Result};
 
 /// The shape, rounded up so that the sharding divides it. The host pads the last shards likewise.
@@ -15,17 +15,18 @@ fn padded_shape(sharding: &Sharding, ty: &TensorType) -> Dimensions {
 }
 
 /// What the program and the host ask of the parameters, and of the results.
-pub fn wishes(module: &Module, options: &Options, grid: &Grid) -> (Vec<Wish>, Vec<Wish>) {
-    let wish = |(position, (ty, sharding)): (usize, (&TensorType, &Option<Sharding>)), free: &[bool]| match sharding {
-        Some(sharding) if padded_shape(sharding, ty) == ty.shape => Wish::of(sharding, &ty.shape, grid),
-        None if free == [true] || free.get(position) == Some(&true) => Wish::open(ty.rank()),
-        _ => Wish::closed(Layout::whole(ty.rank())),
-    };
+pub fn constraints(module: &Module, options: &Options, grid: &Grid) -> (Vec<LayoutConstraint>, Vec<LayoutConstraint>) {
+    let constraint =
+        |(position, (ty, sharding)): (usize, (&TensorType, &Option<Sharding>)), free: &[bool]| match sharding {
+            Some(sharding) if padded_shape(sharding, ty) == ty.shape => LayoutConstraint::of(sharding, &ty.shape, grid),
+            None if free == [true] || free.get(position) == Some(&true) => LayoutConstraint::open(ty.rank()),
+            _ => LayoutConstraint::closed(ShardLayout::whole(ty.rank())),
+        };
     let parameters = module.main.parameter_types().zip(module.parameters.iter().map(|it| &it.sharding));
     let results = module.main.result_types().zip(&module.result_shardings);
     (
-        parameters.enumerate().map(|port| wish(port, &options.free_parameters)).collect(),
-        results.enumerate().map(|port| wish(port, &options.free_results)).collect(),
+        parameters.enumerate().map(|port| constraint(port, &options.free_parameters)).collect(),
+        results.enumerate().map(|port| constraint(port, &options.free_results)).collect(),
     )
 }
 
@@ -34,32 +35,32 @@ struct Port<'a> {
     /// What the host sees.
     sharding: Sharding,
     /// The same shards of the padded array, though perhaps on other devices.
-    layout: Layout,
+    layout: ShardLayout,
     padded: Dimensions,
 }
 
 impl<'a> Port<'a> {
-    fn new(ty: &'a TensorType, asked: &Option<Sharding>, planned: &Layout, grid: &Grid) -> Self {
+    fn new(ty: &'a TensorType, asked: &Option<Sharding>, planned: &ShardLayout, grid: &Grid) -> Self {
         let sharding = match asked {
             Some(asked) if grid.layout_of(asked).is_none() || padded_shape(asked, ty) != ty.shape => asked.clone(),
             _ => {
-                let nameable = Layout::new(planned.cuts.iter().map(|cut| grid.whole_axes(cut).into()).collect());
+                let nameable = ShardLayout::new(planned.cuts.iter().map(|cut| grid.whole_axes(cut).into()).collect());
                 let terms = asked.as_ref().and_then(|asked| grid.layout_of(asked)).unwrap_or_default();
-                grid.sharding_of(&nameable.with_terms(terms.unreduced, terms.reduction))
+                grid.sharding_of(&nameable.with_unreduced(terms.unreduced, terms.reduction))
             }
         };
         Self { ty, layout: grid.layout_like(&sharding), padded: padded_shape(&sharding, ty), sharding }
     }
 
-    /// Declares a parameter, and gives its value with the layout of that.
-    fn take(&self, device: &mut Device) -> Result<(Value, Layout)> {
+    /// Declares a parameter, and returns its value on this device and that value's layout.
+    fn take(&self, device: &mut DeviceBuilder) -> Result<(Value, ShardLayout)> {
         let shard = TensorType::new(self.ty.element, &device.grid.shard_shape(&self.padded, &self.layout));
         let value = device.builder.parameter(shard)?;
-        let value = device.rehome(value, &self.sharding, &device.grid.sharding_of(&self.layout))?;
+        let value = device.move_shards(value, &self.sharding, &device.grid.sharding_of(&self.layout))?;
         if self.padded == self.ty.shape {
             return Ok((value, self.layout.clone()));
         }
-        let whole = Layout::whole(self.ty.rank());
+        let whole = ShardLayout::whole(self.ty.rank());
         let padded = device.reshard(value, &self.layout, &whole)?;
         let ranges = self.ty.shape.iter().map(|&size| SliceRange::new(0, size)).collect();
         Ok((device.builder.single(Operation::Slice(ranges), &[padded])?, whole))
@@ -67,7 +68,7 @@ impl<'a> Port<'a> {
 
     /// The shard of a result.
     fn give(&self, lowering: &mut Lowering, result: Value) -> Result<Value> {
-        let whole = Layout::whole(self.ty.rank());
+        let whole = ShardLayout::whole(self.ty.rank());
         let mut value = lowering.fetch(result, if self.padded == self.ty.shape { &self.layout } else { &whole })?;
         let device = &mut lowering.device;
         if self.padded != self.ty.shape {
@@ -77,7 +78,7 @@ impl<'a> Port<'a> {
             let padded = device.builder.single(Operation::Pad(paddings), &[value, zero])?;
             value = device.reshard(padded, &whole, &self.layout)?;
         }
-        device.rehome(value, &device.grid.sharding_of(&self.layout), &self.sharding)
+        device.move_shards(value, &device.grid.sharding_of(&self.layout), &self.sharding)
     }
 }
 
@@ -100,7 +101,8 @@ pub fn lower_module(module: &Module, layouts: &Layouts, grid: &Grid) -> Result<M
     }
     let main = lowering.device.builder.finish(&results);
     for (parameter, ty) in parameters.iter_mut().zip(main.parameter_types()) {
-        // A host offers what it cannot tell the use of before partitioning, and keeps what turns out to have none.
+        // Before partitioning, a host cannot know which donations are usable. Drop the donation of a parameter with no
+        // preferred result if no result's shard has its size.
         parameter.donated &=
             parameter.preferred_result.is_some() || main.result_types().any(|it| it.bytes() == ty.bytes());
         parameter.preferred_result.take_if(|&mut result| main.ty(main.results()[result]).bytes() != ty.bytes());

@@ -1,14 +1,15 @@
-//! From one layout to another. What shrinks a shard comes first, and gathering last.
+//! Resharding from one layout to another. Steps that shrink a shard come first, and all-gathers last.
 
 use tenon_ir::{Axis, Combiner, Operation, Reduction, Sharding, TensorType, Tiling, Value};
 
 use crate::Result;
-use crate::device::{Device, position_type};
+use crate::device::{DeviceBuilder, position_type};
 use crate::grid::Grid;
-use crate::layout::{Digit, DigitSet, Digits, Layout, has, members, set_of};
+use crate::layout::{Digit, DigitSet, Digits, ShardLayout, has, members, set_of};
 
-/// What any exchange costs, in the bytes that could have moved meanwhile.
-const LATENCY: usize = 1 << 12;
+/// The fixed cost of a collective, as a number of bytes moved. It makes the cost model prefer fewer collectives for
+/// small arrays.
+const LATENCY_BYTES: usize = 1 << 12;
 
 enum Step {
     /// Keeps the device's own part along a dimension.
@@ -23,9 +24,9 @@ enum Step {
         digits: Digits,
     },
     AllGather(usize, Digits),
-    /// Sets the device's part among zeros, which makes it a term of the whole.
-    Spread(usize, Digits),
-    /// Makes terms of copies.
+    /// Pads the device's shard with zeros, which makes it a partial sum of the larger array.
+    PadToPartial(usize, Digits),
+    /// Turns replicas into partials.
     Unreduce(DigitSet),
 }
 
@@ -38,9 +39,10 @@ fn trailing(digits: &[Digit], set: DigitSet) -> &[Digit] {
 }
 
 /// The first step towards `goal`, and the layout after it.
-fn next_step(now: &Layout, goal: &Layout, grid: &Grid) -> Option<(Step, Layout)> {
+fn next_step(now: &ShardLayout, goal: &ShardLayout, grid: &Grid) -> Option<(Step, ShardLayout)> {
     let dimensions = 0..now.cuts.len();
-    // What a cut lacks, if it has nothing wrong; and what it has beyond the part that is right.
+    // `lacking` is the digits to append to a cut that is a prefix of the goal's. `surplus` is the digits after the
+    // prefix that it shares with the goal's.
     let lacking = |it: usize| goal.cuts[it].strip_prefix(&now.cuts[it][..]).unwrap_or_default();
     let surplus =
         |it: usize| &now.cuts[it][now.cuts[it].iter().zip(&goal.cuts[it]).take_while(|(a, b)| a == b).count()..];
@@ -54,19 +56,19 @@ fn next_step(now: &Layout, goal: &Layout, grid: &Grid) -> Option<(Step, Layout)>
             next.cuts[dimension].extend_from_slice(digits);
             return Some((
                 step(dimension, digits.into()),
-                next.with_terms(now.unreduced & !set_of(digits), now.reduction),
+                next.with_unreduced(now.unreduced & !set_of(digits), now.reduction),
             ));
         }
     }
     if to_reduce != 0 {
-        return Some((Step::AllReduce(to_reduce), now.with_terms(now.unreduced & !to_reduce, now.reduction)));
+        return Some((Step::AllReduce(to_reduce), now.with_unreduced(now.unreduced & !to_reduce, now.reduction)));
     }
     if now.cuts == goal.cuts {
         return (now != goal).then(|| (Step::Unreduce(goal.unreduced & !now.unreduced), goal.clone()));
     }
     let stays_apart = now.cutting() & goal.unreduced == 0;
     if stays_apart && dimensions.clone().all(|it| grid.count(&now.cuts[it]) == grid.count(&goal.cuts[it])) {
-        return Some((Step::Permute, goal.with_terms(now.unreduced, now.reduction)));
+        return Some((Step::Permute, goal.with_unreduced(now.unreduced, now.reduction)));
     }
     let mut shorten = |dimension: usize, digits: &[Digit]| {
         next.cuts[dimension].truncate(now.cuts[dimension].len() - digits.len());
@@ -82,8 +84,8 @@ fn next_step(now: &Layout, goal: &Layout, grid: &Grid) -> Option<(Step, Layout)>
     }
     let last_among = |set| dimensions.clone().map(|it| (it, trailing(surplus(it), set))).find(|it| !it.1.is_empty());
     if let Some((dimension, digits)) = last_among(goal.unreduced).filter(|_| goal.reduction == Reduction::Sum) {
-        let next = shorten(dimension, digits).with_terms(now.unreduced | set_of(digits), Reduction::Sum);
-        return Some((Step::Spread(dimension, digits.into()), next));
+        let next = shorten(dimension, digits).with_unreduced(now.unreduced | set_of(digits), Reduction::Sum);
+        return Some((Step::PadToPartial(dimension, digits.into()), next));
     }
     // Digits that the goal has no use for go first, since that may clear the way for the others to move.
     let (dimension, digits) = last_among(!goal.cutting()).or_else(|| last_among(DigitSet::MAX))?;
@@ -91,25 +93,25 @@ fn next_step(now: &Layout, goal: &Layout, grid: &Grid) -> Option<(Step, Layout)>
 }
 
 /// About how many bytes each device receives on the way.
-pub fn cost(from: &Layout, to: &Layout, ty: &TensorType, grid: &Grid) -> usize {
+pub fn cost(from: &ShardLayout, to: &ShardLayout, ty: &TensorType, grid: &Grid) -> usize {
     let (mut now, mut total) = (from.clone(), 0usize);
     while let Some((step, next)) = next_step(&now, to, grid) {
         let bytes = ty.bytes() / grid.count(&members(now.cutting()));
         let foreign_share = |digits: &[Digit]| bytes - bytes / grid.count(digits);
         total = total.saturating_add(match &step {
-            Step::Slice(..) | Step::Spread(..) | Step::Unreduce(_) => 1,
-            Step::ReduceScatter(_, digits) | Step::AllToAll { digits, .. } => LATENCY + foreign_share(digits),
-            Step::AllReduce(digits) => LATENCY + 2 * foreign_share(&members(*digits)),
-            Step::Permute => LATENCY + bytes,
-            Step::AllGather(_, digits) => LATENCY + bytes * (grid.count(digits) - 1),
+            Step::Slice(..) | Step::PadToPartial(..) | Step::Unreduce(_) => 1,
+            Step::ReduceScatter(_, digits) | Step::AllToAll { digits, .. } => LATENCY_BYTES + foreign_share(digits),
+            Step::AllReduce(digits) => LATENCY_BYTES + 2 * foreign_share(&members(*digits)),
+            Step::Permute => LATENCY_BYTES + bytes,
+            Step::AllGather(_, digits) => LATENCY_BYTES + bytes * (grid.count(digits) - 1),
         });
         now = next;
     }
     total
 }
 
-impl Device<'_> {
-    pub fn reshard(&mut self, mut value: Value, from: &Layout, to: &Layout) -> Result<Value> {
+impl DeviceBuilder<'_> {
+    pub fn reshard(&mut self, mut value: Value, from: &ShardLayout, to: &ShardLayout) -> Result<Value> {
         let (grid, mut now) = (self.grid, from.clone());
         while let Some((step, next)) = next_step(&now, to, grid) {
             let (mut ty, combiner) = (self.ty(value), Combiner::Known(now.reduction));
@@ -130,7 +132,7 @@ impl Device<'_> {
                 Step::AllGather(dimension, digits) => {
                     self.builder.all_gather(value, dimension, &grid.groups(&digits))?
                 }
-                Step::Spread(dimension, digits) => {
+                Step::PadToPartial(dimension, digits) => {
                     let size = ty.shape[dimension];
                     ty.shape[dimension] *= grid.count(&digits);
                     let start = self.offset(&digits, size, position_type(ty.shape[dimension]))?;
@@ -138,7 +140,7 @@ impl Device<'_> {
                     let operands = [arrays, self.starts(ty.rank(), dimension, start)?].concat();
                     self.builder.single(Operation::DynamicUpdateSlice, &operands)?
                 }
-                Step::Unreduce(digits) => self.as_terms(value, digits, next.reduction)?,
+                Step::Unreduce(digits) => self.as_partials(value, digits, next.reduction)?,
             };
             now = next;
         }
@@ -146,7 +148,7 @@ impl Device<'_> {
     }
 
     /// Between two layouts with the same number of parts in each dimension.
-    fn exchange_shards(&mut self, value: Value, from: &Layout, to: &Layout) -> Result<Value> {
+    fn exchange_shards(&mut self, value: Value, from: &ShardLayout, to: &ShardLayout) -> Result<Value> {
         let differing = || from.cuts.iter().zip(&to.cuts).filter(|(from, to)| from != to);
         let held: Digits = differing().flat_map(|(cut, _)| cut).copied().collect();
         let wanted: Digits = differing().flat_map(|(_, cut)| cut).copied().collect();
@@ -155,13 +157,13 @@ impl Device<'_> {
         let (digits, copies) = ([&held[..], &others].concat(), self.grid.count(&others));
         let (first, wanted) = (self.grid.groups(&digits)[0].clone(), self.grid.axes(&wanted));
         let given_up = self.grid.axes(&members(set_of(&held) & !to.cutting()));
-        // Those that want one shard ask different holders of it.
+        // Devices that need the same shard fetch it from different replicas.
         let source = |rank: usize| Axis::index(&wanted, rank) * copies + Axis::index(&given_up, rank);
         self.permute(value, &digits, |member| Some(source(first[member] as usize)))
     }
 
     /// Moves shards between the devices that two shardings give them to. Both cut the array into the same shards.
-    pub fn rehome(&mut self, value: Value, from: &Sharding, to: &Sharding) -> Result<Value> {
+    pub fn move_shards(&mut self, value: Value, from: &Sharding, to: &Sharding) -> Result<Value> {
         let count = self.grid.devices.partitions;
         let holders = |sharding: &Sharding| match sharding.tiling(count) {
             Tiling::Replicated => (0..count as u32).collect(),

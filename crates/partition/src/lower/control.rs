@@ -1,4 +1,4 @@
-//! Loops, branches and annotations, whose values lie exactly as planned.
+//! Loops, branches and annotations, whose values get exactly the layouts that propagation chose.
 
 use std::sync::Arc;
 
@@ -6,15 +6,15 @@ use tenon_ir::{Annotation, Border, Function, Instruction, Operation, TensorType,
 
 use super::Lowering;
 use crate::Result;
-use crate::layout::{Layout, has, set_of};
+use crate::layout::{ShardLayout, has, set_of};
 use crate::propagate::Scope;
 
 impl<'a> Lowering<'a> {
-    fn planned_all(&self, values: &[Value]) -> Vec<&'a Layout> {
+    fn planned_all(&self, values: &[Value]) -> Vec<&'a ShardLayout> {
         values.iter().map(|&value| self.planned(value).expect("only formulas have no layout")).collect()
     }
 
-    fn fetch_all(&mut self, values: &[Value], layouts: &[&Layout]) -> Result<Values> {
+    fn fetch_all(&mut self, values: &[Value], layouts: &[&ShardLayout]) -> Result<Values> {
         values.iter().zip(layouts).map(|(&value, layout)| self.fetch(value, layout)).collect()
     }
 
@@ -23,8 +23,8 @@ impl<'a> Lowering<'a> {
         &mut self,
         function: &Function,
         scope: &Scope,
-        results: &[&Layout],
-    ) -> Result<(Arc<Function>, Vec<Layout>)> {
+        results: &[&ShardLayout],
+    ) -> Result<(Arc<Function>, Vec<ShardLayout>)> {
         let mut inner = Lowering::new(function, scope, self.slots, self.device.grid, self.gathers);
         let layouts = inner.planned_all(function.parameters());
         for (&parameter, &layout) in function.parameters().iter().zip(&layouts) {
@@ -39,7 +39,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn control(&mut self, position: usize, instruction: &Instruction) -> Result<()> {
-        let (results, scalar) = (self.planned_all(&instruction.results), Layout::whole(0));
+        let (results, scalar) = (self.planned_all(&instruction.results), ShardLayout::whole(0));
         let scopes = self.scope.nested.get(&position).map_or(&[][..], Vec::as_slice);
         let (operation, layouts) = match &instruction.operation {
             Operation::While { condition, body } => {
@@ -72,18 +72,18 @@ impl<'a> Lowering<'a> {
         let outside = || &self.slots[self.scope.borders[&position]];
         // Only a foreign mesh moves anything, and its regions are wholly manual.
         let is_foreign = |border: &Border| grid.layout_of(&border.sharding).is_none();
-        let inside = |border: &Border, outside: &Layout| {
+        let inside = |border: &Border, outside: &ShardLayout| {
             let manual = grid.digits_of(&border.manual).map_or(0, |digits| set_of(&digits));
             let cuts =
                 outside.cuts.iter().map(|cut| cut.iter().copied().filter(|&digit| !has(manual, digit)).collect());
-            Layout::new(cuts.collect()).with_terms(outside.unreduced & !manual, outside.reduction)
+            ShardLayout::new(cuts.collect()).with_unreduced(outside.unreduced & !manual, outside.reduction)
         };
         let (shard, layout) = match annotation {
             Annotation::Enter(border) => {
                 let outside = outside();
                 let mut shard = self.fetch(operand, outside)?;
                 if is_foreign(border) {
-                    shard = self.device.rehome(shard, &grid.sharding_of(outside), &border.sharding)?;
+                    shard = self.device.move_shards(shard, &grid.sharding_of(outside), &border.sharding)?;
                 }
                 (shard, inside(border, outside))
             }
@@ -91,7 +91,7 @@ impl<'a> Lowering<'a> {
                 let outside = outside();
                 let mut shard = self.fetch(operand, &inside(border, outside))?;
                 if is_foreign(border) {
-                    shard = self.device.rehome(shard, &border.sharding, &grid.sharding_of(outside))?;
+                    shard = self.device.move_shards(shard, &border.sharding, &grid.sharding_of(outside))?;
                 }
                 (shard, outside.clone())
             }

@@ -1,4 +1,4 @@
-//! Operations that name positions along a dimension of which the device has only a part.
+//! Operations that index into a sharded dimension.
 //!
 //! A read gives zeros on the devices that lack the position, and the sum over devices is the element. A write changes
 //! nothing on them.
@@ -9,13 +9,14 @@ use tenon_ir::{
     BinaryOp, Dimensions, Direction, Function, Indexing, Operation, Reduction, SliceRange, TensorType, Value, Values,
 };
 
-use super::local::{Outcome, Task};
+use super::local::{Outcome, ShardedOperation};
 use crate::Result;
-use crate::device::{Device, position_type};
+use crate::device::{DeviceBuilder, position_type};
 use crate::layout::{Digit, Digits};
 
-impl Device<'_> {
-    /// Indices in a signed type in which taking away a position below `size` brings no wrong one into range.
+impl DeviceBuilder<'_> {
+    /// Converts indices to a signed type wide enough that subtracting an offset below `size` cannot wrap an invalid
+    /// index into range.
     fn widen(&mut self, mut indices: Value, size: usize) -> Result<Value> {
         let element = self.ty(indices).element;
         if element == U64 {
@@ -25,7 +26,7 @@ impl Device<'_> {
         Ok(self.builder.convert(indices, if is_narrow { position_type(size) } else { I64 })?)
     }
 
-    /// Positions within the whole, as positions within the device's part of `size` elements.
+    /// Converts global positions to positions within this device's shard of `size` elements.
     fn shift(&mut self, positions: Value, digits: &[Digit], size: usize) -> Result<Value> {
         let TensorType { element, shape } = self.ty(positions);
         let offset = self.offset(digits, size, element)?;
@@ -47,7 +48,8 @@ impl Device<'_> {
         Ok(local)
     }
 
-    /// What was read, as a term. `is_own` runs along `dimensions` of it.
+    /// Zeroes what this device read from outside its shard, which makes the result a partial sum. `is_own` is broadcast
+    /// along `dimensions`.
     fn mask(&mut self, read: Value, is_own: Option<Value>, dimensions: &[usize]) -> Result<Outcome> {
         let Some(is_own) = is_own else { return Ok((smallvec![read], None)) };
         let ty = self.ty(read);
@@ -56,41 +58,47 @@ impl Device<'_> {
         Ok((smallvec![self.builder.select(is_own, read, zeros)?], Some(Reduction::Sum)))
     }
 
-    pub(super) fn slice(&mut self, ranges: &[SliceRange], task: &Task) -> Result<Outcome> {
-        let (shape, mut ranges, mut is_own) = (self.ty(task.operands[0]).shape, ranges.to_vec(), None);
-        for (dimension, digits) in task.from[0].cuts.iter().enumerate().filter(|(_, digits)| !digits.is_empty()) {
+    pub(super) fn slice(&mut self, ranges: &[SliceRange], sharded: &ShardedOperation) -> Result<Outcome> {
+        let (shape, mut ranges, mut is_own) = (self.ty(sharded.operands[0]).shape, ranges.to_vec(), None);
+        for (dimension, digits) in sharded.from[0].cuts.iter().enumerate().filter(|(_, digits)| !digits.is_empty()) {
             let (size, start) = (shape[dimension], ranges[dimension].start);
             ranges[dimension] = SliceRange::new(0, size);
-            if task.to[0].cuts[dimension].is_empty() {
+            if sharded.to[0].cuts[dimension].is_empty() {
                 ranges[dimension] = SliceRange::new(start % size, start % size + 1);
                 let holds = self.is_part(digits, start / size)?;
                 is_own = Some(is_own.map_or(Ok(holds), |before| self.builder.binary(BinaryOp::And, before, holds))?);
             }
         }
-        let read = self.builder.single(Operation::Slice(ranges), &task.operands)?;
+        let read = self.builder.single(Operation::Slice(ranges), &sharded.operands)?;
         self.mask(read, is_own, &[])
     }
 
-    /// The starts of a window within the first operand's shard, and whether it lies there. `window` has no cut along the
-    /// dimensions where it is a single position.
-    fn local_starts(&mut self, starts: &[Value], task: &Task, window: &[Digits]) -> Result<(Values, Option<Value>)> {
-        let (shape, mut starts, mut is_own) = (self.ty(task.operands[0]).shape, Values::from(starts), None);
-        for (dimension, digits) in task.from[0].cuts.iter().enumerate().filter(|&(it, digits)| *digits != window[it]) {
+    /// The starts of a window within the first operand's shard, and whether it lies there. `window` has no cut along
+    /// the dimensions where it is a single position.
+    fn local_starts(
+        &mut self,
+        starts: &[Value],
+        sharded: &ShardedOperation,
+        window: &[Digits],
+    ) -> Result<(Values, Option<Value>)> {
+        let (shape, mut starts, mut is_own) = (self.ty(sharded.operands[0]).shape, Values::from(starts), None);
+        for (dimension, digits) in sharded.from[0].cuts.iter().enumerate().filter(|&(it, digits)| *digits != window[it])
+        {
             starts[dimension] = self.localize(starts[dimension], digits, shape[dimension], &mut is_own)?;
         }
         Ok((starts, is_own))
     }
 
-    pub(super) fn dynamic_slice(&mut self, starts: &[Value], task: &Task) -> Result<Outcome> {
-        let (starts, is_own) = self.local_starts(starts, task, &task.to[0].cuts)?;
-        let operands = [&task.operands[..1], &starts].concat();
-        let read = self.builder.single(Operation::DynamicSlice(task.shapes[0].clone()), &operands)?;
+    pub(super) fn dynamic_slice(&mut self, starts: &[Value], sharded: &ShardedOperation) -> Result<Outcome> {
+        let (starts, is_own) = self.local_starts(starts, sharded, &sharded.to[0].cuts)?;
+        let operands = [&sharded.operands[..1], &starts].concat();
+        let read = self.builder.single(Operation::DynamicSlice(sharded.shapes[0].clone()), &operands)?;
         self.mask(read, is_own, &[])
     }
 
-    pub(super) fn dynamic_update_slice(&mut self, task: &Task) -> Result<Value> {
-        let (target, mut update) = (task.operands[0], task.operands[1]);
-        let (starts, is_own) = self.local_starts(&task.operands[2..], task, &task.from[1].cuts)?;
+    pub(super) fn dynamic_update_slice(&mut self, sharded: &ShardedOperation) -> Result<Value> {
+        let (target, mut update) = (sharded.operands[0], sharded.operands[1]);
+        let (starts, is_own) = self.local_starts(&sharded.operands[2..], sharded, &sharded.from[1].cuts)?;
         if let Some(is_own) = is_own {
             let old = self
                 .builder
@@ -105,10 +113,10 @@ impl Device<'_> {
         &mut self,
         indices: Value,
         indexing: &Indexing,
-        task: &Task,
+        sharded: &ShardedOperation,
         mut map: impl FnMut(&mut Self, Value, &[Digit], usize) -> Result<Value>,
     ) -> Result<Value> {
-        let (cuts, shape) = (&task.from[0].cuts, self.ty(task.operands[0]).shape);
+        let (cuts, shape) = (&sharded.from[0].cuts, self.ty(sharded.operands[0]).shape);
         let is_cut = |it: &usize| indexing.collapsed_dimensions.contains(it) && !cuts[*it].is_empty();
         if !indexing.index_map.iter().any(is_cut) {
             return Ok(indices);
@@ -127,9 +135,14 @@ impl Device<'_> {
         Ok(if let [only] = entries[..] { only } else { self.builder.concatenate(&entries, last)? })
     }
 
-    pub(super) fn gather(&mut self, indexing: &Indexing, slice_sizes: &[usize], task: &Task) -> Result<Outcome> {
-        let (table, mut is_own) = (task.operands[0], None);
-        let indices = self.map_entries(task.operands[1], indexing, task, |device, entry, digits, size| {
+    pub(super) fn gather(
+        &mut self,
+        indexing: &Indexing,
+        slice_sizes: &[usize],
+        sharded: &ShardedOperation,
+    ) -> Result<Outcome> {
+        let (table, mut is_own) = (sharded.operands[0], None);
+        let indices = self.map_entries(sharded.operands[1], indexing, sharded, |device, entry, digits, size| {
             device.localize(entry, digits, size, &mut is_own)
         })?;
         let slice_sizes =
@@ -138,8 +151,8 @@ impl Device<'_> {
             .builder
             .single(Operation::Gather { indexing: indexing.clone().into(), slice_sizes }, &[table, indices])?;
         let listed: Dimensions =
-            (0..task.shapes[0].len()).filter(|it| !indexing.window_dimensions.contains(it)).collect();
-        let shape: Dimensions = listed.iter().map(|&it| task.shapes[0][it]).collect();
+            (0..sharded.shapes[0].len()).filter(|it| !indexing.window_dimensions.contains(it)).collect();
+        let shape: Dimensions = listed.iter().map(|&it| sharded.shapes[0][it]).collect();
         let is_own = is_own.map(|is_own| self.builder.reshape(is_own, &shape)).transpose()?;
         self.mask(read, is_own, &listed)
     }
@@ -150,13 +163,13 @@ impl Device<'_> {
         operation: &Operation,
         indexing: &Indexing,
         combiner: &Function,
-        task: &Task,
+        sharded: &ShardedOperation,
     ) -> Result<Outcome> {
-        let (mut operands, indices) = (task.operands.clone(), task.operands.len() / 2);
-        operands[indices] = self.map_entries(operands[indices], indexing, task, Self::shift)?;
+        let (mut operands, indices) = (sharded.operands.clone(), sharded.operands.len() / 2);
+        operands[indices] = self.map_entries(operands[indices], indexing, sharded, Self::shift)?;
         let reduction = Reduction::of(combiner);
         if let Some(reduction) = reduction {
-            operands[0] = self.as_terms(operands[0], task.reduced, reduction)?;
+            operands[0] = self.as_partials(operands[0], sharded.reduced, reduction)?;
         }
         Ok((self.builder.push(operation.clone(), &operands)?, reduction))
     }

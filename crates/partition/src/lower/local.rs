@@ -7,36 +7,36 @@ use tenon_ir::{
 };
 
 use crate::Result;
-use crate::device::{Device, position_type};
-use crate::layout::{Digit, DigitSet, Layout};
+use crate::device::{DeviceBuilder, position_type};
+use crate::layout::{Digit, DigitSet, ShardLayout};
 use crate::rules::random_parts;
 
-pub struct Task<'a> {
-    /// Shards.
+pub struct ShardedOperation<'a> {
+    /// The operands' shards.
     pub operands: Values,
     /// The layouts of the operands, and of the results.
-    pub from: &'a [Layout],
-    pub to: &'a [Layout],
-    /// Of the results' shards.
+    pub from: &'a [ShardLayout],
+    pub to: &'a [ShardLayout],
+    /// The shapes of the results' shards.
     pub shapes: Vec<Dimensions>,
     /// The digits that cut an operand but no result.
     pub reduced: DigitSet,
 }
 
-/// The shards of the results, and the reduction that they still await along the task's reduced digits.
+/// The shards of the results, and the reduction that they still await along [`ShardedOperation::reduced`].
 pub type Outcome = (Values, Option<Reduction>);
 
-impl Device<'_> {
-    pub fn apply(&mut self, operation: &Operation, task: &Task) -> Result<Outcome> {
-        let Task { operands, from, to, shapes, .. } = task;
+impl DeviceBuilder<'_> {
+    pub fn apply(&mut self, operation: &Operation, sharded: &ShardedOperation) -> Result<Outcome> {
+        let ShardedOperation { operands, from, to, shapes, .. } = sharded;
         let only = |value| Ok((smallvec![value], None));
         let local = match operation {
             _ if from.iter().chain(*to).all(|layout| layout.cutting() == 0) => operation.clone(),
             Operation::Constant(literal) => {
                 let whole = self.builder.constant(literal.clone())?;
-                return only(self.reshard(whole, &Layout::whole(shapes[0].len()), &to[0])?);
+                return only(self.reshard(whole, &ShardLayout::whole(shapes[0].len()), &to[0])?);
             }
-            Operation::Iota { ty, dimension } => return only(self.iota(ty, *dimension, task)?),
+            Operation::Iota { ty, dimension } => return only(self.iota(ty, *dimension, sharded)?),
             Operation::Broadcast { dimensions, .. } => {
                 Operation::Broadcast { shape: shapes[0].clone(), dimensions: dimensions.clone() }
             }
@@ -51,32 +51,36 @@ impl Device<'_> {
                     self.permute(reversed, &digits, |part| Some(last - part))?
                 });
             }
-            Operation::Slice(ranges) => return self.slice(ranges, task),
-            Operation::DynamicSlice(_) => return self.dynamic_slice(&operands[1..], task),
-            Operation::DynamicUpdateSlice => return only(self.dynamic_update_slice(task)?),
-            Operation::Gather { indexing, slice_sizes } => return self.gather(indexing, slice_sizes, task),
-            Operation::Scatter { indexing, combiner, .. } => return self.scatter(operation, indexing, combiner, task),
-            Operation::Reduce { combiner, .. } if task.reduced != 0 => return self.reduce(operation, combiner, task),
+            Operation::Slice(ranges) => return self.slice(ranges, sharded),
+            Operation::DynamicSlice(_) => return self.dynamic_slice(&operands[1..], sharded),
+            Operation::DynamicUpdateSlice => return only(self.dynamic_update_slice(sharded)?),
+            Operation::Gather { indexing, slice_sizes } => return self.gather(indexing, slice_sizes, sharded),
+            Operation::Scatter { indexing, combiner, .. } => {
+                return self.scatter(operation, indexing, combiner, sharded);
+            }
+            Operation::Reduce { combiner, .. } if sharded.reduced != 0 => {
+                return self.reduce(operation, combiner, sharded);
+            }
             Operation::Cumulative { dimension, reverse, combiner } if !from[0].cuts[*dimension].is_empty() => {
-                return Ok((self.cumulative(operation, *dimension, *reverse, combiner, task)?, None));
+                return Ok((self.cumulative(operation, *dimension, *reverse, combiner, sharded)?, None));
             }
             Operation::ReduceWindow { windows, combiner } => {
-                return Ok((self.reduce_window(windows, combiner, task)?, None));
+                return Ok((self.reduce_window(windows, combiner, sharded)?, None));
             }
             Operation::SelectAndScatter { windows, select, combiner } => {
                 let (windows, _) = self.with_halos(windows, 0..windows.len(), &[], &[], &from[0])?;
                 Operation::SelectAndScatter { windows, select: select.clone(), combiner: combiner.clone() }
             }
-            Operation::Convolution(convolution) => return self.convolution(convolution, task),
+            Operation::Convolution(convolution) => return self.convolution(convolution, sharded),
             Operation::Dot(_) => return Ok((self.builder.push(operation.clone(), operands)?, Some(Reduction::Sum))),
-            Operation::RandomBits { algorithm, ty } => return Ok((self.random_bits(*algorithm, ty, task)?, None)),
+            Operation::RandomBits { algorithm, ty } => return Ok((self.random_bits(*algorithm, ty, sharded)?, None)),
             other => other.clone(),
         };
         Ok((self.builder.push(local, operands)?, None))
     }
 
-    fn iota(&mut self, ty: &TensorType, dimension: usize, task: &Task) -> Result<Value> {
-        let (shape, digits) = (&task.shapes[0], &task.to[0].cuts[dimension]);
+    fn iota(&mut self, ty: &TensorType, dimension: usize, sharded: &ShardedOperation) -> Result<Value> {
+        let (shape, digits) = (&sharded.shapes[0], &sharded.to[0].cuts[dimension]);
         if digits.is_empty() {
             return Ok(self.builder.iota(TensorType::new(ty.element, shape), dimension)?);
         }
@@ -88,10 +92,15 @@ impl Device<'_> {
         Ok(self.builder.convert(position, ty.element)?)
     }
 
-    /// Each device starts where the counter would stand on reaching its part, so the bits are those of one device.
-    fn random_bits(&mut self, algorithm: RandomAlgorithm, whole: &TensorType, task: &Task) -> Result<Values> {
-        let (state, digits) = (task.operands[0], &task.to[1].cuts[0]);
-        let ty = TensorType::new(whole.element, &task.shapes[1]);
+    /// Each device advances the counter to the start of its shard, so the bits equal those of an unsharded run.
+    fn random_bits(
+        &mut self,
+        algorithm: RandomAlgorithm,
+        whole: &TensorType,
+        sharded: &ShardedOperation,
+    ) -> Result<Values> {
+        let (state, digits) = (sharded.operands[0], &sharded.to[1].cuts[0]);
+        let ty = TensorType::new(whole.element, &sharded.shapes[1]);
         let steps = ty.elements() / random_parts(algorithm, whole).1;
         let (skipped, all) = (self.offset(digits, steps, U64)?, steps * self.grid.count(digits));
         let all = self.builder.fill_like(skipped, all as f64)?;

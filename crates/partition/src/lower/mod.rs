@@ -1,7 +1,8 @@
 //! Writes a function for the shards of one device.
 //!
-//! A value stays as its operation leaves it until a user asks for another layout, and each layout is made once. So terms
-//! are added up before they are reduced, and a reduction whose user wants only a part becomes a reduce-scatter.
+//! A value keeps the layout that its operation produced until a user needs another, and each resharding is emitted
+//! once. So partials are added locally before one all-reduce, and a reduction whose user needs only a shard becomes a
+//! reduce-scatter.
 
 mod control;
 mod indexing;
@@ -12,23 +13,23 @@ mod windows;
 use tenon_ir::{BinaryOp, CustomCall, Function, Instruction, Location, Operation, Reduction, UnaryOp, Value, Values};
 
 use crate::assign::{Array, Assignment, assign};
-use crate::device::Device;
+use crate::device::DeviceBuilder;
 use crate::grid::Grid;
-use crate::layout::Layout;
+use crate::layout::ShardLayout;
 use crate::propagate::Scope;
 use crate::rules::{Rule, rule};
 use crate::{Error, Result, liveness, reshard};
-use local::Task;
+use local::ShardedOperation;
 
 pub struct Lowering<'a> {
-    pub device: Device<'a>,
+    pub device: DeviceBuilder<'a>,
     function: &'a Function,
     scope: &'a Scope,
-    slots: &'a [Layout],
+    slots: &'a [ShardLayout],
     needed: Vec<(usize, &'a Instruction)>,
     uses: Vec<u32>,
     /// For each value of the whole program, its shards in the layouts that exist so far. The first is the original.
-    versions: Vec<Vec<(Layout, Value)>>,
+    versions: Vec<Vec<(ShardLayout, Value)>>,
     gathers: &'a mut Vec<(&'static str, Location)>,
 }
 
@@ -36,20 +37,20 @@ impl<'a> Lowering<'a> {
     pub fn new(
         function: &'a Function,
         scope: &'a Scope,
-        slots: &'a [Layout],
+        slots: &'a [ShardLayout],
         grid: &'a Grid,
         gathers: &'a mut Vec<(&'static str, Location)>,
     ) -> Self {
         let ((needed, uses), versions) = (liveness::needed(function), vec![Vec::new(); function.value_count()]);
-        Self { device: Device::new(grid), function, scope, slots, needed, uses, versions, gathers }
+        Self { device: DeviceBuilder::new(grid), function, scope, slots, needed, uses, versions, gathers }
     }
 
-    pub fn define(&mut self, value: Value, shard: Value, layout: Layout) {
+    pub fn define(&mut self, value: Value, shard: Value, layout: ShardLayout) {
         self.versions[value.index()].push((layout, shard));
     }
 
-    /// None for a formula.
-    fn planned(&self, value: Value) -> Option<&'a Layout> {
+    /// The layout that propagation chose for a value, or `None` for a formula.
+    fn planned(&self, value: Value) -> Option<&'a ShardLayout> {
         self.scope.values[value.index()].map(|slot| &self.slots[slot])
     }
 
@@ -73,7 +74,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The device's shard of a value in a layout.
-    pub fn fetch(&mut self, value: Value, layout: &Layout) -> Result<Value> {
+    pub fn fetch(&mut self, value: Value, layout: &ShardLayout) -> Result<Value> {
         let (grid, ty, versions) = (self.device.grid, self.function.ty(value), &self.versions[value.index()]);
         if let Some(&(_, shard)) = versions.iter().find(|(own, _)| own == layout) {
             return Ok(shard);
@@ -81,7 +82,7 @@ impl<'a> Lowering<'a> {
         let (from, source) = match (self.planned(value), &versions[..]) {
             (None, _) if layout.unreduced == 0 => return self.evaluate_formula(value, layout),
             (None, _) => (layout.reduced(), self.fetch(value, &layout.reduced())?),
-            // With several users, reduce once, to where it suits them all.
+            // With several users, reduce once into the planned layout, and reshard from there for each.
             (Some(planned), [(only, _)])
                 if only.unreduced & !layout.unreduced != 0
                     && self.uses[value.index()] > 1
@@ -99,7 +100,7 @@ impl<'a> Lowering<'a> {
         Ok(shard)
     }
 
-    fn evaluate_formula(&mut self, value: Value, layout: &Layout) -> Result<Value> {
+    fn evaluate_formula(&mut self, value: Value, layout: &ShardLayout) -> Result<Value> {
         let (function, grid) = (self.function, self.device.grid);
         let instruction = function.definition(value).expect("a parameter is no formula");
         let (rule, operands) = (rule(function, instruction, grid), instruction.operands.len());
@@ -114,7 +115,7 @@ impl<'a> Lowering<'a> {
     fn operation(&mut self, instruction: &Instruction) -> Result<()> {
         let (function, grid) = (self.function, self.device.grid);
         let rule = rule(function, instruction, grid);
-        let shards = match self.on_terms(instruction, &rule)? {
+        let shards = match self.on_partials(instruction, &rule)? {
             Some(shard) => vec![shard],
             None => {
                 let values = instruction.operands.iter().chain(&instruction.results);
@@ -134,13 +135,13 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// Passes each operand as it lies. The only result that JAX gives such a call is a token.
+    /// Passes each operand's shard without gathering it. The only result that JAX gives such a call is a token.
     fn call_on_shards(&mut self, instruction: &Instruction) -> Result<()> {
         let function = self.function;
-        let whole = |value: Value| Layout::whole(function.ty(value).rank());
+        let whole = |value: Value| ShardLayout::whole(function.ty(value).rank());
         let mut shards = Values::new();
         for &operand in &instruction.operands {
-            let layout = self.planned(operand).map_or_else(|| whole(operand), Layout::reduced);
+            let layout = self.planned(operand).map_or_else(|| whole(operand), ShardLayout::reduced);
             shards.push(self.fetch(operand, &layout)?);
         }
         let results = self.device.builder.push(instruction.operation.clone(), &shards)?;
@@ -148,8 +149,9 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    /// Applies a linear operation to the terms of its operands, if they have some that nothing else needs reduced.
-    fn on_terms(&mut self, instruction: &Instruction, rule: &Rule) -> Result<Option<(Layout, Value)>> {
+    /// Applies a linear operation directly to unreduced operands, which postpones their reduction. Returns `None` if
+    /// that is not possible, or if another user needs an operand reduced anyway.
+    fn on_partials(&mut self, instruction: &Instruction, rule: &Rule) -> Result<Option<(ShardLayout, Value)>> {
         let (function, grid) = (self.function, self.device.grid);
         let original = |operand: &Value| {
             let (layout, shard) = self.versions[operand.index()].first()?;
@@ -180,7 +182,7 @@ impl<'a> Lowering<'a> {
         if rule.layout(0, &digits).cuts != layout.cuts {
             return Ok(None);
         }
-        let own = rule.layout(count, &digits).with_terms(layout.unreduced, layout.reduction);
+        let own = rule.layout(count, &digits).with_unreduced(layout.unreduced, layout.reduction);
         let operation = match &instruction.operation {
             Operation::Reshape(shape) => Operation::Reshape(grid.shard_shape(shape, &own)),
             other => other.clone(),
@@ -189,28 +191,30 @@ impl<'a> Lowering<'a> {
         Ok(Some((own, self.device.builder.single(operation, &operands)?)))
     }
 
-    /// Runs an operation with its work divided as assigned, and gives its results as they then lie.
+    /// Runs an operation with its work divided as assigned, and gives its results with their layouts.
     fn compute(
         &mut self,
         instruction: &Instruction,
         rule: &Rule,
         assignment: &Assignment,
-    ) -> Result<Vec<(Layout, Value)>> {
+    ) -> Result<Vec<(ShardLayout, Value)>> {
         let (function, grid, count) = (self.function, self.device.grid, instruction.operands.len());
-        let layouts: Vec<Layout> = (0..rule.arrays.len()).map(|array| rule.layout(array, &assignment.digits)).collect();
+        let layouts: Vec<ShardLayout> =
+            (0..rule.arrays.len()).map(|array| rule.layout(array, &assignment.digits)).collect();
         let operands = instruction.operands.iter().zip(&layouts).map(|(&operand, layout)| self.fetch(operand, layout));
         let operands = operands.collect::<Result<Values>>()?;
         let (from, to) = layouts.split_at(count);
         let shapes =
             instruction.results.iter().zip(to).map(|(&it, layout)| grid.shard_shape(&function.ty(it).shape, layout));
-        let task = Task { operands, from, to, shapes: shapes.collect(), reduced: assignment.reduced };
-        let (shards, reduction) = self.device.apply(&instruction.operation, &task)?;
-        if !shards.iter().map(|&shard| &self.device.builder.ty(shard).shape).eq(&task.shapes) {
+        let sharded = ShardedOperation { operands, from, to, shapes: shapes.collect(), reduced: assignment.reduced };
+        let (shards, reduction) = self.device.apply(&instruction.operation, &sharded)?;
+        if !shards.iter().map(|&shard| &self.device.builder.ty(shard).shape).eq(&sharded.shapes) {
             let (name, location) = (instruction.operation.name(), &instruction.location);
-            return Err(Error::Internal(format!("{name} at {location} does not give shards of {:?}", task.shapes)));
+            return Err(Error::Internal(format!("{name} at {location} does not give shards of {:?}", sharded.shapes)));
         }
-        let with_terms =
-            |layout: &Layout| reduction.map_or_else(|| layout.clone(), |it| layout.with_terms(task.reduced, it));
-        Ok(to.iter().map(with_terms).zip(shards).collect())
+        let with_unreduced = |layout: &ShardLayout| {
+            reduction.map_or_else(|| layout.clone(), |it| layout.with_unreduced(sharded.reduced, it))
+        };
+        Ok(to.iter().map(with_unreduced).zip(shards).collect())
     }
 }

@@ -5,21 +5,27 @@ use std::sync::Arc;
 use smallvec::smallvec;
 use tenon_ir::{BinaryOp, Exchange, Function, Operation, Reduction, SliceRange, Value, Values};
 
-use super::local::{Outcome, Task};
+use super::local::{Outcome, ShardedOperation};
 use crate::Result;
-use crate::device::Device;
+use crate::device::DeviceBuilder;
 use crate::layout::{Digits, has};
 
-impl Device<'_> {
-    pub(super) fn reduce(&mut self, operation: &Operation, combiner: &Arc<Function>, task: &Task) -> Result<Outcome> {
+impl DeviceBuilder<'_> {
+    pub(super) fn reduce(
+        &mut self,
+        operation: &Operation,
+        combiner: &Arc<Function>,
+        sharded: &ShardedOperation,
+    ) -> Result<Outcome> {
         if let Some(reduction) = Reduction::of(combiner) {
             // The initial value counts once.
-            let initial = self.as_terms(task.operands[1], task.reduced, reduction)?;
-            return Ok((self.builder.push(operation.clone(), &[task.operands[0], initial])?, Some(reduction)));
+            let initial = self.as_partials(sharded.operands[1], sharded.reduced, reduction)?;
+            return Ok((self.builder.push(operation.clone(), &[sharded.operands[0], initial])?, Some(reduction)));
         }
-        let digits: Digits = task.from[0].cuts.iter().flatten().copied().filter(|&it| has(task.reduced, it)).collect();
-        let (groups, mut operands) = (self.grid.groups(&digits), task.operands.clone());
-        for (operand, own) in operands.iter_mut().zip(self.builder.push(operation.clone(), &task.operands)?) {
+        let digits: Digits =
+            sharded.from[0].cuts.iter().flatten().copied().filter(|&it| has(sharded.reduced, it)).collect();
+        let (groups, mut operands) = (self.grid.groups(&digits), sharded.operands.clone());
+        for (operand, own) in operands.iter_mut().zip(self.builder.push(operation.clone(), &sharded.operands)?) {
             *operand = self.builder.exchange(Exchange::AllGather, &groups, own)?;
         }
         Ok((
@@ -35,11 +41,11 @@ impl Device<'_> {
         dimension: usize,
         reverse: bool,
         combiner: &Function,
-        task: &Task,
+        sharded: &ShardedOperation,
     ) -> Result<Values> {
-        let (digits, shape) = (&task.from[0].cuts[dimension], &task.shapes[0]);
-        let (own, groups) = (self.builder.push(operation.clone(), &task.operands)?, self.grid.groups(digits));
-        let (end, mut totals) = (if reverse { 0 } else { shape[dimension] - 1 }, task.operands.clone());
+        let (digits, shape) = (&sharded.from[0].cuts[dimension], &sharded.shapes[0]);
+        let (own, groups) = (self.builder.push(operation.clone(), &sharded.operands)?, self.grid.groups(digits));
+        let (end, mut totals) = (if reverse { 0 } else { shape[dimension] - 1 }, sharded.operands.clone());
         for (total, &own) in totals.iter_mut().zip(&own) {
             let last = self.builder.slice_along(own, dimension, SliceRange::new(end, end + 1))?;
             *total = self.builder.all_gather(last, dimension, &groups)?;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tenon_ir::{Convolution, Function, Operation, Reduction, SliceRange, Value, Values, Window};
 
-use super::local::{Outcome, Task};
+use super::local::{Outcome, ShardedOperation};
 use crate::Result;
-use crate::device::Device;
-use crate::layout::{Digit, Layout};
+use crate::device::DeviceBuilder;
+use crate::layout::{Digit, ShardLayout};
 use crate::rules::Halo;
 
-impl Device<'_> {
+impl DeviceBuilder<'_> {
     /// The windows for shards, and the arrays with their halos. Beyond the ends lie the `fillers`, or else zeros.
     pub(super) fn with_halos(
         &mut self,
@@ -18,7 +18,7 @@ impl Device<'_> {
         dimensions: impl Iterator<Item = usize>,
         arrays: &[Value],
         fillers: &[Value],
-        layout: &Layout,
+        layout: &ShardLayout,
     ) -> Result<(Vec<Window>, Values)> {
         let (mut windows, mut arrays) = (windows.to_vec(), Values::from(arrays));
         for (window, dimension) in windows.iter_mut().zip(dimensions).filter(|(_, it)| !layout.cuts[*it].is_empty()) {
@@ -64,25 +64,26 @@ impl Device<'_> {
         &mut self,
         windows: &[Window],
         combiner: &Arc<Function>,
-        task: &Task,
+        sharded: &ShardedOperation,
     ) -> Result<Values> {
-        let (arrays, initial) = task.operands.split_at(task.operands.len() / 2);
-        let (windows, arrays) = self.with_halos(windows, 0..windows.len(), arrays, initial, &task.from[0])?;
+        let (arrays, initial) = sharded.operands.split_at(sharded.operands.len() / 2);
+        let (windows, arrays) = self.with_halos(windows, 0..windows.len(), arrays, initial, &sharded.from[0])?;
         Ok(self
             .builder
             .push(Operation::ReduceWindow { windows, combiner: combiner.clone() }, &[&arrays, initial].concat())?)
     }
 
-    pub(super) fn convolution(&mut self, whole: &Convolution, task: &Task) -> Result<Outcome> {
+    pub(super) fn convolution(&mut self, whole: &Convolution, sharded: &ShardedOperation) -> Result<Outcome> {
         let spatial = whole.input.spatial.iter().copied();
-        let (windows, input) = self.with_halos(&whole.windows, spatial, &task.operands[..1], &[], &task.from[0])?;
+        let (windows, input) =
+            self.with_halos(&whole.windows, spatial, &sharded.operands[..1], &[], &sharded.from[0])?;
         // The groups are the coarsest factor of the output features.
-        let cut = &task.to[0].cuts[whole.output.feature];
+        let cut = &sharded.to[0].cuts[whole.output.feature];
         let own = |groups: usize| groups / self.grid.count(self.grid.dividing(cut, groups));
         let (feature_groups, batch_groups) = (own(whole.feature_groups), own(whole.batch_groups));
         let local = Convolution { windows, feature_groups, batch_groups, ..whole.clone() };
         Ok((
-            self.builder.push(Operation::Convolution(local.into()), &[input[0], task.operands[1]])?,
+            self.builder.push(Operation::Convolution(local.into()), &[input[0], sharded.operands[1]])?,
             Some(Reduction::Sum),
         ))
     }

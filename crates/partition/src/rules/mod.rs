@@ -1,8 +1,8 @@
 //! An operation as a nest of loops, its *factors*, each of which runs along some dimensions of its arrays.
 //!
-//! A matrix product has three: rows, columns and the sum. To share the work out is to give digits to factors. A
-//! dimension may consist of several, as in a reshape; a finer one can then be cut only if the coarser ones are cut
-//! into single steps. A dimension with no factor must be whole.
+//! A matrix product has three: rows, columns and the contraction. Sharding an operation means assigning digits to its
+//! factors. A dimension may consist of several factors, as in a reshape; a minor one can then be sharded only if the
+//! major ones are fully sharded, down to size 1. A dimension with no factor cannot be sharded.
 
 mod operations;
 mod windows;
@@ -13,17 +13,17 @@ pub use operations::{random_parts, rule};
 pub use windows::Halo;
 
 use crate::grid::Grid;
-use crate::layout::{DigitSet, Digits, Layout};
+use crate::layout::{DigitSet, Digits, ShardLayout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Each device does its part with no word from the others.
+    /// Each device does its part without communication.
     Independent,
     /// It can be cut, for a small exchange or some masking.
     Linked,
-    /// No result has it, so cutting it leaves each device with a term.
+    /// No result has this factor, so sharding it leaves each device with a partial.
     Reduced,
-    /// The operation needs all of it. Its arrays still tend to be cut alike.
+    /// The operation cannot be split along this factor. Shardings still propagate through it.
     Whole,
 }
 
@@ -43,7 +43,7 @@ pub struct Rule {
     /// For each operand and then each result, the factors of each dimension.
     pub arrays: Vec<Vec<Factors>>,
     /// Digits that no factor may have.
-    pub barred: DigitSet,
+    pub forbidden: DigitSet,
 }
 
 impl Rule {
@@ -73,12 +73,12 @@ impl Rule {
     }
 
     /// The layout of an array when each factor has these digits.
-    pub fn layout(&self, array: usize, assigned: &[Digits]) -> Layout {
+    pub fn layout(&self, array: usize, assigned: &[Digits]) -> ShardLayout {
         let cut = |factors: &Factors| factors.iter().flat_map(|&factor| &assigned[factor]).copied().collect();
-        Layout::new(self.arrays[array].iter().map(cut).collect())
+        ShardLayout::new(self.arrays[array].iter().map(cut).collect())
     }
 
-    /// A factor that has digits although a coarser one beside it is not cut into single steps.
+    /// A factor that has digits although a coarser one beside it is not fully sharded.
     pub fn misplaced(&self, assigned: &[Digits], grid: &Grid) -> Option<usize> {
         self.arrays.iter().flatten().find_map(|factors| {
             let finer = factors.iter().skip_while(|&&it| grid.count(&assigned[it]) == self.factors[it].size).skip(1);

@@ -12,19 +12,20 @@ use super::{Role, Rule, greatest_common_divisor, windows};
 use crate::grid::Grid;
 
 /// A rule in the making, with the types of its operands and results.
-struct Draft<'a> {
+struct RuleBuilder<'a> {
     rule: Rule,
     types: Vec<&'a TensorType>,
     /// The position of the first result.
     result: usize,
 }
 
-/// Whether a device that has no share in an element can say so with a zero.
+/// Whether the type can represent zero, which a device contributes for an element outside its shard.
 fn has_zero(element: ElementType) -> bool {
     Literal::from_f64(element, 0.0).float(0) == 0.0
 }
 
-/// The most parts along their first dimension in which devices can draw these random bits, each from its own counter.
+/// Returns the most shards along the first dimension that can each be generated from their own counter, and the number
+/// of elements that one counter step yields.
 pub fn random_parts(algorithm: RandomAlgorithm, ty: &TensorType) -> (usize, usize) {
     let (rows, is_wide) = (ty.shape.first().copied().unwrap_or(1), ty.element.bits() == 64);
     let per_step = match algorithm {
@@ -38,98 +39,98 @@ pub fn random_parts(algorithm: RandomAlgorithm, ty: &TensorType) -> (usize, usiz
     (greatest_common_divisor(rows, steps), per_step)
 }
 
-/// Control flow and annotations have none of their own.
+/// The sharding rule of an instruction. Control flow and annotations get a rule with no factors.
 pub fn rule(function: &Function, instruction: &Instruction, grid: &Grid) -> Rule {
     use Operation::*;
 
     let types: Vec<_> = instruction.operands.iter().chain(&instruction.results).map(|&it| function.ty(it)).collect();
     let (result, all) = (instruction.operands.len(), 0..types.len());
     let Some(&first) = types.first() else { return Rule::default() };
-    let mut draft = Draft { rule: Rule::new(types.iter().map(|ty| ty.rank())), types, result };
+    let mut builder = RuleBuilder { rule: Rule::new(types.iter().map(|ty| ty.rank())), types, result };
     let rank = first.rank();
     let unless = |is_special: bool, role| if is_special { role } else { Independent };
     match &instruction.operation {
-        Constant(_) | Iota { .. } | Place(_) => draft.alike(0..rank, |_| Independent),
-        operation if operation.is_elementwise() => draft.alike(0..rank, |_| Independent),
-        Bitcast(_) => draft.alike(0..rank.min(draft.types[1].rank()), |_| Independent),
+        Constant(_) | Iota { .. } | Place(_) => builder.alike(0..rank, |_| Independent),
+        operation if operation.is_elementwise() => builder.alike(0..rank, |_| Independent),
+        Bitcast(_) => builder.alike(0..rank.min(builder.types[1].rank()), |_| Independent),
         Broadcast { shape, dimensions } => {
             for (to, &size) in shape.iter().enumerate() {
                 let from = dimensions.iter().position(|&it| it == to).filter(|&from| first.shape[from] == size);
-                draft.rule.add(size, Independent, [(1, to)].into_iter().chain(from.map(|from| (0, from))));
+                builder.rule.add(size, Independent, [(1, to)].into_iter().chain(from.map(|from| (0, from))));
             }
         }
-        Reshape(shape) if first.elements() > 0 => draft.reshape([&first.shape, shape]),
+        Reshape(shape) if first.elements() > 0 => builder.reshape([&first.shape, shape]),
         Transpose(permutation) => {
-            permutation.iter().enumerate().for_each(|(to, &from)| draft.add(Independent, [(0, from), (1, to)]));
+            permutation.iter().enumerate().for_each(|(to, &from)| builder.add(Independent, [(0, from), (1, to)]));
         }
-        Reverse(dimensions) => draft.alike(0..rank, |it| unless(dimensions.contains(&it), Linked)),
+        Reverse(dimensions) => builder.alike(0..rank, |it| unless(dimensions.contains(&it), Linked)),
         Slice(ranges) => {
             let picks = |it: usize| first.shape[it] > 1 && ranges[it].limit - ranges[it].start == 1;
-            draft.slice(picks);
+            builder.slice(picks);
         }
-        DynamicSlice(shape) => draft.slice(|it| first.shape[it] > 1 && shape[it] == 1),
+        DynamicSlice(shape) => builder.slice(|it| first.shape[it] > 1 && shape[it] == 1),
         DynamicUpdateSlice => {
             for dimension in 0..rank {
                 let own = [(0, dimension), (result, dimension)];
-                match draft.types[1].shape[dimension] {
-                    size if size == first.shape[dimension] => draft.alike(dimension..dimension + 1, |_| Independent),
-                    1 => draft.add(Linked, own),
-                    _ => draft.add(Whole, own),
+                match builder.types[1].shape[dimension] {
+                    size if size == first.shape[dimension] => builder.alike(dimension..dimension + 1, |_| Independent),
+                    1 => builder.add(Linked, own),
+                    _ => builder.add(Whole, own),
                 }
             }
         }
-        Pad(paddings) => draft.alike(0..rank, |it| unless(paddings[it] != Padding::default(), Whole)),
-        Concatenate(dimension) => draft.alike(0..rank, |it| unless(it == *dimension && result > 1, Whole)),
+        Pad(paddings) => builder.alike(0..rank, |it| unless(paddings[it] != Padding::default(), Whole)),
+        Concatenate(dimension) => builder.alike(0..rank, |it| unless(it == *dimension && result > 1, Whole)),
         Gather { indexing, slice_sizes } => {
-            draft.indexed(indexing, 0..1, 1, 2..3, Independent);
+            builder.indexed(indexing, 0..1, 1, 2..3, Independent);
             let is_picked = |it: &&usize| indexing.index_map.contains(it) && slice_sizes[**it] == 1;
             for &dimension in indexing.collapsed_dimensions.iter().filter(is_picked).filter(|_| has_zero(first.element))
             {
-                draft.add(Reduced, [(0, dimension)]);
+                builder.add(Reduced, [(0, dimension)]);
             }
         }
-        Scatter { indexing, combiner, .. } => draft.scatter(indexing, combiner),
+        Scatter { indexing, combiner, .. } => builder.scatter(indexing, combiner),
         Reduce { dimensions, .. } => {
             let mut kept = 0;
             for dimension in 0..rank {
                 let operands = (0..result / 2).map(|array| (array, dimension));
                 if dimensions.contains(&dimension) {
-                    draft.add(Reduced, operands);
+                    builder.add(Reduced, operands);
                 } else {
-                    draft.add(Independent, operands.chain((result..all.end).map(|array| (array, kept))));
+                    builder.add(Independent, operands.chain((result..all.end).map(|array| (array, kept))));
                     kept += 1;
                 }
             }
         }
         ReduceWindow { windows, .. } => {
             for (dimension, window) in windows.iter().enumerate() {
-                let (input, output) = (first.shape[dimension], draft.types[result].shape[dimension]);
+                let (input, output) = (first.shape[dimension], builder.types[result].shape[dimension]);
                 let (size, role) = windows::sliding(window, input, output, grid.devices.partitions);
-                draft.rule.add(size, role, (0..result / 2).chain(result..all.end).map(|array| (array, dimension)));
+                builder.rule.add(size, role, (0..result / 2).chain(result..all.end).map(|array| (array, dimension)));
             }
         }
         SelectAndScatter { windows, .. } => {
-            let source = draft.types[1];
-            draft.alike(0..rank, |it| {
+            let source = builder.types[1];
+            builder.alike(0..rank, |it| {
                 unless(windows::sliding(&windows[it], first.shape[it], source.shape[it], 1).1 != Independent, Whole)
             });
         }
-        Cumulative { dimension, .. } => draft.alike(0..rank, |it| unless(it == *dimension, Linked)),
-        Sort { dimension, .. } => draft.alike(0..rank, |it| unless(it == *dimension, Whole)),
-        TopK(_) => draft.alike(0..rank - 1, |_| Independent),
-        Dot(dot) => draft.dot(dot),
-        Convolution(it) => windows::convolution(&mut draft.rule, it, &draft.types, grid.devices.partitions),
-        Fft(fft) => draft.alike(0..rank, |it| unless(it >= rank - fft.lengths.len(), Whole)),
-        Cholesky { .. } => draft.alike(0..rank, |it| unless(it >= rank - 2, Whole)),
+        Cumulative { dimension, .. } => builder.alike(0..rank, |it| unless(it == *dimension, Linked)),
+        Sort { dimension, .. } => builder.alike(0..rank, |it| unless(it == *dimension, Whole)),
+        TopK(_) => builder.alike(0..rank - 1, |_| Independent),
+        Dot(dot) => builder.dot(dot),
+        Convolution(it) => windows::convolution(&mut builder.rule, it, &builder.types, grid.devices.partitions),
+        Fft(fft) => builder.alike(0..rank, |it| unless(it >= rank - fft.lengths.len(), Whole)),
+        Cholesky { .. } => builder.alike(0..rank, |it| unless(it >= rank - 2, Whole)),
         TriangularSolve(solve) => {
             let (solved, free) = if solve.left_side { (rank - 2, rank - 1) } else { (rank - 1, rank - 2) };
-            draft.alike(0..rank - 2, |_| Independent);
-            draft.add(Whole, [(1, solved), (2, solved)]);
-            draft.add(Independent, [(1, free), (2, free)]);
+            builder.alike(0..rank - 2, |_| Independent);
+            builder.add(Whole, [(1, solved), (2, solved)]);
+            builder.add(Independent, [(1, free), (2, free)]);
         }
-        LinearAlgebra(it) => draft.alike(0..draft.types[it.matrix_operand()].rank() - 2, |_| Independent),
+        LinearAlgebra(it) => builder.alike(0..builder.types[it.matrix_operand()].rank() - 2, |_| Independent),
         RandomBits { algorithm, ty } if ty.rank() > 0 => {
-            draft.rule.add(random_parts(*algorithm, ty).0, Linked, [(2, 0)])
+            builder.rule.add(random_parts(*algorithm, ty).0, Linked, [(2, 0)])
         }
         Collective(collective) => {
             let (from, to) = match collective.exchange {
@@ -138,15 +139,15 @@ pub fn rule(function: &Function, instruction: &Instruction, grid: &Grid) -> Rule
                 Exchange::AllGather => (0, 1),
                 Exchange::AllToAll => (1, 1),
             };
-            (0..rank - from).for_each(|it| draft.add(Independent, [(0, from + it), (1, to + it)]));
-            draft.rule.barred = grid.crossed_by(collective);
+            (0..rank - from).for_each(|it| builder.add(Independent, [(0, from + it), (1, to + it)]));
+            builder.rule.forbidden = grid.crossed_by(collective);
         }
         _ => {}
     }
-    draft.rule
+    builder.rule
 }
 
-impl Draft<'_> {
+impl RuleBuilder<'_> {
     /// Adds a factor that can be cut as far as all of these dimensions can.
     fn add(&mut self, role: Role, places: impl IntoIterator<Item = (usize, usize)> + Clone) {
         let sizes = places.clone().into_iter().map(|(array, dimension)| self.types[array].shape[dimension].max(1));

@@ -4,7 +4,8 @@ use tenon_ir::{Convolution, TensorType, Window};
 
 use super::{Role, Rule, greatest_common_divisor};
 
-/// What a shard needs from beyond each of its ends. Where that is negative, it has elements to spare.
+/// The number of elements that a shard needs from beyond each of its ends. A negative number counts unused elements of
+/// its own.
 pub struct Halo {
     pub low: i64,
     pub high: i64,

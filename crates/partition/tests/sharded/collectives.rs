@@ -1,4 +1,5 @@
-//! StableHLO's collectives on two replicas of two partitions. The device of rank `r` starts with `[r + 1, 10 * (r + 1)]`.
+//! StableHLO's collectives on two replicas of two partitions. The device of rank `r` starts with `[r + 1, 10 * (r +
+//! 1)]`.
 
 use tenon_stablehlo::ErrorKind;
 

@@ -32,7 +32,8 @@ fn transform(array: &Literal, build: impl FnOnce(&mut Builder, Value) -> Value) 
     tenon_eval::evaluate(&builder.finish(&[result]), std::slice::from_ref(array)).unwrap().remove(0)
 }
 
-/// What a host gives to a partition, or expects of it. The last shards of a dimension that does not divide end in zeros.
+/// What a host gives to a partition, or expects of it. The last shards of a dimension that does not divide end in
+/// zeros.
 fn shard(array: &Literal, tiling: &Tiling, partition: usize) -> Literal {
     let (counts, partitions) = match tiling {
         Tiling::Replicated => return array.clone(),
