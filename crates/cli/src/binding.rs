@@ -7,7 +7,8 @@ use crate::table::list;
 /// The number of an input, and an array's position in it.
 pub type Binding = (usize, usize);
 
-/// The arrays in the order of the parameters that are no tokens. `names` has those of the parameters, if they are known.
+/// The arrays in the order of the parameters that are no tokens. `names` has those of the parameters, if they are
+/// known.
 pub fn bind(inputs: &mut [Input], names: impl FnOnce() -> Vec<Option<String>>) -> Result<Vec<Binding>> {
     let names = if inputs.iter().any(|input| input.names().is_some()) { names() } else { Vec::new() };
     if names.iter().all(Option::is_none) {

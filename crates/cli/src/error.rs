@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use tenon_loader::Shape;
 
-use crate::numpy::{Place, ReadError, WriteError};
+use crate::numpy::{ArrayLocation, ReadError, WriteError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -31,7 +31,7 @@ pub enum Error {
     #[error("{}: {source}", path.display())]
     Program { path: PathBuf, source: tenon_loader::Error },
     #[error("{place}: {source}")]
-    Input { place: Place, source: ReadError },
+    Input { place: ArrayLocation, source: ReadError },
     #[error("{} takes {expected}, but was given {given}", path.display())]
     Count { path: PathBuf, expected: String, given: String },
     #[error("{}: no parameter is named {arrays}; those that have no array yet: {free}", path.display())]
@@ -43,9 +43,9 @@ pub enum Error {
     )]
     Ambiguous { path: PathBuf, arrays: String },
     #[error("{place}: parameter {index} of {} is {expected}, but this array is {found}", program.display())]
-    Mismatch { place: Box<Place>, index: usize, program: PathBuf, expected: Shape, found: String },
+    Mismatch { place: Box<ArrayLocation>, index: usize, program: PathBuf, expected: Shape, found: String },
     #[error("{place}: {found} does not say which type it is, and the plugin does not tell a program's parameters")]
-    Untyped { place: Box<Place>, found: String },
+    Untyped { place: Box<ArrayLocation>, found: String },
     #[error("{0}; this plugin does not tell a program's parameters, so random inputs cannot be made: use --input")]
     NoRandomInputs(Box<Error>),
     #[error("there is no memory for a random array of {0}")]

@@ -83,7 +83,7 @@ impl Plane {
 }
 
 impl Profile {
-    /// The dearest first.
+    /// The kernels, in descending order of total time.
     pub fn kernels(&self) -> Vec<Kernel<'_>> {
         let mut kernels = BTreeMap::new();
         for (position, plane) in self.planes.iter().enumerate() {

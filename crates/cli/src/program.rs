@@ -8,21 +8,22 @@ use tenon_loader::{Buffer, Client, ElementType, ErrorCode, Executable, Execution
 use crate::array::Array;
 use crate::binding::bind;
 use crate::error::{Error, Result};
-use crate::numpy::{Header, Input, Place};
+use crate::numpy::{ArrayLocation, Header, Input};
 use crate::source::{Source, SourceOptions};
 use crate::table::{count, list};
 
-pub struct Program {
+pub struct LoadedProgram {
     path: PathBuf,
     source: Source,
     pub client: Client,
     pub executable: Executable,
-    /// Only Tenon's plugins tell. With another, arrays go as they are, and the plugin checks them.
+    /// The parameter shapes, which only Tenon's plugins report. Other plugins get the arrays unchecked, and validate
+    /// them themselves.
     pub parameters: Option<Vec<Shape>>,
     pub compile_time: Duration,
 }
 
-impl Program {
+impl LoadedProgram {
     pub fn compile(client: Client, options: &SourceOptions, inputs: &[PathBuf]) -> Result<Self> {
         let (source, start) = (Source::read(options, inputs)?, Instant::now());
         let executable = source.load(&client)?;
@@ -89,7 +90,7 @@ impl Program {
     }
 
     /// The shape to read an array as, if it suits the parameter.
-    fn accept(&self, index: usize, place: &Place, header: &Header) -> Result<Shape> {
+    fn accept(&self, index: usize, place: &ArrayLocation, header: &Header) -> Result<Shape> {
         let (place, found) = (Box::new(place.clone()), header.to_string());
         match self.parameter(index).cloned() {
             Some(shape) if header.dtype.holds(shape.element_type) && header.dimensions == shape.dimensions => Ok(shape),

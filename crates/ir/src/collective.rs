@@ -1,4 +1,4 @@
-//! What the devices of one program exchange, and how its arguments and results lie on them.
+//! What the devices of one program exchange, and how its arguments and results are sharded.
 //!
 //! Every device runs the same function. A device's *rank* is `replica * partitions + partition`.
 
@@ -67,6 +67,7 @@ pub enum Tiling {
     /// `counts` has the number of tiles along each dimension. `partitions` lists the holders of each tile in row-major
     /// order, so it has every partition once, and those that hold copies of one tile are neighbours.
     Tiled { counts: Dimensions, partitions: Vec<u32> },
-    /// Like `Tiled`, but a tile is the reduction of `terms` arrays. `partitions` runs over tiles, then terms, then copies.
+    /// Like `Tiled`, but a tile is the reduction of `terms` arrays. `partitions` runs over tiles, then terms, then
+    /// copies.
     Unreduced { counts: Dimensions, terms: usize, partitions: Vec<u32> },
 }

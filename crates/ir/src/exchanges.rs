@@ -106,7 +106,8 @@ impl Builder {
         self.reduce_across(parts, combiner, groups, Exchange::ReduceScatter, Exchange::AllToAll)
     }
 
-    /// Where `reducing` cannot serve, `moving` brings the terms together to be combined here.
+    /// Reduces across devices with the collective `reducing`. If that does not support the type or combiner, `moving`
+    /// collects the members' arrays and they are combined locally.
     fn reduce_across(
         &mut self,
         operand: Value,

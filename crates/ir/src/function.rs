@@ -139,8 +139,8 @@ impl Function {
         Self { results: results.into(), ..self.clone() }
     }
 
-    /// Shares this function, as `earlier` if that is the same. Most passes leave most nested functions as they were, and
-    /// dropping the copy while it is in the cache costs far less than dropping the original later.
+    /// Wraps this function in an `Arc`, reusing `earlier` if the two are equal. Most passes leave most nested functions
+    /// unchanged, and dropping the copy while it is in the cache costs far less than dropping the original later.
     pub fn in_place_of(self, earlier: &Arc<Self>) -> Arc<Self> {
         if self == **earlier { earlier.clone() } else { Arc::new(self) }
     }

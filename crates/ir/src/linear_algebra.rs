@@ -39,8 +39,8 @@ pub enum LinearAlgebra {
     /// `(a) -> (n values, [left vectors], [right vectors])`, all complex. A vector is a column of length 1 whose
     /// greatest entry is real. Of a real matrix, conjugate pairs are neighbours, the positive imaginary part first.
     Eig { left: bool, right: bool },
-    /// `(a) -> (t, q)`, with `a = q t q*` and `t` upper triangular. Of a real matrix, each conjugate pair of eigenvalues
-    /// is a block of 2 by 2, whose diagonal entries are equal and whose others have opposite signs.
+    /// `(a) -> (t, q)`, with `a = q t q*` and `t` upper triangular. Of a real matrix, each conjugate pair of
+    /// eigenvalues is a block of 2 by 2, whose diagonal entries are equal and whose others have opposite signs.
     Schur,
 }
 

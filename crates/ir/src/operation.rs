@@ -238,7 +238,7 @@ pub enum Operation {
     Collective(Box<crate::Collective>),
     /// Gives the rank of the device that runs it, as a scalar `U32`.
     Rank,
-    /// Says how its operand lies on the partitions. None is left once a program is partitioned.
+    /// Says how its operand is sharded. None is left once a program is partitioned.
     Annotate(Box<crate::Annotation>),
 }
 

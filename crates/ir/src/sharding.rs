@@ -21,7 +21,7 @@ impl Axis {
         other.stride.is_multiple_of(self.stride) && self.end().is_multiple_of(other.end())
     }
 
-    /// Whether a coordinate along one says nothing about that along the other.
+    /// Whether a coordinate along one axis is independent of the coordinate along the other.
     pub fn is_apart_from(self, other: Self) -> bool {
         self.stride.is_multiple_of(other.end()) || other.stride.is_multiple_of(self.end())
     }
@@ -36,7 +36,7 @@ impl Axis {
         axes.iter().fold(0, |index, axis| index * axis.size + position / axis.stride % axis.size)
     }
 
-    /// The same axes, with each run that steps like a single axis made one.
+    /// The same axes, with adjacent ones merged where their strides are contiguous.
     pub fn joined(axes: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut joined: Vec<Self> = Vec::new();
         for axis in axes {
@@ -68,16 +68,16 @@ pub struct Cut {
     pub is_open: bool,
 }
 
-/// How an array lies on a mesh. Its axes are apart from one another, and none has size 1.
+/// How an array is sharded on a mesh. Its axes do not overlap, and none has size 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sharding {
     pub cuts: Vec<Cut>,
     /// Axes along which no open dimension may be cut.
     pub replicated: Vec<Axis>,
-    /// Axes along which the partitions hold terms, whose `reduction` is the array.
+    /// Axes along which the partitions hold partial results, whose `reduction` is the array.
     pub unreduced: Vec<Axis>,
     pub reduction: Reduction,
-    /// The partition at each position of the mesh, unless each is at its own number.
+    /// The partition at each position of the mesh, or `None` for the identity order.
     pub order: Option<Arc<[u32]>>,
 }
 
@@ -109,10 +109,11 @@ impl Sharding {
     }
 }
 
-/// Where an array enters or leaves a region in which each device along the `manual` axes computes for itself.
+/// The boundary of a manual region, such as a `shard_map`. Inside it, the program works on shards along the `manual`
+/// axes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Border {
-    /// Of the array outside. In each cut, the manual axes come first.
+    /// The sharding of the array outside the region. In each cut, the manual axes come first.
     pub sharding: Sharding,
     pub manual: Vec<Axis>,
 }
@@ -132,7 +133,7 @@ impl Border {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Annotation {
     Constraint(Sharding),
-    /// The operands of all annotations with this number should lie alike.
+    /// The operands of all annotations with this number should be sharded alike.
     Group(i64),
     /// Shardings spread across it only in the directions named.
     Barrier {

@@ -9,7 +9,7 @@ use tenon_ir::MemorySpace;
 use tenon_runtime::device::{self as runtime, Address, DeviceError, DeviceSettings, Loaded, Place, Progress};
 
 use crate::device::copy_through_host;
-use crate::kernels::{Kernels, Offers};
+use crate::kernels::{DeviceOpSet, Kernels};
 use crate::memory::{Block, allocate_on_host, free_on_host};
 use crate::{Device, Error, MemoryStats, Result};
 
@@ -28,7 +28,7 @@ impl<D: Device> runtime::Backend for Backend<D> {
         stay_loaded();
         let all: Vec<Arc<D>> = guarded(|| D::open(&settings.options))?.into_iter().map(Arc::new).collect();
         let adapt = |device: &Arc<D>| {
-            let target = Target { op_set: Some(Arc::new(Offers(Arc::clone(device)))), ..Target::default() };
+            let target = Target { op_set: Some(Arc::new(DeviceOpSet(Arc::clone(device)))), ..Target::default() };
             Arc::new(Adapter { device: Arc::clone(device), peers: all.clone(), target }) as Arc<dyn runtime::Device>
         };
         Ok(all.iter().map(adapt).collect())
@@ -38,8 +38,8 @@ impl<D: Device> runtime::Backend for Backend<D> {
 /// Keeps a host's `dlclose` from unmapping the code of the runtime's threads, so that an author needs no linker flag.
 fn stay_loaded() {
     static ONCE: Once = Once::new();
-    // SAFETY: `dladdr` fills the structure when it succeeds, and with `RTLD_NOLOAD` no initializer runs. A plugin that is
-    // linked into its host is not found, and needs nothing.
+    // SAFETY: `dladdr` fills the structure when it succeeds, and with `RTLD_NOLOAD` no initializer runs. A plugin that
+    // is linked into its host is not found, and needs nothing.
     ONCE.call_once(|| unsafe {
         let mut library = std::mem::zeroed::<libc::Dl_info>();
         if libc::dladdr((&raw const ONCE).cast(), &mut library) != 0 && !library.dli_fname.is_null() {

@@ -12,16 +12,16 @@ use crate::backend::{copy, guarded};
 use crate::memory::Block;
 use crate::{Device, Result, translate};
 
-/// What the compiler asks.
-pub(crate) struct Offers<D>(pub Arc<D>);
+/// Tells the compiler which operations the device has kernels for.
+pub(crate) struct DeviceOpSet<D>(pub Arc<D>);
 
-impl<D: Device> OpSet for Offers<D> {
+impl<D: Device> OpSet for DeviceOpSet<D> {
     fn offers(&self, operation: &WholeOperation) -> bool {
         translate::call(operation).is_some_and(|call| self.0.kernel(&call).is_some())
     }
 }
 
-impl<D: Device> fmt::Debug for Offers<D> {
+impl<D: Device> fmt::Debug for DeviceOpSet<D> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "the kernels of {}", D::PLATFORM)
     }
@@ -99,7 +99,8 @@ impl<D: Device> Kernels<D> {
                     substitutes[position] = Some(device.allocate(1)?);
                 } else if position < inputs.len() && outputs.contains(&address) {
                     let copy = substitutes[position].insert(device.allocate(bytes)?);
-                    // SAFETY: by the caller the block lives and nothing else writes it, and it is not yet lent to write.
+                    // SAFETY: by the caller the block lives and nothing else writes it, and it is not yet lent to
+                    // write.
                     device.copy(unsafe { Block::shared(address, bytes) }, copy, bytes)?;
                 }
             }

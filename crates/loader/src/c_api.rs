@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use tenon_abi::ffi::XLA_FFI_Handler;
 use tenon_abi::{PJRT_Api, PJRT_Client, PJRT_Device};
 
-use crate::colocation::{self, Entry};
+use crate::colocation::{self, RawDevice};
 use crate::{CompileOptions, ErrorCode, Plugin, discover};
 
 /// A failure of the loader. Free it with `tenon_error_destroy`.
@@ -25,7 +25,7 @@ pub struct TenonPluginList {
 
 /// A client's devices, with their colocated CPU devices. Free it with `tenon_device_list_destroy`.
 pub struct TenonDeviceList {
-    entries: Vec<Entry>,
+    entries: Vec<RawDevice>,
 }
 
 fn c_string(bytes: &[u8]) -> CString {

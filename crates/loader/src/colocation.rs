@@ -15,7 +15,7 @@ pub struct Colocated {
     pub colocation_id: Option<i64>,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct RawDevice {
     pub api: *const PJRT_Api,
     pub client: *mut PJRT_Client,
     pub device: *mut PJRT_Device,
@@ -25,21 +25,21 @@ pub(crate) struct Entry {
 /// # Safety
 ///
 /// `client` is a live client of this plugin.
-pub(crate) unsafe fn read(api: Api, client: *mut PJRT_Client) -> Result<Vec<Entry>> {
+pub(crate) unsafe fn read(api: Api, client: *mut PJRT_Client) -> Result<Vec<RawDevice>> {
     // SAFETY: by the caller, and the client owns the lists and the entries.
     unsafe {
         match api.call_tenon(PJRT_Tenon_Client_AllDevices_Args { client, ..Arguments::new() }) {
             Ok(found) => {
                 let entries = list(found.devices, found.num_devices).iter().map(|&entry| {
                     let PJRT_Tenon_Device { api, client, device, colocation_id, .. } = *entry;
-                    Entry { api, client, device, colocation_id: Some(colocation_id) }
+                    RawDevice { api, client, device, colocation_id: Some(colocation_id) }
                 });
                 Ok(entries.collect())
             }
             Err(Error::Missing { .. }) => {
                 let found = call!(api, PJRT_Client_AddressableDevices_Args { client })?;
                 let devices = list(found.addressable_devices, found.num_addressable_devices).iter();
-                Ok(devices.map(|&device| Entry { api: api.0.0, client, device, colocation_id: None }).collect())
+                Ok(devices.map(|&device| RawDevice { api: api.0.0, client, device, colocation_id: None }).collect())
             }
             Err(error) => Err(error),
         }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tenon_locate::{children, file_name, is_trusted, package_folders};
-use tenon_tpu_init::Place;
+use tenon_tpu_init::InstallSource;
 
 use crate::{Plugin, Result};
 
@@ -100,9 +100,9 @@ pub fn discover() -> Vec<Candidate> {
     }
     if let Ok((path, place)) = tenon_tpu_init::find() {
         let origin = match place {
-            Place::Variable => Origin::TpuLibraryPath,
-            Place::PythonPackage => Origin::PythonPackage,
-            Place::System => Origin::System,
+            InstallSource::Variable => Origin::TpuLibraryPath,
+            InstallSource::PythonPackage => Origin::PythonPackage,
+            InstallSource::System => Origin::System,
         };
         found.add("libtpu".into(), &path, origin);
     }

@@ -22,7 +22,8 @@ struct Loaded {
     handle: Handle<PJRT_LoadedExecutable>,
 }
 
-/// These options grow often, and a newer plugin that is built on XLA, such as libtpu, may refuse shorter ones than its own.
+/// These options grow often, and a newer plugin that is built on XLA, such as libtpu, may refuse shorter ones than its
+/// own.
 #[repr(C)]
 struct LongOptions {
     known: PJRT_ExecuteOptions,

@@ -1,4 +1,4 @@
-//! The one way out: calling a plugin's functions, and reading what they return.
+//! Calling a plugin's C functions, and reading what they return.
 
 use std::ffi::c_char;
 

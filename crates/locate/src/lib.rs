@@ -10,8 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The folders of Python packages: the one that this code is installed in, those that `TENON_PACKAGE_PATH` and `PYTHONPATH`
-/// list, and those of the active environment and of the user. Only [trusted](is_trusted) ones are listed.
+/// The folders of Python packages: the one that this code is installed in, those that `TENON_PACKAGE_PATH` and
+/// `PYTHONPATH` list, and those of the active environment and of the user. Only [trusted](is_trusted) ones are listed.
 ///
 /// Tenon's Python package puts its interpreter's own search path in the first variable, so nothing here guesses that.
 pub fn package_folders() -> Vec<PathBuf> {
@@ -26,8 +26,8 @@ pub fn package_folders() -> Vec<PathBuf> {
     installed.into_iter().chain(listed).chain(sites).filter(|folder| is_trusted(folder)).collect()
 }
 
-/// Whether a folder exists, and nobody can put a library there but those whose code this process runs already: root, the
-/// user, and the owners of the program and of this library. A folder in which to search by default must be so.
+/// Whether a folder exists, and nobody can put a library there but those whose code this process runs already: root,
+/// the user, and the owners of the program and of this library. A folder in which to search by default must be so.
 pub fn is_trusted(folder: &Path) -> bool {
     let Ok(resolved) = folder.canonicalize() else { return false };
     let running = [Some("/proc/self".into()), env::current_exe().ok(), own_file()];

@@ -8,7 +8,8 @@ use parking_lot::RwLock;
 use crate::boundary::{Callbacks, Stream};
 use crate::{Error, ErrorCode, Event, Result};
 
-/// The callbacks that a host gave for one device's part of a run. They answer until that part is done. Cloning is cheap.
+/// The callbacks that a host gave for one device's part of a run. They answer until that part is done. Cloning is
+/// cheap.
 #[derive(Clone, Default)]
 pub struct Channels(Option<Arc<RwLock<Option<Callbacks>>>>);
 

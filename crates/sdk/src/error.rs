@@ -49,8 +49,8 @@ impl Error {
         &self.message
     }
 
-    /// Runs `work` in the default floating-point mode, and turns a panic into an internal error. Calls from the host are
-    /// already guarded like this; a plugin needs it only on threads of its own.
+    /// Runs `work` in the default floating-point mode, and turns a panic into an internal error. Calls from the host
+    /// are already guarded like this; a plugin needs it only on threads of its own.
     pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         crate::float_mode::with_default(|| catch_unwind(AssertUnwindSafe(work)))
             .unwrap_or_else(|payload| Err(Self::from_panic(payload)))

@@ -25,7 +25,7 @@ impl State {
     }
 
     fn outcome(&self) -> Option<Result<()>> {
-        self.outcome.get().cloned().or_else(|| self.process.is_ancestor().then(|| Err(fork::left_behind())))
+        self.outcome.get().cloned().or_else(|| self.process.is_ancestor().then(|| Err(fork::forked_error())))
     }
 }
 

@@ -9,18 +9,18 @@ use register::{DEFAULT, FLUSH, read, write};
 
 thread_local! {
     /// The mode in which the host called in on this thread.
-    static HOSTS: Cell<u64> = const { Cell::new(DEFAULT) };
+    static HOST_MODE: Cell<u64> = const { Cell::new(DEFAULT) };
 }
 
-/// Puts the thread's mode and [`HOSTS`] back as they were.
+/// Puts the thread's mode and [`HOST_MODE`] back as they were.
 struct Restore {
     mode: u64,
-    hosts: u64,
+    host_mode: u64,
 }
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        HOSTS.set(self.hosts);
+        HOST_MODE.set(self.host_mode);
         set(self.mode);
     }
 }
@@ -31,20 +31,20 @@ fn set(mode: u64) {
     }
 }
 
-/// Runs a plugin's code.
+/// Runs a plugin's code in the default mode, and then restores the host's.
 pub(crate) fn with_default<T>(work: impl FnOnce() -> T) -> T {
-    let restore = Restore { mode: read(), hosts: HOSTS.get() };
+    let restore = Restore { mode: read(), host_mode: HOST_MODE.get() };
     if restore.mode != DEFAULT {
-        HOSTS.set(restore.mode);
+        HOST_MODE.set(restore.mode);
         write(DEFAULT);
     }
     work()
 }
 
-/// Runs the host's code from within a plugin's. A change that it makes to the mode ends with it.
+/// Runs a host callback in the host's own mode. Any change that the callback makes to the mode is undone afterwards.
 pub fn with_hosts<T>(work: impl FnOnce() -> T) -> T {
-    let restore = Restore { mode: read(), hosts: HOSTS.replace(DEFAULT) };
-    set(restore.hosts);
+    let restore = Restore { mode: read(), host_mode: HOST_MODE.replace(DEFAULT) };
+    set(restore.host_mode);
     work()
 }
 
@@ -55,9 +55,10 @@ pub fn is_flushing() -> bool {
 
 /// Runs `work` with subnormal operands and results treated as zero if `flush` is set, and kept otherwise.
 ///
-/// Rust assumes the default mode when it folds constants, so `work` must be right whether or not a given number is flushed.
+/// Rust assumes the default mode when it folds constants, so `work` must be right whether or not a given number is
+/// flushed.
 pub fn with_flushing<T>(flush: bool, work: impl FnOnce() -> T) -> T {
-    let _restore = Restore { mode: read(), hosts: HOSTS.get() };
+    let _restore = Restore { mode: read(), host_mode: HOST_MODE.get() };
     set(if flush { DEFAULT | FLUSH } else { DEFAULT });
     work()
 }

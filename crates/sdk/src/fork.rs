@@ -45,12 +45,13 @@ fn count_forks() {
     let _ = GENERATION.compare_exchange(0, 1, Relaxed, Relaxed);
 }
 
-pub(crate) fn left_behind() -> Error {
+pub(crate) fn forked_error() -> Error {
     let message = "this process was forked while the work was under way, and the work stayed with the parent";
     Error::new(ErrorCode::FailedPrecondition, message)
 }
 
-/// A lock for brief use. One that was held during a `fork` fails the child's call instead of blocking it.
+/// A lock for short critical sections. If it was held during a `fork`, locking it in the child fails the call instead
+/// of blocking.
 pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
 
 /// Takes the lock, unless it was held during a `fork`. This suits a cache, which the child can do without.
@@ -69,8 +70,8 @@ unsafe impl lock_api::RawMutex for RawMutex {
 
     fn lock(&self) {
         if !self.acquire() {
-            // What it guards may be half changed. The call's guard turns this into its error.
-            std::panic::resume_unwind(Box::new(left_behind()));
+            // The guarded data may be half updated. `Error::catch` at the entry point turns this unwind into an error.
+            std::panic::resume_unwind(Box::new(forked_error()));
         }
     }
 
@@ -83,6 +84,12 @@ unsafe impl lock_api::RawMutex for RawMutex {
     }
 }
 
+/// A contended lock spins up to the first attempt count, yields up to the second, and then sleeps between attempts.
+/// Spinning longer would take a briefly held lock sooner, but waste a core when the holder is descheduled.
+const SPIN_UNTIL: u64 = 64;
+const YIELD_UNTIL: u64 = 128;
+const RETRY_SLEEP: Duration = Duration::from_micros(50);
+
 impl RawMutex {
     /// Takes the lock, or gives `false` if its holder stayed behind in a parent process.
     fn acquire(&self) -> bool {
@@ -91,9 +98,9 @@ impl RawMutex {
             match (self.0.load(Relaxed), attempts) {
                 (0, _) if lock_api::RawMutex::try_lock(self) => return true,
                 (holder @ 1.., _) if Process(holder).is_ancestor() => return false,
-                (_, ..64) => std::hint::spin_loop(),
-                (_, ..128) => std::thread::yield_now(),
-                _ => std::thread::sleep(Duration::from_micros(50)),
+                (_, ..SPIN_UNTIL) => std::hint::spin_loop(),
+                (_, ..YIELD_UNTIL) => std::thread::yield_now(),
+                _ => std::thread::sleep(RETRY_SLEEP),
             }
             attempts += 1;
         }

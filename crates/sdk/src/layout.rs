@@ -7,9 +7,9 @@ use crate::{Port, Result, Shape};
 
 /// An array's axes in memory, slowest first. `None` is row-major, so that the usual case costs nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Layout(Option<Box<[usize]>>);
+pub(crate) struct AxisOrder(Option<Box<[usize]>>);
 
-impl Layout {
+impl AxisOrder {
     /// `order` has each axis once.
     pub fn new(order: &[usize]) -> Self {
         Self((!order.is_sorted()).then(|| order.into()))

@@ -38,7 +38,8 @@ pub fn read(bytes: &[u8]) -> Result<tenon_ir::Module, Error> {
     read_for(bytes, &[])
 }
 
-/// Reads a program whose parameters may have dimensions of unknown size, given the shape of each argument that is no token.
+/// Reads a program whose parameters may have dimensions of unknown size, given the shape of each argument that is no
+/// token.
 pub fn read_for(bytes: &[u8], shapes: &[Vec<usize>]) -> Result<tenon_ir::Module, Error> {
     read_on(bytes, shapes, Some(Devices::ONE))
 }
@@ -53,6 +54,6 @@ pub fn parameter_names(bytes: &[u8]) -> Result<Vec<Option<String>>, Error> {
     import::parameter_names(&parse(bytes)?)
 }
 
-fn parse(bytes: &[u8]) -> Result<syntax::Program<'_>, Error> {
+fn parse(bytes: &[u8]) -> Result<syntax::SyntaxTree<'_>, Error> {
     if bytes.starts_with(bytecode::MAGIC) { bytecode::parse(bytes) } else { text::parse(bytes) }
 }

@@ -4,8 +4,8 @@
 pub const NESTING: usize = 100;
 /// The depth to which calls and regions, counted together, may nest once calls are inlined.
 pub const CALL_DEPTH: usize = 256;
-/// The operations in a file, and the size of a program once calls are inlined, counting each instruction, and every four
-/// operands or results.
+/// The operations in a file, and the size of a program once calls are inlined, counting each instruction, and every
+/// four operands or results.
 pub const PROGRAM_SIZE: usize = 1 << 20;
 /// The parts of a tuple type, counting those of the tuples within it.
 pub const TUPLE_SIZE: usize = 1 << 16;

@@ -17,5 +17,5 @@ mod trial;
 pub use chips::{chip_count, prepare_environment};
 pub use error::{Error, Result};
 pub use library::Libtpu;
-pub use search::{Place, find};
+pub use search::{InstallSource, find};
 pub use trial::trial_main;

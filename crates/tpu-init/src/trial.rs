@@ -15,7 +15,7 @@ use crate::{Error, Libtpu, Result};
 const STARTED: &str = "<tenon: trying>";
 const SURVIVED: &str = "<tenon: survived>";
 /// Flags are read first, so an initialization that takes this long is past them.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
 const LINES_SHOWN: usize = 8;
 /// JAX adds this on every machine with a TPU. It is no reason to initialize a second libtpu.
 const ADDED_BY_JAX: &str = "--xla_tpu_use_enhanced_launch_barrier=true";
@@ -68,7 +68,7 @@ fn run(libtpu: &Path) -> Option<String> {
     read.ok().map(|_| String::from_utf8_lossy(&printed).into_owned())
 }
 
-/// The whole life of the short-lived process.
+/// The entry point of the trial process.
 pub extern "C" fn trial_main() -> ! {
     fn say(words: &str) {
         let _ = io::stderr().write_all(words.as_bytes());
@@ -79,12 +79,12 @@ pub extern "C" fn trial_main() -> ! {
         unsafe { libc::_exit(0) }
     }
     let watch = thread::Builder::new().spawn(|| {
-        thread::sleep(PATIENCE);
+        thread::sleep(TRIAL_TIMEOUT);
         finish()
     });
     if let (Ok(_), Ok(libtpu)) = (watch, Libtpu::load()) {
         say(STARTED);
-        // The host meets an error that is returned just as well for itself.
+        // A returned error is ignored here, since the host gets the same one when it initializes libtpu.
         let _ = libtpu.initialize_unchecked();
     }
     finish()

@@ -8,17 +8,17 @@ use tenon_abi::*;
 use tenon_sdk::{AllDevices, Error, LocalDevice, Result};
 
 use crate::error::{answer, convert};
-use crate::forward::{libtpu, padded, pass, plainly};
+use crate::forward::{libtpu, padded, pass, pass_through};
 
 const COLOCATION_ID: &str = "colocation_id";
 
-/// Why the last attempt to initialize failed. One that a constructor made had nobody to tell.
+/// Why the last attempt to initialize failed. It is kept because a library constructor cannot report an error.
 static FAILURE: Mutex<Option<Error>> = Mutex::new(None);
 static CLIENTS: Mutex<Vec<Arc<Client>>> = Mutex::new(Vec::new());
 
 struct Client {
     handle: *mut PJRT_Client,
-    /// Those of this process. A device's place here is its colocation id, as it is for the companion's.
+    /// The client's local devices. A device's index here is its colocation id, as in the companion CPU client.
     devices: Vec<Device>,
     all_devices: Mutex<Option<AllDevices>>,
 }
@@ -26,7 +26,7 @@ struct Client {
 struct Device {
     handle: *mut PJRT_Device,
     description: *mut PJRT_DeviceDescription,
-    /// The description's, with the colocation id.
+    /// The attributes of the device's description, plus the colocation id.
     attributes: Vec<PJRT_NamedValue>,
 }
 
@@ -50,7 +50,7 @@ pub extern "C" fn plugin_initialize(_: *mut PJRT_Plugin_Initialize_Args) -> *mut
 /// For the functions that need no handle, and so can be reached too early.
 pub unsafe extern "C" fn once_initialized<A: Arguments<Table = PJRT_Api>>(arguments: *mut A) -> *mut PJRT_Error {
     // SAFETY: the host vouches for its arguments.
-    answer(|| check_initialized().map(|()| unsafe { plainly(arguments) }))
+    answer(|| check_initialized().map(|()| unsafe { pass_through(arguments) }))
 }
 
 pub unsafe extern "C" fn create(arguments: *mut PJRT_Client_Create_Args) -> *mut PJRT_Error {

@@ -104,8 +104,8 @@ pub unsafe fn pass<A: Arguments<Table = PJRT_Api>>(arguments: &mut Padded<A>) ->
     Ok(unsafe { libtpu()?.function().map_err(convert)?(arguments.as_raw()) })
 }
 
-/// The function in every slot that needs nothing more.
-pub unsafe extern "C" fn plainly<A: Arguments<Table = PJRT_Api>>(arguments: *mut A) -> *mut PJRT_Error {
+/// Forwards a call unchanged. It fills every slot that needs no special handling.
+pub unsafe extern "C" fn pass_through<A: Arguments<Table = PJRT_Api>>(arguments: *mut A) -> *mut PJRT_Error {
     // SAFETY: the host vouches for its arguments.
     answer(|| unsafe { padded(arguments, |args| pass(args))? })
 }

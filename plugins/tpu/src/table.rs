@@ -46,7 +46,7 @@ fn build(libtpu: Option<&Libtpu>) -> *const PJRT_Api {
         )*};
     }
     macro_rules! forward_all {
-        ($($slot:ident: $arguments:ident,)*) => { set! { $($slot = forward::plainly,)* } };
+        ($($slot:ident: $arguments:ident,)*) => { set! { $($slot = forward::pass_through,)* } };
     }
     with_fallible_functions!(forward_all);
     set! {

@@ -12,7 +12,7 @@ use crate::destination::Destination;
 use crate::error::{Error, Result};
 use crate::numpy::WriteError;
 use crate::profile::{Kernel, Profile};
-use crate::program::{Program, if_supported};
+use crate::program::{LoadedProgram, if_supported};
 use crate::selection::Selection;
 use crate::source::SourceOptions;
 use crate::table::{align, count};
@@ -55,7 +55,7 @@ pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     let unwritable = |source: WriteError| Error::Output { path: options.trace.clone(), source };
     let trace = options.profile.then(|| Destination::examine(&options.trace)).transpose();
     let trace = trace.map_err(|error| unwritable(error.into()))?;
-    let program = Program::compile(selection.client()?, &options.source, &options.input)?;
+    let program = LoadedProgram::compile(selection.client()?, &options.source, &options.input)?;
     let seed = options.input.is_empty().then_some(options.seed);
     let arguments = seed.map_or_else(|| program.read_arguments(&options.input), |it| program.random_arguments(it))?;
     arguments.iter().try_for_each(|argument| argument.wait())?;
@@ -133,7 +133,7 @@ fn kernel_table(kernels: &[Kernel<'_>], runs: usize) -> String {
 }
 
 /// A profile of at most `most` runs, and their number.
-fn record(program: &Program, run: &dyn Fn() -> Result<f64>, most: usize) -> Result<(Profile, usize)> {
+fn record(program: &LoadedProgram, run: &dyn Fn() -> Result<f64>, most: usize) -> Result<(Profile, usize)> {
     let (recording, start, mut runs) = (program.client.plugin().profile()?, Instant::now(), 0);
     while runs == 0 || (runs < most.min(MOST_PROFILED_RUNS) && start.elapsed() < PROFILE_TIME) {
         run()?;
@@ -143,7 +143,7 @@ fn record(program: &Program, run: &dyn Fn() -> Result<f64>, most: usize) -> Resu
 }
 
 /// The seconds of the first run, and of each run after warming up.
-fn measure(program: &Program, time_one: &dyn Fn() -> Result<f64>, options: &Options) -> Result<(f64, Vec<f64>)> {
+fn measure(program: &LoadedProgram, time_one: &dyn Fn() -> Result<f64>, options: &Options) -> Result<(f64, Vec<f64>)> {
     let start = Instant::now();
     let first = time_one().map_err(|error| match (options.input.is_empty(), &program.parameters) {
         (true, None) => Error::NoRandomInputs(error.into()),

@@ -19,7 +19,7 @@ pub struct Options {
     json: bool,
 }
 
-struct Entry {
+struct DeviceListing {
     platform: String,
     colocation_id: Option<i64>,
     id: i32,
@@ -31,9 +31,13 @@ struct Entry {
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     let client = selection.client()?;
     let entries: Vec<_> = if options.all {
-        client.all_devices()?.iter().map(|it| Entry::read(&it.device, it.colocation_id)).collect::<Result<_>>()?
+        client
+            .all_devices()?
+            .iter()
+            .map(|it| DeviceListing::read(&it.device, it.colocation_id))
+            .collect::<Result<_>>()?
     } else {
-        client.devices().iter().map(|device| Entry::read(device, None)).collect::<Result<_>>()?
+        client.devices().iter().map(|device| DeviceListing::read(device, None)).collect::<Result<_>>()?
     };
     let (platform, version) = (client.platform_name(), client.platform_version());
     if options.json {
@@ -41,7 +45,7 @@ pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
         return Ok(json_text(&json!({ "platform": platform, "version": version, "devices": devices })));
     }
     let mut rows = vec![["platform", "colocation", "id", "kind", "memories", "attributes"].map(String::from)];
-    rows.extend(entries.iter().map(Entry::row));
+    rows.extend(entries.iter().map(DeviceListing::row));
     let table = if options.all {
         align(&rows)
     } else {
@@ -50,7 +54,7 @@ pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     Ok(format!("{platform}: {version}\n\n{table}"))
 }
 
-impl Entry {
+impl DeviceListing {
     fn read(device: &Device, colocation_id: Option<i64>) -> Result<Self> {
         let memories = if_supported(device.memories())?.unwrap_or_default();
         Ok(Self {

@@ -26,7 +26,7 @@ pub struct Options {
     json: bool,
 }
 
-struct Entry {
+struct PluginListing {
     name: String,
     path: PathBuf,
     origin: String,
@@ -37,7 +37,7 @@ struct Entry {
 }
 
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
-    let mut entries: Vec<Entry> = Vec::new();
+    let mut entries: Vec<PluginListing> = Vec::new();
     for (name, path, origin) in wanted(selection.plugin.as_deref())? {
         let facts = match check_hardware(&path) {
             Ok(()) => {
@@ -47,12 +47,12 @@ pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
         };
         let earlier = entries.iter().find(|entry| entry.name == name && !entry.facts["api_version"].is_null());
         let hidden_by = earlier.map(|entry| entry.path.clone());
-        entries.push(Entry { name, path, origin, facts, hidden_by });
+        entries.push(PluginListing { name, path, origin, facts, hidden_by });
     }
     Ok(match &entries[..] {
-        _ if options.json => json_text(&entries.iter().map(Entry::json).collect()),
+        _ if options.json => json_text(&entries.iter().map(PluginListing::json).collect()),
         [] => NONE_FOUND.into(),
-        _ => entries.iter().map(Entry::text).collect::<Vec<_>>().join("\n"),
+        _ => entries.iter().map(PluginListing::text).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -80,7 +80,7 @@ fn is_called(candidate: &Candidate, name: &OsStr) -> bool {
     names.any(|known| name.eq_ignore_ascii_case(known))
 }
 
-impl Entry {
+impl PluginListing {
     fn text(&self) -> String {
         let fact =
             |name: &str| (!self.facts[name].is_null()).then(|| [name.into(), fact_text(name, &self.facts[name])]);

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(2);
 /// Enough of what a dying plugin printed to hold its last line.
-const LAST_WORDS_BYTES: u64 = 1024;
+const OUTPUT_TAIL_BYTES: u64 = 1024;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,7 +23,7 @@ pub struct Options {
     answer: PathBuf,
 }
 
-/// The child's side. It saves what it knows before each step that may be its last.
+/// The child's side. It saves its findings before each step that could crash.
 pub fn execute(Options { library, answer }: &Options) -> Result<String> {
     let save = |facts: &Json| {
         std::fs::write(answer, facts.to_string())
@@ -54,29 +54,28 @@ pub fn execute(Options { library, answer }: &Options) -> Result<String> {
 
 /// An object with `api_version`, `extensions`, `attributes` and `devices` as far as they were learnt, and with
 /// `unusable` and `remedy` if the plugin cannot be used.
-pub fn run(library: &Path, patience: Duration) -> io::Result<Json> {
+pub fn run(library: &Path, timeout: Duration) -> io::Result<Json> {
     let (answer, mut printed) = (tempfile::NamedTempFile::new()?, tempfile::tempfile()?);
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["probe", "--"]).arg(library).arg(answer.path());
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(printed.try_clone()?).spawn()?;
-    let status = wait(&mut child, patience)?;
+    let status = wait(&mut child, timeout)?;
 
     let mut facts: Json = serde_json::from_slice(&std::fs::read(answer.path())?).unwrap_or_else(|_| json!({}));
     if facts["finished"] == true {
         return Ok(facts);
     }
     let fate = match status.map(|status| (status.signal(), status)) {
-        None => format!("it did not answer within {patience:?}"),
+        None => format!("it did not answer within {timeout:?}"),
         Some((Some(_), status)) => format!("it crashed while it was examined ({status})"),
         Some((None, status)) => format!("it ended the process that examined it ({status})"),
     };
     let mut tail = Vec::new();
-    printed.seek(io::SeekFrom::Start(printed.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+    printed.seek(io::SeekFrom::Start(printed.metadata()?.len().saturating_sub(OUTPUT_TAIL_BYTES)))?;
     printed.read_to_end(&mut tail)?;
     let tail = String::from_utf8_lossy(&tail);
-    let last_words = tail.lines().map(str::trim).rfind(|line| !line.is_empty());
-    facts["unusable"] =
-        (fate + &last_words.map(|line| format!(", after printing {line:?}")).unwrap_or_default()).into();
+    let last_line = tail.lines().map(str::trim).rfind(|line| !line.is_empty());
+    facts["unusable"] = (fate + &last_line.map(|line| format!(", after printing {line:?}")).unwrap_or_default()).into();
     facts["remedy"] = match status {
         None => "allow it longer with --timeout, or check its driver",
         Some(_) => "install another release of the plugin, or report this to its authors",
@@ -86,9 +85,9 @@ pub fn run(library: &Path, patience: Duration) -> io::Result<Json> {
 }
 
 /// `None` if it ran out of time, and was killed.
-fn wait(child: &mut Child, patience: Duration) -> io::Result<Option<ExitStatus>> {
+fn wait(child: &mut Child, timeout: Duration) -> io::Result<Option<ExitStatus>> {
     let started = Instant::now();
-    while started.elapsed() < patience {
+    while started.elapsed() < timeout {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
         }

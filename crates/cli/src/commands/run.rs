@@ -7,7 +7,7 @@ use tenon_loader::RunOptions;
 use crate::array::Array;
 use crate::error::Result;
 use crate::numpy::Output;
-use crate::program::{Program, if_supported};
+use crate::program::{LoadedProgram, if_supported};
 use crate::selection::Selection;
 use crate::source::SourceOptions;
 
@@ -26,7 +26,7 @@ pub struct Options {
 pub fn execute(selection: &Selection, options: &Options) -> Result<String> {
     // A wrong destination is reported before the work, not after it.
     let output = options.output.as_deref().map(Output::new).transpose()?;
-    let program = Program::compile(selection.client()?, &options.source, &options.input)?;
+    let program = LoadedProgram::compile(selection.client()?, &options.source, &options.input)?;
     if let (Some(output), Some(shapes)) = (&output, if_supported(program.executable.outputs())?) {
         output.check_count(shapes.len())?;
     }

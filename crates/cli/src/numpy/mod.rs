@@ -9,7 +9,7 @@ mod read;
 mod write;
 
 pub use header::Header;
-pub use read::{Input, Place, ReadError};
+pub use read::{ArrayLocation, Input, ReadError};
 pub use write::{Output, WriteError};
 
 const _: () = assert!(cfg!(target_endian = "little"), "host byte order is taken to be little-endian");

@@ -51,12 +51,12 @@ impl ReadError {
 
 /// Where an array is: a file, or a member of an archive.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct ArrayLocation {
     path: PathBuf,
     member: Option<String>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ArrayLocation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.path.display().fmt(formatter)?;
         self.member.iter().try_for_each(|member| write!(formatter, ", array {member:?}"))
@@ -83,7 +83,7 @@ impl<T: Read + Seek> Seekable for T {}
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let place = Place { path: path.to_owned(), member: None };
+        let place = ArrayLocation { path: path.to_owned(), member: None };
         let contents = Contents::open(path).map_err(|source| Error::Input { place, source })?;
         Ok(Self { path: path.to_owned(), contents })
     }
@@ -106,7 +106,11 @@ impl Input {
     }
 
     /// Reads an array, once. `accept` sees its header before any element is read, and gives its shape or refuses it.
-    pub fn read(&mut self, position: usize, accept: impl FnOnce(&Place, &Header) -> Result<Shape>) -> Result<Array> {
+    pub fn read(
+        &mut self,
+        position: usize,
+        accept: impl FnOnce(&ArrayLocation, &Header) -> Result<Shape>,
+    ) -> Result<Array> {
         let (place, header, mut reader) = self.start(position)?;
         let shape = accept(&place, &header)?;
         read_elements(&mut reader, &header, shape).map_err(|source| Error::Input { place, source })
@@ -118,8 +122,8 @@ impl Input {
     }
 
     /// Reads up to an array's elements.
-    fn start(&mut self, position: usize) -> Result<(Place, Header, Box<dyn Read + '_>)> {
-        let mut place = Place { path: self.path.clone(), member: None };
+    fn start(&mut self, position: usize) -> Result<(ArrayLocation, Header, Box<dyn Read + '_>)> {
+        let mut place = ArrayLocation { path: self.path.clone(), member: None };
         let reader: Result<Box<dyn Read + '_>, ReadError> = match &mut self.contents {
             Contents::File => File::open(&self.path).map(|file| Box::new(file) as _).map_err(Into::into),
             Contents::Stream(stream) => Ok(Box::new(stream)),

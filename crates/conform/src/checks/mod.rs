@@ -74,7 +74,7 @@ impl Group {
 }
 
 /// Every check, the simplest groups first.
-pub(crate) fn catalogue() -> Vec<Check> {
+pub(crate) fn all_checks() -> Vec<Check> {
     let group = |name, fill: fn(&mut Group)| {
         let mut group = Group { name, checks: Vec::new() };
         fill(&mut group);
@@ -102,7 +102,7 @@ pub(crate) fn catalogue() -> Vec<Check> {
 
 /// The checks whose names contain any of `filters`, if there are some, and none of `skips`. `*` stands for any text.
 pub fn select(filters: &[String], skips: &[String]) -> Result<Vec<Check>, Error> {
-    let mut checks = catalogue();
+    let mut checks = all_checks();
     let has = |check: &Check, part: &String| pattern::matches(&format!("*{part}*"), &check.name);
     if let Some(part) = filters.iter().chain(skips).find(|part| !checks.iter().any(|check| has(check, part))) {
         return Err(Error::NoMatch(part.clone()));

@@ -1,4 +1,4 @@
-//! The one way into the plugin. Every call is also a check: of writes past its struct, and of the error's form.
+//! Calls into the plugin. Every call also checks for writes past the argument struct, and for a malformed error.
 
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
@@ -60,7 +60,7 @@ macro_rules! serialized {
 
 const GUARD: u64 = 0xA5A5_A5A5_A5A5_A5A5;
 const GUARD_WORDS: usize = 32;
-/// What a host from the future has added to each struct. It leaves those fields zero.
+/// The bytes appended to each struct to imitate a newer host. They are left zero.
 const FUTURE_BYTES: usize = 64;
 const LONGEST_LIST: usize = 1 << 30;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::checks::catalogue;
+use crate::checks::all_checks;
 use crate::{Error, pattern};
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub struct KnownFailures {
 impl KnownFailures {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let bytes = std::fs::read(path).map_err(|source| Error::Unreadable { path: path.into(), source })?;
-        let (checks, mut entries) = (catalogue(), Vec::new());
+        let (checks, mut entries) = (all_checks(), Vec::new());
         for (text, line) in decode(&bytes).replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).zip(1..) {
             if text.is_empty() || text.starts_with('#') {
                 continue;

@@ -10,7 +10,7 @@ use tenon_abi::*;
 use tenon_loader::{Plugin, Value};
 
 use crate::Error;
-use crate::checks::catalogue;
+use crate::checks::all_checks;
 use crate::host::{Library, Result, Stop};
 
 /// Runs checks for the [`Supervisor`](crate::Supervisor) that started this process, until it hangs up.
@@ -23,7 +23,7 @@ pub fn serve(plugin: Option<&OsStr>, options: &[(String, Value)]) -> Result<(), 
         Ok((library, subject)) => send(subject).map(|()| library)?,
         Err(reason) => return Ok(send(json!({"unusable": reason.to_string()}))?),
     };
-    let checks = catalogue();
+    let checks = all_checks();
     for name in BufReader::new(&socket).lines() {
         let name = name?;
         let outcome = checks.iter().find(|check| check.name == name).ok_or(Error::NoMatch(name))?.run(&mut library);

@@ -8,7 +8,8 @@ use crate::Result;
 
 const STEPS_PER_VALUE: usize = 300;
 
-/// For the block of 2 by 2 at `at`: how far the eigenvalue that is farther from its last diagonal entry lies from that.
+/// For the 2 by 2 block at `at`: the offset from its last diagonal entry to the eigenvalue that is farther from that
+/// entry.
 fn far_offset(t: &Matrix, at: usize) -> Complex64 {
     let half = (t[(at, at)] - t[(at + 1, at + 1)]) / 2.0;
     let root = (half * half + t[(at, at + 1)] * t[(at + 1, at)]).sqrt();
@@ -21,7 +22,7 @@ fn split(t: &mut Matrix, q: &mut Matrix, at: usize, offset: Complex64) {
     t[(at + 1, at)] = Complex64::ZERO;
 }
 
-/// Splits a block, unless it is real and its eigenvalues are not. Then its diagonal entries become equal.
+/// Makes a 2 by 2 block triangular. A real block with complex eigenvalues gets equal diagonal entries instead.
 fn finish_block(t: &mut Matrix, q: &mut Matrix, at: usize, is_real: bool) {
     if is_real && far_offset(t, at).im != 0.0 {
         let angle = (t[(at + 1, at + 1)] - t[(at, at)]).re.atan2((t[(at, at + 1)] + t[(at + 1, at)]).re) / 2.0;

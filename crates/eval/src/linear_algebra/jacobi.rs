@@ -6,9 +6,9 @@ use super::matrix::{Matrix, Rotation};
 use super::reflectors;
 use crate::Result;
 
-/// Convergence is quadratic, and takes about ten.
+/// The most sweeps before giving up. Convergence is quadratic, and usually takes about ten.
 const SWEEPS: usize = 100;
-/// Beside a greatest entry near 1, anything smaller is nothing.
+/// Entries below this count as zero, since the matrix is scaled so that its greatest entry is near 1.
 const NEGLIGIBLE: f64 = 1e-200;
 
 /// The least rotation that makes `[[first, across], [across*, second]]` diagonal.
@@ -17,7 +17,7 @@ fn diagonalizing(positions: [usize; 2], first: f64, second: f64, across: Complex
     Rotation::towards(positions, Complex64::ONE, across.conj() / (half + half.hypot(across.norm()).copysign(half)))
 }
 
-/// Visits each pair of positions until `rotate` does nothing, and says whether it came to that.
+/// Visits each pair of positions until `rotate` does nothing, and returns whether it converged.
 fn sweep(size: usize, mut rotate: impl FnMut(usize, usize) -> bool) -> bool {
     let pairs = || (0..size).flat_map(|p| (p + 1..size).map(move |q| (p, q)));
     (0..SWEEPS).any(|_| pairs().filter(|&(p, q)| rotate(p, q)).count() == 0)

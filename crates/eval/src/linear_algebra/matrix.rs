@@ -88,7 +88,7 @@ pub struct Rotation {
 }
 
 impl Rotation {
-    /// The one whose first column has the direction of `(x, y)`, if that is not zero.
+    /// The rotation whose first column has the direction of `(x, y)`, if that is not zero.
     pub fn towards(positions: [usize; 2], x: Complex64, y: Complex64) -> Self {
         match x.norm().hypot(y.norm()) {
             0.0 => Self { positions, x: Complex64::ONE, y },
@@ -96,7 +96,7 @@ impl Rotation {
         }
     }
 
-    /// Multiplies by it on the right.
+    /// Multiplies `a` by the rotation on the right.
     pub fn columns(self, a: &mut Matrix) {
         let Self { positions: [p, q], x, y } = self;
         for row in 0..a.rows {

@@ -20,7 +20,7 @@ impl Reflector {
         Self { first, vector: (first..packed.rows).map(entry).collect(), tau }
     }
 
-    /// The one that clears a column below the row `first`. It is stored there.
+    /// The Householder reflector that zeroes a column below row `first`. Its vector is stored in the zeroed entries.
     fn clearing(a: &mut Matrix, first: usize, column: usize) -> Self {
         let mut tau = Complex64::ZERO;
         if a.length(column, first + 1) != 0.0 || a[(first, column)].im != 0.0 {

@@ -86,7 +86,7 @@ pub fn padded_size(padding: Padding, shape: &[usize], dimension: usize) -> Resul
     Ok(shape[dimension] as i64 + gaps as i64 + padding.low + padding.high)
 }
 
-/// The number of places that each window takes along the dimension of `operand` that it is paired with.
+/// The number of positions that each window takes along the dimension of `operand` that it is paired with.
 pub fn window_counts<'a>(
     operand: &TensorType,
     windows: impl Iterator<Item = (usize, &'a Window)>,

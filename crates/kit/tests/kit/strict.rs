@@ -1,5 +1,5 @@
-//! A device that puts its work off until someone waits, and checks what the kit promises. It has kernels on `i32`: `add`,
-//! a product of matrices that are not transposed, and the custom calls `accumulate`, `fail` and `panic`.
+//! A device that puts its work off until someone waits, and checks what the kit promises. It has kernels on `i32`:
+//! `add`, a product of matrices that are not transposed, and the custom calls `accumulate`, `fail` and `panic`.
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::SeqCst;

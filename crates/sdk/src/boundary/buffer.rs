@@ -8,7 +8,7 @@ use super::client::ClientHandle;
 use super::event;
 use super::pointer::{Handle, parts};
 use crate::fork::Mutex;
-use crate::layout::Layout;
+use crate::layout::AxisOrder;
 use crate::{Buffer, Client, Error, Exposed, Result, Shape};
 
 pub(super) struct BufferHandle<C: Client> {
@@ -16,7 +16,7 @@ pub(super) struct BufferHandle<C: Client> {
     external_references: Mutex<Vec<Exposed>>,
     pub(super) buffer: C::Buffer,
     pub(super) owner: Arc<ClientHandle<C>>,
-    pub(super) layout: Layout,
+    pub(super) layout: AxisOrder,
     /// The shape that the host sees, if the layout is not row-major.
     logical_shape: Option<Box<Shape>>,
     /// The axes, fastest first, once the host has asked for them.
@@ -30,7 +30,7 @@ impl<C: Client> Handle for BufferHandle<C> {
 
 impl<C: Client> BufferHandle<C> {
     /// Gives the host a buffer that holds an array in `layout`.
-    pub(super) fn give(owner: &Arc<ClientHandle<C>>, buffer: C::Buffer, layout: Layout) -> *mut PJRT_Buffer {
+    pub(super) fn give(owner: &Arc<ClientHandle<C>>, buffer: C::Buffer, layout: AxisOrder) -> *mut PJRT_Buffer {
         let logical = || layout.logical_shape(buffer.shape()).expect("reordering keeps a shape valid").into();
         let logical_shape = (!layout.is_row_major()).then(logical);
         let (external_references, minor_to_major) = (Mutex::default(), OnceLock::new());

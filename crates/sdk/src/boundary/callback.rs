@@ -78,7 +78,7 @@ pub(crate) struct Stream {
     channel: i64,
     total: usize,
     contents: Arc<Mutex<Vec<u8>>>,
-    /// The bytes so far, and until they are all there or the stream has failed, the means to say so.
+    /// The number of bytes received, and the promise to complete when all have arrived or the stream fails.
     progress: Mutex<(usize, Option<Promise>)>,
 }
 

@@ -24,7 +24,8 @@ pub(super) struct ClientHandle<C> {
     all_devices: Pointers<PJRT_Device>,
     local_devices: Pointers<PJRT_Device>,
     memories: Pointers<PJRT_Memory>,
-    /// Made when first asked for. A failure is not kept, since the user may mend its cause.
+    /// The devices together with their colocated CPU devices, listed on first use. A failure is not cached, since the
+    /// user may fix its cause.
     with_partners: Mutex<Option<AllDevices>>,
     store: Option<KeyValueStore>,
 }

@@ -1,4 +1,4 @@
-//! The one way in: struct sizes, null arguments and panics.
+//! The wrapper around every C entry point, which handles struct sizes, null arguments and panics.
 
 use std::any::TypeId;
 use std::mem::MaybeUninit;

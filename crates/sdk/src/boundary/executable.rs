@@ -10,22 +10,22 @@ use super::extend;
 use super::layout::Layouts;
 use super::pointer::{Handle, Strings, bytes, give_bytes, parts, string, text};
 use super::value::RawAttributes;
-use crate::layout::Layout;
+use crate::layout::AxisOrder;
 use crate::{CompileOptions, Compiled, Error, Executable, MemoryKind, Port, ProgramInfo, Result, Shape};
 
 pub(super) struct ExecutableHandle {
-    pub(super) program: Box<dyn Program>,
+    pub(super) program: Box<dyn CompiledProgram>,
     pub(super) facts: Arc<Facts>,
 }
 
 /// What a program that is loaded and one that is only compiled have in common.
-pub(super) trait Program: Send + Sync {
+pub(super) trait CompiledProgram: Send + Sync {
     fn serialize(&self) -> Result<Vec<u8>>;
     fn report(&self, topic: &str) -> Option<String>;
 }
 
 /// An executable, and what keeps its client open. Fields drop in order, so the client outlives it.
-impl<E: Executable, Owner: Send + Sync> Program for (Arc<E>, Owner) {
+impl<E: Executable, Owner: Send + Sync> CompiledProgram for (Arc<E>, Owner) {
     fn serialize(&self) -> Result<Vec<u8>> {
         self.0.serialize()
     }
@@ -35,7 +35,7 @@ impl<E: Executable, Owner: Send + Sync> Program for (Arc<E>, Owner) {
     }
 }
 
-impl Program for Compiled {
+impl CompiledProgram for Compiled {
     fn serialize(&self) -> Result<Vec<u8>> {
         Ok(self.serialized.clone())
     }
@@ -100,14 +100,14 @@ pub(super) struct PortLists {
     shardings: Option<Strings>,
     pub(super) layouts: Layouts,
     /// The shape that the host sees of each, and its layout.
-    pub(super) arrays: Vec<(Shape, Layout)>,
+    pub(super) arrays: Vec<(Shape, AxisOrder)>,
 }
 
 impl PortLists {
     fn new(ports: &[Port]) -> Self {
         let shardings: Option<Vec<_>> = ports.iter().map(|port| port.sharding.clone()).collect();
         let array = |port: &Port| {
-            let layout = Layout::of(port);
+            let layout = AxisOrder::of(port);
             (layout.logical_shape(&port.shape).expect("reordering keeps a shape valid"), layout)
         };
         let arrays: Vec<_> = ports.iter().map(array).collect();

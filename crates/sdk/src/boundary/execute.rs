@@ -56,7 +56,7 @@ impl<C: Client> LoadedHandle<C> {
         })
     }
 
-    /// Without `options`, those that it was compiled with hold.
+    /// Loads a serialized executable. If `options` is empty, the original compile options apply.
     fn load(owner: &Arc<ClientHandle<C>>, serialized: &[u8], options: &[u8]) -> Result<Self> {
         let options = (!options.is_empty()).then(|| CompileOptions::decode(options)).transpose()?;
         Self::new(owner, owner.client.deserialize(serialized, options.as_ref())?)
@@ -95,7 +95,8 @@ impl<C: Client> LoadedHandle<C> {
         if output_lists.iter().any(|outputs| outputs.is_null()) {
             return Err(null("output list"));
         }
-        // A place for each argument that has to be copied into its parameter's layout. Hosts rarely need any.
+        // Holds the copy of each argument whose layout differs from its parameter's. That is rare, so it is allocated
+        // lazily.
         let copies = OnceCell::<Vec<OnceCell<C::Buffer>>>::new();
         let mut launches = SmallVec::<[_; 1]>::new();
         for (row, &device) in devices.iter().enumerate() {

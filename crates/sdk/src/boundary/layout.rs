@@ -10,7 +10,7 @@ use super::executable::ExecutableHandle;
 use super::pointer::{Handle, Pointers, give_bytes, list, parts};
 use super::topology::TopologyHandle;
 use super::{extend, serve};
-use crate::layout::Layout;
+use crate::layout::AxisOrder;
 use crate::shape::Axes;
 use crate::{Client, Error, Port, Result, Shape};
 
@@ -61,20 +61,20 @@ pub(super) unsafe fn read_host_layout(shape: &Shape, layout: *const PJRT_Buffer_
 ///
 /// The host's contract holds for `layout`.
 #[allow(non_upper_case_globals, reason = "C names keep C spelling")]
-pub(super) unsafe fn read_device_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout) -> Result<Layout> {
+pub(super) unsafe fn read_device_layout(shape: &Shape, layout: *const PJRT_Buffer_MemoryLayout) -> Result<AxisOrder> {
     // SAFETY: by the caller.
-    let Some(given) = (unsafe { layout.as_ref() }) else { return Ok(Layout::default()) };
+    let Some(given) = (unsafe { layout.as_ref() }) else { return Ok(AxisOrder::default()) };
     let rank = shape.dimensions().len();
     match given.r#type {
         PJRT_Buffer_MemoryLayout_Type_Strides => {
             // SAFETY: by the caller.
             let strides = unsafe { read_host_layout(shape, layout) }?;
             if shape.is_row_major(&strides) {
-                return Ok(Layout::default());
+                return Ok(AxisOrder::default());
             }
             let mut order: Axes<usize> = (0..rank).collect();
             order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
-            let layout = Layout::new(&order);
+            let layout = AxisOrder::new(&order);
             let is_dense = layout.stored_shape(shape)?.is_row_major(&layout.to_stored(&strides));
             let gaps = || Error::unsupported(format_args!("a buffer of {shape} cannot have the strides {strides:?}"));
             is_dense.then_some(layout).ok_or_else(gaps)
@@ -91,7 +91,7 @@ pub(super) unsafe fn read_device_layout(shape: &Shape, layout: *const PJRT_Buffe
             if order.len() != rank || !(0..rank as i64).all(|axis| order.contains(&axis)) {
                 return Err(Error::invalid(format_args!("{order:?} is not an order of the axes of {shape}")));
             }
-            Ok(Layout::new(&order.iter().rev().map(|&axis| axis as usize).collect::<Axes<_>>()))
+            Ok(AxisOrder::new(&order.iter().rev().map(|&axis| axis as usize).collect::<Axes<_>>()))
         }
         other => Err(Error::invalid(format_args!("the layout type {other} is unknown"))),
     }
@@ -99,7 +99,7 @@ pub(super) unsafe fn read_device_layout(shape: &Shape, layout: *const PJRT_Buffe
 
 struct LayoutHandle {
     rank: usize,
-    layout: Layout,
+    layout: AxisOrder,
 }
 
 impl Handle for LayoutHandle {
@@ -115,7 +115,7 @@ pub(super) struct Layouts {
 
 impl Layouts {
     pub(super) fn new(ports: &[Port]) -> Self {
-        let handle = |port: &Port| LayoutHandle { rank: port.shape.dimensions().len(), layout: Layout::of(port) };
+        let handle = |port: &Port| LayoutHandle { rank: port.shape.dimensions().len(), layout: AxisOrder::of(port) };
         let layouts: Vec<_> = ports.iter().map(handle).collect();
         Self { raw: layouts.iter().map(Handle::as_raw).collect(), _layouts: layouts }
     }
@@ -166,13 +166,13 @@ fn fill<C: Client>(table: &mut PJRT_Layouts_Extension) {
     serve(&mut table.PJRT_Layouts_PJRT_Client_GetDefaultLayout, |args| {
         // SAFETY: the host's contract.
         unsafe { Arc::<ClientHandle<C>>::borrow(args.client).and(list(args.dims, args.num_dims, "dimensions")) }?;
-        args.layout = LayoutHandle { rank: args.num_dims, layout: Layout::default() }.into_raw();
+        args.layout = LayoutHandle { rank: args.num_dims, layout: AxisOrder::default() }.into_raw();
         Ok(())
     });
     serve(&mut table.PJRT_Layouts_PJRT_Topology_GetDefaultLayout, |args| {
         // SAFETY: the host's contract.
         unsafe { TopologyHandle::borrow(args.topology_description).and(list(args.dims, args.num_dims, "dimensions")) }?;
-        args.layout = LayoutHandle { rank: args.num_dims, layout: Layout::default() }.into_raw();
+        args.layout = LayoutHandle { rank: args.num_dims, layout: AxisOrder::default() }.into_raw();
         Ok(())
     });
     method!(table.PJRT_Layouts_PJRT_Executable_GetParameterLayouts, |executable: &ExecutableHandle, args| {

@@ -15,7 +15,7 @@ struct Profile {
     profiler: &'static dyn Profiler,
     /// Whether any profile of the plugin is recording.
     is_taken: &'static Mutex<bool>,
-    /// Whether this one is, and what it has recorded.
+    /// Whether this profile is recording, and the data that it has recorded.
     state: Mutex<(bool, Vec<u8>)>,
 }
 

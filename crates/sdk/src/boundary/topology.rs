@@ -14,7 +14,7 @@ use super::pointer::{Handle, Pointers, bytes, give_bytes, parts, string, text};
 use super::value::{self, RawAttributes};
 use crate::{Attributes, ClientOptions, CompileOptions, Error, Plugin, Result, Topology, Value};
 
-const RECIPE_TYPE: &str = "type.googleapis.com/tenon.TopologyRecipe";
+const SPEC_TYPE_URL: &str = "type.googleapis.com/tenon.TopologyRecipe";
 
 type Compiler = Box<dyn Fn(&[u8], &CompileOptions) -> Result<ExecutableHandle> + Send + Sync>;
 
@@ -29,7 +29,7 @@ pub(super) struct TopologyHandle {
     fingerprint: u64,
     compiler: Compiler,
     /// `None` for a client's topology, which the host only borrows.
-    recipe: Option<Recipe>,
+    spec: Option<TopologySpec>,
 }
 
 impl Handle for TopologyHandle {
@@ -58,26 +58,26 @@ impl TopologyHandle {
             memory_kind_ids,
             fingerprint: hasher.finish(),
             compiler,
-            recipe: None,
+            spec: None,
         }
     }
 
     fn create<P: Plugin>(name: &str, values: Attributes) -> Result<Self> {
         initialize::<P>()?;
-        let recipe = Recipe { name: name.to_owned(), options: values.iter().map(RecipeOption::new).collect() };
+        let spec = TopologySpec { name: name.to_owned(), options: values.iter().map(SpecOption::new).collect() };
         let machine = P::machine(name, &ClientOptions { values, store: None })?;
         let topology = machine.topology();
         let compiler = move |program: &[u8], options: &_| machine.compile(program, options).map(ExecutableHandle::from);
-        Ok(Self { recipe: Some(recipe), ..Self::new(&topology, Box::new(compiler)) })
+        Ok(Self { spec: Some(spec), ..Self::new(&topology, Box::new(compiler)) })
     }
 
     fn serialize(&self) -> Result<Vec<u8>> {
         let unnamed = || Error::unsupported("only a topology that was created by name can be serialized");
-        let recipe = Some(self.recipe.clone().ok_or_else(unnamed)?);
+        let spec = Some(self.spec.clone().ok_or_else(unnamed)?);
         let message = TopologyMessage {
             platform_name: self.platform_name.clone(),
             platform_version: self.platform_version.clone(),
-            contents: Some(AnyMessage { type_url: RECIPE_TYPE.into(), recipe }),
+            contents: Some(AnyMessage { type_url: SPEC_TYPE_URL.into(), spec }),
         };
         Ok(message.encode_to_vec())
     }
@@ -85,9 +85,9 @@ impl TopologyHandle {
     fn deserialize<P: Plugin>(bytes: &[u8]) -> Result<Self> {
         let foreign = || Error::invalid("these bytes are not a topology that this plugin serialized");
         let message = TopologyMessage::decode(bytes).map_err(|_| foreign())?;
-        let contents = message.contents.filter(|contents| contents.type_url == RECIPE_TYPE).ok_or_else(foreign)?;
-        let Recipe { name, options } = contents.recipe.unwrap_or_default();
-        let topology = Self::create::<P>(&name, options.into_iter().map(RecipeOption::read).collect())?;
+        let contents = message.contents.filter(|contents| contents.type_url == SPEC_TYPE_URL).ok_or_else(foreign)?;
+        let TopologySpec { name, options } = contents.spec.unwrap_or_default();
+        let topology = Self::create::<P>(&name, options.into_iter().map(SpecOption::read).collect())?;
         if topology.platform_name != message.platform_name {
             let (theirs, ours) = (message.platform_name, topology.platform_name);
             return Err(Error::invalid(format_args!("the topology is one of {theirs:?}, not of {ours:?}")));
@@ -115,7 +115,7 @@ pub(super) fn install<P: Plugin>(api: &mut PJRT_Api) {
     serve(&mut api.PJRT_TopologyDescription_Destroy, |args| {
         // SAFETY: the host's contract; it gives up a topology that it created. A client's stays the client's.
         unsafe {
-            if TopologyHandle::borrow(args.topology).is_ok_and(|topology| topology.recipe.is_some()) {
+            if TopologyHandle::borrow(args.topology).is_ok_and(|topology| topology.spec.is_some()) {
                 drop(TopologyHandle::take(args.topology));
             }
         }
@@ -154,7 +154,7 @@ pub(super) fn install<P: Plugin>(api: &mut PJRT_Api) {
         args.fingerprint = topology.fingerprint;
         Ok(())
     });
-    // A client is offered only to tune on, which no plugin of this SDK does.
+    // The optional client is ignored: it is meant for autotuning, which no plugin of this SDK does.
     method!(api.PJRT_Compile, |topology: &TopologyHandle, args| {
         // SAFETY: the host's contract.
         let (code, options) = unsafe { read_program(args.program, args.compile_options, args.compile_options_size) }?;
@@ -179,21 +179,21 @@ struct AnyMessage {
     #[prost(string, tag = "1")]
     type_url: String,
     #[prost(message, optional, tag = "2")]
-    recipe: Option<Recipe>,
+    spec: Option<TopologySpec>,
 }
 
-/// What the host asked for, from which any later release can make the topology again.
+/// The name and options that the host created the topology with, from which any later release can create it again.
 #[derive(Clone, Message)]
-struct Recipe {
+struct TopologySpec {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(message, repeated, tag = "2")]
-    options: Vec<RecipeOption>,
+    options: Vec<SpecOption>,
 }
 
 /// A list of integers, unless one of the other fields is set.
 #[derive(Clone, Message)]
-struct RecipeOption {
+struct SpecOption {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(string, optional, tag = "2")]
@@ -208,7 +208,7 @@ struct RecipeOption {
     integers: Vec<i64>,
 }
 
-impl RecipeOption {
+impl SpecOption {
     fn new((name, value): &(String, Value)) -> Self {
         let named = Self { name: name.clone(), ..Self::default() };
         match value.clone() {

@@ -9,7 +9,7 @@ use super::client::ClientHandle;
 use super::device::DeviceHandle;
 use super::pointer::null;
 use super::{event, extend, layout};
-use crate::layout::Layout;
+use crate::layout::AxisOrder;
 use crate::transfer::{Loan, Placement};
 use crate::{Buffer, Client, DeviceView, Download, Error, Event, Memory, Result, Upload};
 
@@ -89,7 +89,7 @@ fn copy<C: Client>(source: &BufferHandle<C>, memory: Memory) -> Result<*mut PJRT
 }
 
 /// A copy of `source` in another layout. It goes through the host, and waits for the array.
-pub(super) fn relayout<C: Client>(source: &BufferHandle<C>, layout: &Layout) -> Result<C::Buffer> {
+pub(super) fn relayout<C: Client>(source: &BufferHandle<C>, layout: &AxisOrder) -> Result<C::Buffer> {
     let stored = source.buffer.shape();
     let (mut bytes, size) = (Vec::<u8>::new(), stored.byte_size());
     bytes.try_reserve_exact(size).map_err(|_| {
@@ -166,7 +166,7 @@ unsafe fn view<C: Client>(
         let buffer = client.client.upload(source, memory)?;
         let Loan { released, alignment } = loan;
         if released.is_ready() && !is_empty {
-            // JAX looks for these words, to tell its user that a copy is needed.
+            // JAX matches this wording, to tell its user that a copy is needed.
             return Err(Error::invalid(format_args!("the array at {data:p} is not aligned to {alignment} bytes.")));
         }
         (buffer, released)

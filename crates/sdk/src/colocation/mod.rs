@@ -20,7 +20,7 @@ pub struct LocalDevice {
     pub device: *mut PJRT_Device,
     /// A number that no other device of the client has, such as its id.
     pub colocation_id: i64,
-    /// Whether it is a CPU, and so its own partner.
+    /// Whether it is a CPU, and so needs no colocated CPU device.
     pub is_cpu: bool,
 }
 
@@ -47,7 +47,7 @@ unsafe impl Send for AllDevices {}
 unsafe impl Sync for AllDevices {}
 
 impl AllDevices {
-    /// Opens a companion if any device needs a partner. The pointers are passed on to the host, and never followed.
+    /// Opens a companion if any device is an accelerator. The pointers are passed on to the host, and never followed.
     ///
     /// The CPU plugin is sought in `TENON_PLUGIN_PATH`, and then beside the library that holds this code.
     pub fn new(api: *const PJRT_Api, client: *mut PJRT_Client, devices: &[LocalDevice]) -> Result<Self> {

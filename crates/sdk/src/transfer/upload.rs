@@ -8,7 +8,7 @@ use super::strided;
 use crate::shape::Axes;
 use crate::{Error, ErrorCode, Event, Promise, Result, Shape};
 
-/// What comes of a host's offer to lend its array.
+/// The outcome of a zero-copy upload, in which the host offers to lend its memory.
 #[derive(Debug)]
 pub(crate) struct Loan {
     /// Completes when the host has the memory back.

@@ -13,7 +13,7 @@ mod tables;
 mod types;
 
 use crate::error::{Result, ensure};
-use crate::syntax::Program;
+use crate::syntax::SyntaxTree;
 use crate::{CURRENT_VERSION, MINIMUM_VERSION};
 use cursor::Cursor;
 use tables::Tables;
@@ -22,7 +22,7 @@ pub const MAGIC: &[u8] = b"ML\xefR";
 /// The version of MLIR's container that every StableHLO since 1.0 is written in.
 const CONTAINER_VERSION: u64 = 6;
 
-pub fn parse(bytes: &[u8]) -> Result<Program<'_>> {
+pub fn parse(bytes: &[u8]) -> Result<SyntaxTree<'_>> {
     let mut file = Cursor::new(bytes);
     file.bytes(MAGIC.len())?;
     let container = file.number()?;

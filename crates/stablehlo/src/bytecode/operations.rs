@@ -11,7 +11,7 @@ use super::properties::Schema;
 use super::tables::Tables;
 use crate::error::{Result, ensure, error};
 use crate::limits;
-use crate::syntax::{self, Attribute, Definitions, Dictionary, Operation, Program, Region, Type, ValueId};
+use crate::syntax::{self, Attribute, Definitions, Dictionary, Operation, Region, SyntaxTree, Type, ValueId};
 
 // The parts that an operation has.
 const ATTRIBUTES: u8 = 0x01;
@@ -21,6 +21,9 @@ const SUCCESSORS: u8 = 0x08;
 const REGIONS: u8 = 0x10;
 const USE_ORDERS: u8 = 0x20;
 const PROPERTIES: u8 = 0x40;
+
+/// Bounds the memory reserved for a block's declared operation count, which a damaged file may overstate.
+const MAX_PREALLOCATED_OPERATIONS: usize = 1 << 12;
 
 /// The values that an operand may name. Each open region has a run of slots, filled as its values are defined.
 #[derive(Default)]
@@ -45,7 +48,7 @@ struct Reader<'a> {
     depth: usize,
 }
 
-pub fn read<'a>(tables: Tables<'a>, mut data: Cursor<'a>) -> Result<Program<'a>> {
+pub fn read<'a>(tables: Tables<'a>, mut data: Cursor<'a>) -> Result<SyntaxTree<'a>> {
     let mut reader = Reader {
         location_positions: vec![None; tables.attributes.len()],
         tables,
@@ -58,7 +61,7 @@ pub fn read<'a>(tables: Tables<'a>, mut data: Cursor<'a>) -> Result<Program<'a>>
         depth: 0,
     };
     let operations = reader.block(&mut data)?.operations;
-    Ok(Program { operations, locations: reader.locations, value_count: reader.value_count })
+    Ok(SyntaxTree { operations, locations: reader.locations, value_count: reader.value_count })
 }
 
 impl<'a> Reader<'a> {
@@ -77,7 +80,7 @@ impl<'a> Reader<'a> {
         if let Some(position) = *entry("attribute", &self.location_positions, index)? {
             return Ok(position);
         }
-        self.locations.push(syntax::resolve(index, |index| self.tables.place(index))?);
+        self.locations.push(syntax::resolve(index, |index| self.tables.layer(index))?);
         Ok(*self.location_positions[index].insert(self.locations.len() - 1))
     }
 
@@ -98,7 +101,7 @@ impl<'a> Reader<'a> {
                 skip_use_orders(data, arguments.types.len())?;
             }
         }
-        let mut operations = Vec::with_capacity(data.plausible(count)?.min(1 << 12));
+        let mut operations = Vec::with_capacity(data.plausible(count)?.min(MAX_PREALLOCATED_OPERATIONS));
         syntax::count_operations(&mut self.operation_count, data.plausible(count)?)?;
         for _ in 0..count {
             let name = data.index()?;

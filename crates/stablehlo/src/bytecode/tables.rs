@@ -31,7 +31,7 @@ pub enum Encoding {
     Text,
 }
 
-pub struct Entry<'a, T> {
+pub struct TableEntry<'a, T> {
     pub encoding: Encoding,
     pub data: Cursor<'a>,
     /// What it decodes to, and the number of levels in that.
@@ -41,8 +41,8 @@ pub struct Entry<'a, T> {
 pub struct Tables<'a> {
     pub strings: Vec<&'a [u8]>,
     pub schemas: Vec<Schema<'a>>,
-    pub attributes: Vec<Entry<'a, Attribute<'a>>>,
-    pub types: Vec<Entry<'a, Rc<Type>>>,
+    pub attributes: Vec<TableEntry<'a, Attribute<'a>>>,
+    pub types: Vec<TableEntry<'a, Rc<Type>>>,
     pub properties: Vec<Cursor<'a>>,
     /// The number of entries being decoded, one within another.
     depth: usize,
@@ -83,11 +83,11 @@ impl<'a> Tables<'a> {
     pub fn decode<T: Clone>(
         &mut self,
         what: &str,
-        table: fn(&mut Self) -> &mut Vec<Entry<'a, T>>,
+        table: fn(&mut Self) -> &mut Vec<TableEntry<'a, T>>,
         index: usize,
         decode: fn(&mut Self, Encoding, Cursor<'a>) -> Result<T>,
     ) -> Result<T> {
-        let Entry { encoding, data, decoded } = entry(what, table(self), index)?;
+        let TableEntry { encoding, data, decoded } = entry(what, table(self), index)?;
         let (value, height) = match (decoded.clone(), *encoding, *data) {
             (Some(known), ..) => known,
             (None, encoding, data) => {
@@ -145,7 +145,7 @@ fn read_entries<'a, T>(
     sizes: &mut Cursor<'a>,
     data: &mut Cursor<'a>,
     dialects: &[&str],
-) -> Result<Vec<Entry<'a, T>>> {
+) -> Result<Vec<TableEntry<'a, T>>> {
     let mut entries = Vec::with_capacity(count);
     while entries.len() < count {
         let binary = match *entry("dialect", dialects, sizes.index()?)? {
@@ -158,7 +158,7 @@ fn read_entries<'a, T>(
         for _ in 0..sizes.count()? {
             let (size, is_binary) = sizes.flagged()?;
             let encoding = if is_binary { binary } else { Encoding::Text };
-            entries.push(Entry { encoding, data: data.part(size)?, decoded: None });
+            entries.push(TableEntry { encoding, data: data.part(size)?, decoded: None });
         }
     }
     ensure!(entries.len() == count, Malformed, "a table has {} entries, but declares {count}", entries.len());

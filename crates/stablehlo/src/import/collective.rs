@@ -37,16 +37,16 @@ pub fn reduces(name: &str) -> bool {
 /// For each device, the one whose array it gets, if any.
 type Sources = Vec<Option<u32>>;
 
-/// Groups as StableHLO allows them: of any sizes, and perhaps without some devices.
-struct Teams {
+/// Replica groups as StableHLO allows them: they may differ in size, and may leave out some devices.
+struct ReplicaGroups {
     groups: Groups,
     /// For each rank, its group and its position there.
     places: Vec<Option<(usize, usize)>>,
-    /// Whether an exchange can have them as they are.
+    /// Whether the groups have one size and cover every device, as the IR's collectives require.
     is_regular: bool,
 }
 
-impl Teams {
+impl ReplicaGroups {
     fn new(groups: Vec<Vec<u32>>, devices: usize) -> Result<Self> {
         let mut places = vec![None; devices];
         for (index, group) in groups.iter().enumerate() {
@@ -78,7 +78,8 @@ impl Teams {
         own_entry(builder, &self.places.iter().map(|it| it.map_or(-1, |it| it.1 as i32)).collect::<Vec<_>>())
     }
 
-    /// Irregular groups take turns: each member's array goes to its whole group.
+    /// An all-reduce. For irregular groups it is one permute for each position, which sends that member's array to its
+    /// whole group.
     fn reduce(&self, builder: &mut Builder, operand: Value, combiner: Combiner) -> Result<Value> {
         if self.is_regular {
             return Ok(builder.all_reduce(operand, combiner, &self.groups)?);
@@ -115,8 +116,8 @@ fn permute(builder: &mut Builder, operand: Value, sources: Sources) -> Result<Va
     Ok(builder.exchange(Exchange::Permute(sources), &groups.into(), operand)?)
 }
 
-/// The sets of devices that hear only from one another, with the sources within one, if all have the same. Each set can
-/// then take branches of its own.
+/// Splits a permute into its connected components, if all have the same pattern, and returns them with that pattern.
+/// Components then need not take the same branches.
 fn separate(sources: &[Option<u32>]) -> Option<(Vec<Vec<u32>>, Sources)> {
     let mut neighbours = vec![Vec::new(); sources.len()];
     for (target, source) in sources.iter().enumerate().filter_map(|(target, &source)| Some((target, source?))) {
@@ -149,7 +150,8 @@ fn choose(builder: &mut Builder, scalar: Value, if_true: Value, if_false: Value)
 }
 
 impl<'p> Importer<'p> {
-    /// What names devices, or has the shapes of shards, holds only for the number of devices it was written for.
+    /// Collectives and manual regions name devices or shard shapes, so they are valid only for the declared number of
+    /// devices.
     pub(super) fn require_declared_devices(&self) -> Result<()> {
         let (declared, actual) = (self.declared_devices, self.devices.count());
         ensure!(
@@ -218,9 +220,9 @@ impl<'p> Importer<'p> {
         operands: &[Value],
     ) -> Result<Values> {
         let (name, count) = (operation.name.operation, self.devices.count());
-        let teams = Teams::new(self.rank_lists(operation, "replica_groups", true)?, count)?;
-        if !teams.is_regular {
-            self.charge(operands.len().saturating_mul(teams.largest() * (8 + count / 16)))?;
+        let replica_groups = ReplicaGroups::new(self.rank_lists(operation, "replica_groups", true)?, count)?;
+        if !replica_groups.is_regular {
+            self.charge(operands.len().saturating_mul(replica_groups.largest() * (8 + count / 16)))?;
         }
         let combiner = function.as_deref().map_or(Combiner::Known(Reduction::Sum), Combiner::new);
         let (data, roots) =
@@ -233,7 +235,7 @@ impl<'p> Importer<'p> {
                 let fits = function.parameter_types().eq([&scalar; 2]) && function.result_types().eq([&scalar]);
                 ensure!(fits, Invalid, "the combiner must take two of {scalar} and give one");
             }
-            if teams.is_regular && teams.largest() == 1 {
+            if replica_groups.is_regular && replica_groups.largest() == 1 {
                 return Ok(operand);
             }
             let root = roots.first().map(|&roots| {
@@ -242,23 +244,29 @@ impl<'p> Importer<'p> {
             });
             let root = root.transpose()?;
             Ok(match name {
-                "all_gather" => builder.all_gather(operand, operation.size("all_gather_dim")?, teams.regular()?)?,
+                "all_gather" => {
+                    builder.all_gather(operand, operation.size("all_gather_dim")?, replica_groups.regular()?)?
+                }
                 "all_to_all" => {
                     let (split, joined) = (operation.size("split_dimension")?, operation.size("concat_dimension")?);
-                    builder.all_to_all(operand, split, joined, teams.regular()?)?
+                    builder.all_to_all(operand, split, joined, replica_groups.regular()?)?
                 }
-                "reduce_scatter" => {
-                    builder.reduce_scatter(operand, operation.size("scatter_dimension")?, combiner, teams.regular()?)?
-                }
-                "collective_broadcast" => teams.broadcast(builder, operand, root)?,
+                "reduce_scatter" => builder.reduce_scatter(
+                    operand,
+                    operation.size("scatter_dimension")?,
+                    combiner,
+                    replica_groups.regular()?,
+                )?,
+                "collective_broadcast" => replica_groups.broadcast(builder, operand, root)?,
                 "collective_reduce" => {
-                    let (total, own) = (teams.reduce(builder, operand, combiner)?, teams.position(builder)?);
+                    let (total, own) =
+                        (replica_groups.reduce(builder, operand, combiner)?, replica_groups.position(builder)?);
                     let root = root.map_or_else(|| builder.fill_like(own, 0.0), Ok)?;
                     let (is_root, zeros) =
                         (builder.compare(Direction::Equal, own, root)?, builder.fill_like(total, 0.0)?);
                     choose(builder, is_root, total, zeros)?
                 }
-                _ => teams.reduce(builder, operand, combiner)?,
+                _ => replica_groups.reduce(builder, operand, combiner)?,
             })
         };
         data.iter().enumerate().map(exchange).collect()

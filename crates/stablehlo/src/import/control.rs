@@ -80,7 +80,8 @@ impl<'p> Importer<'p> {
         }
     }
 
-    /// The decompositions of these round at every step, and some are off by tens of ulps.
+    /// The name of a CHLO function that Tenon expands itself. The composite's own decomposition rounds at every step,
+    /// and can be off by tens of ulps.
     fn own_function(&mut self, composite: &[u8], operands: &[Value]) -> Option<&'static str> {
         let (wanted, [operand]) = (composite.strip_prefix(b"chlo.")?, exactly(operands).ok()?);
         let is_real = self.builder().ty(operand).element.is_float();

@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 use tenon_ir::{Devices, ElementType, MemorySpace, Module, Parameter};
 
 use super::polymorphism::refine;
-use super::size::Census;
+use super::size::OperationCounter;
 use super::{Importer, Scope, layout};
 use crate::error::{Result, ensure, error};
-use crate::syntax::{Attribute, Operation, Program, Region, Type};
+use crate::syntax::{Attribute, Operation, Region, SyntaxTree, Type};
 
 /// The innermost `module` operation, if there is one, and what it declares.
-fn declarations<'p>(program: &'p Program<'p>) -> Result<(Option<&'p Operation<'p>>, Functions<'p>, Meshes<'p>)> {
+fn declarations<'p>(program: &'p SyntaxTree<'p>) -> Result<(Option<&'p Operation<'p>>, Functions<'p>, Meshes<'p>)> {
     let (mut wrapper, mut contents) = (None, &program.operations[..]);
     while let [only] = contents
         && only.name.pair() == ("builtin", "module")
@@ -27,7 +27,7 @@ fn declarations<'p>(program: &'p Program<'p>) -> Result<(Option<&'p Operation<'p
     Ok((wrapper, functions, meshes))
 }
 
-pub fn parameter_names<'p>(program: &'p Program<'p>) -> Result<Vec<Option<String>>> {
+pub fn parameter_names<'p>(program: &'p SyntaxTree<'p>) -> Result<Vec<Option<String>>> {
     let (_, functions, _) = declarations(program)?;
     let [body] = entry_point(&functions)?.1.regions::<1>()?;
     let named_arguments = |region: &'p Region<'p>| {
@@ -52,10 +52,10 @@ pub fn parameter_names<'p>(program: &'p Program<'p>) -> Result<Vec<Option<String
     body.arguments.types.iter().enumerate().filter_map(name).collect()
 }
 
-pub fn module<'p>(program: &'p Program<'p>, shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<Module> {
+pub fn module<'p>(program: &'p SyntaxTree<'p>, shapes: &[Vec<usize>], devices: Option<Devices>) -> Result<Module> {
     let (wrapper, functions, meshes) = declarations(program)?;
     let (entry_name, entry) = entry_point(&functions)?;
-    Census::check(&functions, entry)?;
+    OperationCounter::check(&functions, entry)?;
     let count = |name| wrapper.map_or(Ok(1), |module| module.size_or(name, 1));
     let name = wrapper.and_then(|module| module.attribute("sym_name")?.text()).unwrap_or(entry_name);
     let location = &program.locations[entry.location];

@@ -25,7 +25,7 @@ fn parse(text: &[u8], rank: usize) -> Result<Dimensions> {
     order.filter(|order| order.len() == rank && (0..rank).all(|axis| order.contains(&axis))).ok_or_else(wrong)
 }
 
-/// The layout in which a result needs no transposition that its operand has not had already.
+/// The layout that makes the transposes which produce a result free, given the layout of their operand.
 pub fn cheapest(main: &Function, parameters: &[Parameter], result: Value) -> Dimensions {
     // For each axis of `value`, the axis of the result that it becomes.
     let (mut value, mut axes): (_, Dimensions) = (result, (0..main.ty(result).rank()).collect());

@@ -14,7 +14,7 @@ const MOST_AXES: usize = 64;
 pub struct Mesh<'s> {
     axes: Vec<(&'s [u8], Axis)>,
     pub size: usize,
-    /// The device at each position, unless each is at its own number.
+    /// The device at each position, or `None` for the identity order.
     pub order: Option<Arc<[u32]>>,
     /// The device that a mesh without axes names.
     pub only_device: Option<usize>,
@@ -39,7 +39,7 @@ pub fn device_numbers(attribute: &Attribute) -> Result<Vec<i64>> {
     numbers.ok_or_else(|| error!(Invalid, "devices must be listed as integers"))
 }
 
-/// Checks that `devices` has each number below `size` once. Gives them unless they ascend.
+/// Checks that `devices` has each number below `size` once. Returns the order, or `None` if it is the identity.
 pub fn device_order(devices: &[i64], size: usize) -> Result<Option<Arc<[u32]>>> {
     let mut sorted = devices.to_vec();
     sorted.sort_unstable();

@@ -42,11 +42,12 @@ pub use interface::{module, parameter_names};
 pub use linear::dot_general;
 
 use crate::error::{Result, ensure, error};
-use crate::syntax::{Attribute, DYNAMIC, Definitions, Operation, Program, Region, Type};
+use crate::syntax::{Attribute, DYNAMIC, Definitions, Operation, Region, SyntaxTree, Type};
 use crate::{chlo, limits};
 use scope::Scope;
 
-/// Beyond this, a name goes without its callers, since each inlined operation has a copy.
+/// The longest location name that is prefixed with its callers' names. Each inlined operation has a copy, so this
+/// bounds memory.
 const LONGEST_NAME: usize = 512;
 
 /// What a value of the tree stands for.
@@ -59,14 +60,14 @@ struct Binding<'p> {
 }
 
 struct Importer<'p> {
-    program: &'p Program<'p>,
+    program: &'p SyntaxTree<'p>,
     functions: FxHashMap<&'p [u8], &'p Operation<'p>>,
     meshes: FxHashMap<&'p [u8], &'p Attribute<'p>>,
     /// The devices that will run the program.
     devices: Devices,
     /// The number of devices that the program says it is written for.
     declared_devices: usize,
-    /// Whether the operation being imported lies in a region where each device computes for itself.
+    /// Whether the operation being imported lies in a manual region, such as the body of a `shard_map`.
     is_manual: bool,
     /// Whether `main` has a parameter of dynamic shape.
     is_polymorphic: bool,
@@ -99,7 +100,8 @@ impl<'p> Importer<'p> {
         &mut self.scopes.last_mut().expect("main's scope is always open").builder
     }
 
-    /// Counts work against the limit on a program's size.
+    /// Counts work against the limit on a program's size. The unit is one instruction, so callers divide cheaper work,
+    /// such as bytes or list entries, by a rough number of items per instruction.
     fn charge(&mut self, size: usize) -> Result<()> {
         self.size = self.size.saturating_add(size);
         size::ensure_within_limit(self.size)

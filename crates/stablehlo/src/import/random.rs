@@ -33,7 +33,7 @@ impl Importer<'_> {
     pub(super) fn random_numbers(&mut self, operation: &Operation, operands: &[Value]) -> Result<Values> {
         let mut seed = self.builder().single(ir::Operation::Seed, &[])?;
         if self.devices.partitions > 1 && !self.is_manual {
-            // The partitions draw one array between them.
+            // All partitions generate shards of one array, so they need the same seed.
             seed = self.copy_from_partition(seed, 0)?;
         }
         Ok([numbers(self.builder(), operation, operands, seed)?][..].into())

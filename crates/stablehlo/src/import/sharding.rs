@@ -17,7 +17,7 @@ fn border(sharding: Sharding, mut manual: Vec<Axis>) -> Border {
 }
 
 impl<'p> Importer<'p> {
-    /// Tokens lie nowhere, so nothing is said of them.
+    /// Adds a sharding annotation, unless the value is a token, which has no sharding.
     fn annotate(&mut self, value: Value, annotation: Annotation) -> Result<Value> {
         if self.builder().ty(value).element == ElementType::Token {
             return Ok(value);
@@ -152,7 +152,7 @@ impl<'p> Importer<'p> {
         Ok(())
     }
 
-    /// The operations of Shardy. Its collectives only change how an array lies, so they are constraints too.
+    /// The operations of Shardy. Its collectives only change how an array is sharded, so they are constraints too.
     pub(super) fn shardy(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
         let (mut values, is_spread) = (Values::from(operands), self.devices.partitions > 1);
         match operation.name.operation {

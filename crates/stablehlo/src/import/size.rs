@@ -14,12 +14,12 @@ pub fn ensure_within_limit(size: usize) -> Result<()> {
 }
 
 /// Counts operations, each call with those of its callee. Recursion and deep nesting are the importer's to report.
-pub struct Census<'s, 'p> {
+pub struct OperationCounter<'s, 'p> {
     functions: &'s Functions<'p>,
     sizes: FxHashMap<&'p [u8], usize>,
 }
 
-impl<'s, 'p> Census<'s, 'p> {
+impl<'s, 'p> OperationCounter<'s, 'p> {
     pub fn check(functions: &'s Functions<'p>, entry: &'p Operation<'p>) -> Result<()> {
         ensure_within_limit(Self { functions, sizes: FxHashMap::default() }.within(entry, 0))
     }

@@ -133,7 +133,8 @@ fn share_out(axes: &[Axis], counts: &[usize]) -> Option<Vec<Vec<Axis>>> {
     counts.iter().map(take).collect()
 }
 
-/// Gives the last lists the parts that the text names for them. The others cut the array's dimensions.
+/// Assigns the trailing lists of axes to the subgroups that the text names, such as `manual`. The other lists shard the
+/// array's dimensions.
 fn arrange(mut lists: Vec<Vec<Axis>>, text: &str) -> Result<Sharding> {
     let implied = if text.contains("last_tile_dim_replicate") { "replicated" } else { "" };
     let mut sharding = Sharding::default();

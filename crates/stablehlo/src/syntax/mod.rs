@@ -13,7 +13,7 @@
 //! | Replica groups | `mesh`, or its name; `axes` |
 
 mod attribute;
-mod place;
+mod location;
 mod types;
 
 use std::fmt;
@@ -23,7 +23,7 @@ use smallvec::SmallVec;
 use tenon_ir::{Dimensions, Location, TensorType};
 
 pub use attribute::{Attribute, Dictionary, Elements, Text};
-pub use place::{Place, resolve};
+pub use location::{LocationLayer, resolve};
 pub use types::{DYNAMIC, Type};
 
 use crate::error::{Result, ensure, error};
@@ -31,7 +31,7 @@ use crate::limits;
 
 pub type ValueId = u32;
 
-pub struct Program<'a> {
+pub struct SyntaxTree<'a> {
     /// A module, or the contents of one.
     pub operations: Vec<Operation<'a>>,
     pub locations: Vec<Location>,
@@ -76,7 +76,7 @@ pub struct Definitions {
 #[derive(Default)]
 pub struct Region<'a> {
     pub arguments: Definitions,
-    /// For each argument that has a location, its number and a position in [`Program::locations`].
+    /// For each argument that has a location, its number and a position in [`SyntaxTree::locations`].
     pub argument_locations: Vec<(usize, usize)>,
     pub operations: Vec<Operation<'a>>,
 }
@@ -88,7 +88,7 @@ pub struct Operation<'a> {
     pub properties: Dictionary<'a>,
     pub attributes: Dictionary<'a>,
     pub regions: Vec<Region<'a>>,
-    /// A position in [`Program::locations`].
+    /// A position in [`SyntaxTree::locations`].
     pub location: usize,
 }
 

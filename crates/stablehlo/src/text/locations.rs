@@ -5,11 +5,11 @@ use tenon_ir::Location;
 
 use super::Parser;
 use crate::error::Result;
-use crate::syntax::{self, Place};
+use crate::syntax::{self, LocationLayer};
 
 #[derive(Default)]
 pub struct Locations<'a> {
-    places: Vec<Place<'a>>,
+    layers: Vec<LocationLayer<'a>>,
     aliases: FxHashMap<&'a str, usize>,
     /// For each operation, the location that it declares, and its line and column in the text.
     operations: Vec<(Option<usize>, (usize, usize))>,
@@ -20,21 +20,21 @@ pub fn in_text((line, column): (usize, usize)) -> Location {
 }
 
 impl<'a> Locations<'a> {
-    fn add(&mut self, place: Place<'a>) -> usize {
-        self.places.push(place);
-        self.places.len() - 1
+    fn add(&mut self, layer: LocationLayer<'a>) -> usize {
+        self.layers.push(layer);
+        self.layers.len() - 1
     }
 
     fn alias(&mut self, name: &'a str) -> usize {
         *self.aliases.entry(name).or_insert_with(|| {
-            self.places.push(Place::Unknown);
-            self.places.len() - 1
+            self.layers.push(LocationLayer::Unknown);
+            self.layers.len() - 1
         })
     }
 
-    pub fn define(&mut self, name: &'a str, place: usize) {
+    pub fn define(&mut self, name: &'a str, layer: usize) {
         let alias = self.alias(name);
-        self.places[alias] = Place::Within(place);
+        self.layers[alias] = LocationLayer::Within(layer);
     }
 
     /// Gives the position that the operation's location will have.
@@ -45,7 +45,7 @@ impl<'a> Locations<'a> {
 
     pub fn resolve(self) -> Result<Vec<Location>> {
         let resolve = |&(declared, line_and_column): &(Option<usize>, _)| {
-            let location = declared.map(|place| syntax::resolve(place, |index| Ok(self.places[index].clone())));
+            let location = declared.map(|layer| syntax::resolve(layer, |index| Ok(self.layers[index].clone())));
             let Location { name, source } = location.transpose()?.unwrap_or_default();
             Ok(Location { name, source: source.or_else(|| in_text(line_and_column).source) })
         };
@@ -61,47 +61,47 @@ impl Parser<'_> {
     }
 
     pub(super) fn optional_location(&mut self) -> Result<Option<usize>> {
-        if self.input.eat("loc") { self.place_in_parentheses().map(Some) } else { Ok(None) }
+        if self.input.eat("loc") { self.layer_in_parentheses().map(Some) } else { Ok(None) }
     }
 
-    fn place_in_parentheses(&mut self) -> Result<usize> {
+    fn layer_in_parentheses(&mut self) -> Result<usize> {
         self.input.expect("(")?;
-        let place = self.place()?;
-        self.input.expect(")").map(|()| place)
+        let layer = self.layer()?;
+        self.input.expect(")").map(|()| layer)
     }
 
-    fn place(&mut self) -> Result<usize> {
+    fn layer(&mut self) -> Result<usize> {
         self.nested(|parser| {
-            let place = if parser.input.sees("#") {
+            let layer = if parser.input.sees("#") {
                 return parser.input.prefixed("#").map(|name| parser.locations.alias(name));
             } else if parser.input.eat("unknown") {
-                Place::Unknown
+                LocationLayer::Unknown
             } else if parser.input.eat("callsite") {
                 // Only the callee is kept, and the chain of callers may be far longer than the limit on nesting.
                 let mut whole = parser.input.clone();
                 whole.skip_brackets()?;
                 parser.input.expect("(")?;
-                let callee = parser.place()?;
+                let callee = parser.layer()?;
                 parser.input.expect("at")?;
                 parser.input = whole;
-                Place::Within(callee)
+                LocationLayer::Within(callee)
             } else if parser.input.eat("fused") {
                 if parser.input.sees("<") {
                     parser.input.skip_brackets()?;
                 }
-                parser.within("[]", Self::place)?.first().copied().map_or(Place::Unknown, Place::Within)
+                parser.within("[]", Self::layer)?.first().copied().map_or(LocationLayer::Unknown, LocationLayer::Within)
             } else {
                 let text = parser.input.string()?;
                 if parser.input.eat(":") {
                     let (line, column) = parser.file_range()?;
-                    Place::File(text, line as u64, column as u64)
+                    LocationLayer::File(text, line as u64, column as u64)
                 } else if parser.input.sees("(") {
-                    Place::Named(text, parser.place_in_parentheses()?)
+                    LocationLayer::Named(text, parser.layer_in_parentheses()?)
                 } else {
-                    Place::Named(text, parser.locations.add(Place::Unknown))
+                    LocationLayer::Named(text, parser.locations.add(LocationLayer::Unknown))
                 }
             };
-            Ok(parser.locations.add(place))
+            Ok(parser.locations.add(layer))
         })
     }
 

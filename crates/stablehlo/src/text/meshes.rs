@@ -1,7 +1,7 @@
 //! Meshes and shardings, and the pretty forms of the operations that hold them.
 
 use super::Parser;
-use super::operations::Draft;
+use super::operations::PartialOperation;
 use crate::error::Result;
 use crate::syntax::{Attribute, Dictionary};
 
@@ -113,7 +113,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The `keyword=value` pairs of a Shardy operation. A word with no value names a collective's reduction.
-    pub(super) fn shardy_keywords(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn shardy_keywords(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         while self.input.sees_word() {
             let keyword = self.input.word()?;
             if !self.input.eat("=") {
@@ -132,7 +132,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `reduction [axes] %operand <sharding> keyword=value`. A collective's axes follow from its result's sharding.
-    pub(super) fn shardy_operation(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn shardy_operation(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         self.shardy_keywords(draft)?;
         if !self.input.sees("%") {
             self.input.skip_brackets()?;

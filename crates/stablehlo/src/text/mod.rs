@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Result, ensure, error};
 use crate::limits;
-use crate::syntax::{Attribute, Program, Type, ValueId, count_operations};
+use crate::syntax::{Attribute, SyntaxTree, Type, ValueId, count_operations};
 use locations::Locations;
 use scanner::Scanner;
 
@@ -40,7 +40,8 @@ struct Parser<'a> {
     deepest: usize,
 }
 
-/// The lines that can only be operations, up to just past the limit. Counting takes a small part of the time of parsing.
+/// The lines that can only be operations, up to just past the limit. Counting takes a small part of the time of
+/// parsing.
 fn evident_operations(text: &[u8]) -> usize {
     let is_operation = |line: &&[u8]| {
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
@@ -54,7 +55,7 @@ fn evident_operations(text: &[u8]) -> usize {
     lines.filter(is_operation).take(limits::PROGRAM_SIZE + 1).count()
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Program<'_>> {
+pub fn parse(bytes: &[u8]) -> Result<SyntaxTree<'_>> {
     let is_wide = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
     ensure!(!is_wide, Unsupported, "the text is UTF-16; save it as UTF-8");
     let advice = "from JAX, save `lowered.as_text()` rather than that of the compiled program";
@@ -64,7 +65,7 @@ pub fn parse(bytes: &[u8]) -> Result<Program<'_>> {
     let operations = parser.file().map_err(|error| error.at(&parser.input.location()))?;
     ensure!(!operations.is_empty(), Malformed, "the program is empty");
     let value_count = parser.value_types.len() as u32;
-    Ok(Program { operations, locations: parser.locations.resolve()?, value_count })
+    Ok(SyntaxTree { operations, locations: parser.locations.resolve()?, value_count })
 }
 
 /// Bytecode holds the types that have no binary form as text.
@@ -109,8 +110,8 @@ impl<'a> Parser<'a> {
         if is_type {
             let ty = self.ty()?;
             self.type_aliases.insert(name, (ty, self.deepest));
-        } else if let Some(place) = self.optional_location()? {
-            self.locations.define(name, place);
+        } else if let Some(layer) = self.optional_location()? {
+            self.locations.define(name, layer);
         } else {
             let attribute = self.attribute()?;
             self.attribute_aliases.insert(name, (attribute, self.deepest));

@@ -28,7 +28,7 @@ pub type Arguments<'a> = Vec<Argument<'a>>;
 pub type Argument<'a> = (&'a str, Rc<Type>);
 
 /// An operation while it is parsed.
-pub struct Draft<'a> {
+pub struct PartialOperation<'a> {
     pub name: Name<'a>,
     pub operands: SmallVec<[ValueId; 4]>,
     pub results: Types,
@@ -36,7 +36,7 @@ pub struct Draft<'a> {
     pub regions: Vec<Region<'a>>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialOperation<'a> {
     pub fn set(&mut self, name: &'a str, value: Attribute<'a>) {
         self.extend(vec![(name.into(), value)]);
     }
@@ -79,14 +79,19 @@ impl<'a> Parser<'a> {
             _ => return Err(error!(Malformed, "an operation's name must be plain text")),
         };
         let (operands, results, attributes, regions) = Default::default();
-        let mut draft = Draft { name: name(whole), operands, results, attributes, regions };
+        let mut draft = PartialOperation { name: name(whole), operands, results, attributes, regions };
         let parsed = if is_generic { self.generic(&mut draft) } else { self.pretty(&mut draft) };
         parsed.and_then(|()| self.finish(draft, &names, line_and_column)).map_err(|error| error.within(name(whole)))
     }
 
     #[inline(never)] // Keeps the frames of nested regions small.
-    fn finish(&mut self, draft: Draft<'a>, names: &[(&'a str, usize)], place: (usize, usize)) -> Result<Operation<'a>> {
-        let Draft { name, operands, results, attributes, regions } = draft;
+    fn finish(
+        &mut self,
+        draft: PartialOperation<'a>,
+        names: &[(&'a str, usize)],
+        place: (usize, usize),
+    ) -> Result<Operation<'a>> {
+        let PartialOperation { name, operands, results, attributes, regions } = draft;
         let here = |error: crate::Error| error.at(&super::locations::in_text(place));
         let (named, count) = (names.iter().fold(0usize, |sum, name| sum.saturating_add(name.1)), results.len());
         if !names.is_empty() && named != count {
@@ -104,7 +109,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `(operands) <{properties}> (regions) {attributes} : (types) -> types`
-    fn generic(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn generic(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         draft.operands = self.within("()", Self::operand)?.into();
         ensure!(!self.input.sees("["), Unsupported, "branches between blocks are not part of StableHLO");
         if self.input.eat("<") {
@@ -117,7 +122,7 @@ impl<'a> Parser<'a> {
         self.attributes_and_signature(draft)
     }
 
-    pub(super) fn optional_attributes(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn optional_attributes(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         if self.input.sees("{") {
             draft.extend(self.dictionary()?);
         }
@@ -125,7 +130,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `{attributes} : (types) -> types`
-    pub(super) fn attributes_and_signature(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn attributes_and_signature(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         self.optional_attributes(draft)?;
         self.input.expect(":")?;
         let (inputs, outputs) = self.function_type()?;
@@ -133,7 +138,7 @@ impl<'a> Parser<'a> {
         self.check_operands(draft, &inputs)
     }
 
-    pub(super) fn check_operands(&self, draft: &Draft, declared: &[Rc<Type>]) -> Result<()> {
+    pub(super) fn check_operands(&self, draft: &PartialOperation, declared: &[Rc<Type>]) -> Result<()> {
         let (count, types) = (draft.operands.len(), declared.len());
         ensure!(count == types, Invalid, "there are {count} operands, but {types} types for them");
         for (position, (&operand, declared)) in draft.operands.iter().zip(declared).enumerate() {

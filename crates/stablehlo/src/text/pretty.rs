@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Parser;
-use super::operations::Draft;
+use super::operations::PartialOperation;
 use crate::error::{Result, ensure, error};
 use crate::syntax::{Attribute, Type};
 
@@ -36,7 +36,7 @@ fn attribute_name<'a>(operation: &str, keyword: &'a str) -> &'a str {
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn pretty(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn pretty(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         match draft.name.pair() {
             ("builtin", "module") => self.module(draft),
             ("func", "func") => self.function(draft),
@@ -57,7 +57,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(never)] // Keeps the frames of nested regions small.
-    fn without_regions(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn without_regions(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         match draft.name.pair() {
             ("func" | "stablehlo" | "sdy", "return") => return self.terminator(draft),
             ("stablehlo" | "chlo" | "sdy", "constant") => return self.constant(draft),
@@ -124,7 +124,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Operands and `keyword = value` pairs, with commas between them.
-    fn items(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn items(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         while self.input.sees("%") || self.input.sees_word() {
             if self.input.sees("%") {
                 draft.operands.push(self.operand()?);
@@ -138,7 +138,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn keyword_value(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn keyword_value(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         let keyword = self.input.word()?;
         self.input.expect("=")?;
         match keyword {
@@ -167,7 +167,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `[...] x [...]`
-    fn dimension_pair(&mut self, draft: &mut Draft<'a>, left: &'a str, right: &'a str) -> Result<()> {
+    fn dimension_pair(&mut self, draft: &mut PartialOperation<'a>, left: &'a str, right: &'a str) -> Result<()> {
         draft.set(left, self.attribute()?);
         self.input.expect("x")?;
         draft.set(right, self.attribute()?);
@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `%operand [start:limit:stride, ...]`
-    fn slice(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn slice(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         draft.operands.push(self.operand()?);
         let ranges = self.within("[]", |parser| {
             let start = parser.input.size()?;
@@ -188,7 +188,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn terminator(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn terminator(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         self.optional_attributes(draft)?;
         if !self.input.sees("%") {
             return Ok(());
@@ -200,7 +200,7 @@ impl<'a> Parser<'a> {
         self.check_operands(draft, &types)
     }
 
-    fn constant(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn constant(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         // A constant whose declared type differs from its value's is printed much like the generic form.
         if self.input.eat("(") {
             self.input.expect(")")?;
@@ -218,7 +218,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A function type, or one of the short forms that leave out what the operation implies.
-    fn signature(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn signature(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         let types = if self.input.sees("(") { self.within("()", Self::ty)? } else { self.types()? };
         if self.input.eat("->") {
             draft.results = self.result_types()?;

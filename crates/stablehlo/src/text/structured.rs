@@ -5,12 +5,12 @@ use std::rc::Rc;
 use tenon_ir::TensorType;
 
 use super::Parser;
-use super::operations::{self, Arguments, Draft};
+use super::operations::{self, Arguments, PartialOperation};
 use crate::error::{Result, ensure};
 use crate::syntax::{Attribute, Definitions, Dictionary, Name, Operation, Region, Type, ValueId};
 
 impl<'a> Parser<'a> {
-    fn keyword_attributes(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    fn keyword_attributes(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         if self.input.eat("attributes") {
             draft.extend(self.dictionary()?);
         }
@@ -18,7 +18,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `@name attributes {...} { ... }`
-    pub(super) fn module(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn module(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         if self.input.sees("@") {
             draft.set("sym_name", Attribute::Text(self.input.symbol()?));
         }
@@ -28,7 +28,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `public @name(%a: type {...}) -> (type {...}) attributes {...} { ... }`
-    pub(super) fn function(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn function(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         if self.input.sees_word() {
             draft.set("sym_visibility", Attribute::Text(self.input.word()?.into()));
         }
@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `(%carried = %initial) : types attributes {...} cond { ... } do { ... }`
-    pub(super) fn while_loop(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn while_loop(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         let names = self.within("()", |parser| {
             let name = parser.input.prefixed("%")?;
             parser.input.expect("=")?;
@@ -87,7 +87,7 @@ impl<'a> Parser<'a> {
 
     /// `(%array init: %initial), ... applies operation across dimensions = [...] : types`, or the same with
     /// `reducer(%a: type, %b: type) ... { ... }` at the end instead of `applies`.
-    pub(super) fn reduce(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn reduce(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         let mut initial = Vec::new();
         while self.input.eat("(") {
             draft.operands.push(self.operand()?);
@@ -145,7 +145,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `(inputs) inits (carries) dimension = 0 attributes {...} { ... } : types`
-    pub(super) fn scan(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn scan(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         draft.operands.extend(self.within("()", Self::operand)?);
         self.input.expect("inits")?;
         draft.operands.extend(self.within("()", Self::operand)?);
@@ -157,7 +157,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Shardy's `<"name">(operands) in_shardings=[...] ... (arguments) { ... } : types`
-    pub(super) fn computation(&mut self, draft: &mut Draft<'a>) -> Result<()> {
+    pub(super) fn computation(&mut self, draft: &mut PartialOperation<'a>) -> Result<()> {
         if self.input.sees("<") {
             self.input.skip_brackets()?;
         }

@@ -106,7 +106,8 @@ impl Call<'_> {
         Ok(self.builder.fill(&TensorType::new(ElementType::I32, &self.sizes(matrices)?.0), 0.0)?)
     }
 
-    /// The status of an operation that gives NaN throughout where it fails, from one list of its results for each matrix.
+    /// The status of an operation that gives NaN throughout where it fails, from one list of its results for each
+    /// matrix.
     pub fn status(&mut self, lists: Value) -> Result<Value> {
         let ty = self.ty(lists);
         let (batch, length) = (&ty.shape[..ty.rank() - 1], ty.shape[ty.rank() - 1]);

@@ -1,4 +1,4 @@
-//! The calls that plain operations express.
+//! Custom calls to JAX's own kernels, expanded into ordinary operations.
 
 use smallvec::smallvec;
 use tenon_ir::BinaryOp::{self, Add, Divide, Maximum, Multiply, Or, ShiftLeft, ShiftRightLogical, Subtract, Xor};

@@ -115,7 +115,7 @@ impl Call<'_> {
         Ok(results)
     }
 
-    /// Those of the eigenvalues of a real Schur form that is not empty.
+    /// The imaginary parts of the eigenvalues of a real Schur form that is not empty.
     fn imaginary_parts(&mut self, form: Value) -> Result<Value> {
         let [below, above] = [[1, 0], [0, 1]].map(|start| -> Result<Value> {
             let entries = self.diagonal(form, start)?;

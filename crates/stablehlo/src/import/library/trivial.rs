@@ -1,4 +1,4 @@
-//! Factorizations that have nothing to do, which spares backends their empty arrays.
+//! Folds factorizations with empty operands or results, so that backends never see them.
 
 use tenon_ir::{Direction, LinearAlgebra, Operation, Value, Values, infer};
 

@@ -11,9 +11,9 @@ use crate::limits;
 /// Names and paths are cut to this many bytes, since each location holds its own copy.
 const LONGEST_TEXT: usize = 512;
 
-/// One layer of a location. It refers to the next by that one's position in the front end's table.
+/// One layer of a location. It refers to the next layer by its position in the front end's table.
 #[derive(Clone)]
-pub enum Place<'a> {
+pub enum LocationLayer<'a> {
     Unknown,
     /// A path, a line and a column.
     File(Text<'a>, u64, u64),
@@ -27,23 +27,23 @@ fn shortened<'t>(text: &'t Text) -> std::borrow::Cow<'t, str> {
 }
 
 /// The outermost name and the innermost source of the location at `index`. Layers past the limit are ignored.
-pub fn resolve<'a>(mut index: usize, mut layer: impl FnMut(usize) -> Result<Place<'a>>) -> Result<Location> {
+pub fn resolve<'a>(mut index: usize, mut layer: impl FnMut(usize) -> Result<LocationLayer<'a>>) -> Result<Location> {
     let mut location = Location::default();
     for _ in 0..limits::NESTING {
         index = match layer(index)? {
-            Place::Unknown => break,
-            Place::File(path, line, column) => {
+            LocationLayer::Unknown => break,
+            LocationLayer::File(path, line, column) => {
                 location.source = Some(format!("{}:{line}:{column}", shortened(&path)).into());
                 break;
             }
-            Place::Named(name, inner) => {
+            LocationLayer::Named(name, inner) => {
                 // JAX wraps the user's name for an operation in the primitive's, which ends in a colon.
                 if location.name.is_none() && !name.ends_with(b":") {
                     location.name = Some(Arc::from(shortened(&name)));
                 }
                 inner
             }
-            Place::Within(inner) => inner,
+            LocationLayer::Within(inner) => inner,
         };
     }
     Ok(location)
