@@ -3,9 +3,9 @@
 /// The files in `kernels/` that are for any GPU.
 const SHARED: &[&str] =
     &["common.cu", "complex.cu", "contraction.cu", "fourier.cu", "sort.cu", "transpose.cu", "triangular.cu"];
-/// Those in `kernels/linear_algebra/`.
+/// The files in `kernels/linear_algebra/`, also for any GPU.
 const LINEAR_ALGEBRA: &[&str] =
-    &["eigenvectors.cu", "elimination.cu", "hermitian.cu", "reflectors.cu", "schur.cu", "team.cu"];
+    &["block.cu", "eigenvectors.cu", "elimination.cu", "hermitian.cu", "reflectors.cu", "schur.cu"];
 
 fn main() {
     tenon_kernel_library::Library::new("tenon")

@@ -220,7 +220,7 @@ fn launch(device: &dyn Device, call: &LibraryCall, inputs: &[Literal], types: &[
     outputs.iter().zip(types).map(|(block, ty)| block.literal(ty)).collect()
 }
 
-/// In this program one thread stores a cell that its whole team then loads, and the load must not pass the barrier.
+/// In this program one thread stores a cell that its whole group then loads, and the load must not pass the barrier.
 #[test]
 fn a_load_stays_behind_its_barrier() {
     let (module, arguments) = crate::programs::generator::program(1314);

@@ -1,4 +1,5 @@
-// The vocabulary of every kernel, generated or written by hand. `WAVE`, the lanes in a wave, is defined before it.
+// Types and helpers for every kernel, generated or hand-written. A wave is what NVIDIA calls a warp, and `WAVE`, its
+// number of lanes, is defined before this file. A cell is one element as it is stored in memory.
 
 #define INLINE __device__ __forceinline__
 
@@ -11,7 +12,7 @@ using i16 = short;
 using i32 = int;
 using i64 = long long;
 
-// Neighbouring cells that move in one instruction.
+// Consecutive cells that one vector instruction loads or stores.
 template <class Cell, int COUNT>
 struct alignas(sizeof(Cell) * COUNT) Pack {
   Cell cell[COUNT];
@@ -36,7 +37,7 @@ INLINE bool shuffle(bool value, u32 thread) { return shuffle((u32)value, thread)
 INLINE float shuffle(float value, u32 thread) { return real(shuffle(bits(value), thread)); }
 INLINE double shuffle(double value, u32 thread) { return real(shuffle(bits(value), thread)); }
 
-// Replaces a cell by `combine(cell)` in one indivisible step. A narrow cell is changed within its word.
+// Atomically replaces a cell by `combine(cell)`, with a compare-and-swap on the word that contains the cell.
 template <class Word, int CELL_BYTES, class Combine>
 INLINE void update(char* buffer, u64 cell, Combine combine) {
   constexpr int CELLS = sizeof(Word) / CELL_BYTES;
@@ -52,14 +53,14 @@ INLINE void update(char* buffer, u64 cell, Combine combine) {
   }
 }
 
-// Shares `count` items among the threads of the launch.
+// A grid-stride loop over `count` items, with one thread for each item.
 template <class Index, class Body>
 INLINE void each_item(Index count, Body body) {
   const Index threads = (Index)gridDim.x * blockDim.x;
   for (Index item = (Index)blockIdx.x * blockDim.x + threadIdx.x; item < count; item += threads) body(item);
 }
 
-// Shares `count` items among the blocks of the launch, which may reuse their shared memory from one to the next.
+// A grid-stride loop with one block for each item. The barrier lets the next item reuse the block's shared memory.
 template <class Index, class Body>
 INLINE void each_block(Index count, Body body) {
   for (Index item = blockIdx.x; item < count; item += gridDim.x) {

@@ -56,8 +56,8 @@ INLINE void contract(Index matrices, Index rows, Index columns, Index depth, Ind
   });
 }
 
-// The same with a thread for each result, for matrices too narrow to share anything, as in a depthwise convolution.
-// With MATRICES_FIRST, neighbouring threads take neighbouring matrices rather than rows.
+// Like `contract`, but with one thread for each result and no shared memory. This suits matrices too narrow to reuse a
+// tile, as in a depthwise convolution. With MATRICES_FIRST, adjacent threads take adjacent matrices, not rows.
 template <class Sum, bool MATRICES_FIRST, class Index, class Left, class Right, class Store>
 INLINE void contract_directly(Index matrices, Index rows, Index columns, Index depth, Index parts, Left left,
                               Right right, Store store) {

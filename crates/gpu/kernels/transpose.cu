@@ -1,4 +1,4 @@
-// Transposition through shared memory, so that reads and writes both run along lines. For 256 threads.
+// Transposition through shared memory, so that both reads and writes are coalesced. For blocks of 256 threads.
 
 // Element (row, column) of a matrix moves from `source(matrix) + row * row_stride + column` to
 // `destination(matrix) + column * column_stride + row`.

@@ -38,10 +38,10 @@ INLINE void cholesky(const Number* __restrict__ operands, Number* results, Index
 
 // Substitution, first unknown first. `coefficient(system, row, column)` is the lower triangle, and
 // `place(system, row)` is the position of an unknown in both `given` and `solutions`.
-template <bool UNIT_DIAGONAL, class Number, class Index, class Coefficient, class Place>
+template <bool UNIT_DIAGONAL, class Number, class Index, class Coefficient, class Locate>
 INLINE void substitute(const Number* __restrict__ given, Number* solutions, Index systems, Index order,
-                       Coefficient coefficient, Place place) {
-  // Two cells in turn need only one barrier for each unknown.
+                       Coefficient coefficient, Locate place) {
+  // Double buffering needs only one barrier for each unknown.
   __shared__ Number found[2];
   each_block(systems, [&](Index system) {
     // A row belongs to one thread throughout.

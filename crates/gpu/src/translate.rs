@@ -1,11 +1,11 @@
-//! From a plan's routines to a [`Program`].
+//! From a plan's routines to a [`GpuProgram`].
 
 use tenon_compiler::plan::Routine;
 use tenon_compiler::{Hardware, Library, Target};
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I32, I64};
 use tenon_runtime::device::DeviceError;
 
-use crate::program::{Architecture, Program};
+use crate::program::{Architecture, GpuProgram};
 use crate::unit::{THREADS, Unit};
 use crate::{Registry, codegen, library};
 
@@ -32,7 +32,7 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         panel_columns: None,
         // One thread block computes this many terms in about the time of a launch.
         fused_product_terms: 32 * THREADS,
-        // It is bound by reading the matrix, which a reduction does as fast as BLAS.
+        // A matrix-vector product is memory-bound, and a fused reduction reads the matrix as fast as BLAS does.
         fused_vector_product_terms: usize::MAX,
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
@@ -48,7 +48,7 @@ pub fn translate(
     architecture: &Architecture,
     has_blas: bool,
     registry: &Registry,
-) -> Result<Program, DeviceError> {
+) -> Result<GpuProgram, DeviceError> {
     let mut unit = Unit::new(architecture, has_blas);
     for routine in routines {
         match routine {
@@ -57,7 +57,7 @@ pub fn translate(
             Routine::Operation(_) => return Err(DeviceError::Bug("a GPU has no op set".into())),
             Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,
         }
-        unit.end_recipe();
+        unit.end_routine();
     }
     unit.finish(registry)
 }

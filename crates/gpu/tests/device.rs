@@ -154,7 +154,7 @@ impl Context for Recorder {
 
     fn allocate(&self, _: Memory, _: usize) -> Result<Address> { unreachable!() }
     unsafe fn free(&self, _: Memory, _: Address) { unreachable!() }
-    fn reach(&self, _: &dyn Context) -> bool { unreachable!() }
+    fn enable_peer_access(&self, _: &dyn Context) -> bool { unreachable!() }
     unsafe fn load_module(&self, _: &[u8]) -> Result<Handle> { unreachable!() }
     unsafe fn function(&self, _: Handle, _: &str) -> Result<Handle> { unreachable!() }
     unsafe fn clear(&self, _: Handle, _: Address, _: usize) -> Result<()> { unreachable!() }

@@ -126,7 +126,7 @@ impl<'a> Call<'a> {
         Ok(self.read(name, "true or false", flag)?.unwrap_or(false))
     }
 
-    /// What goes with the string that an attribute is, if it is there.
+    /// A string attribute, if it is there, mapped to its value in `choices`.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let listed = choices.iter().map(|(text, _)| format!("{text:?}")).collect::<Vec<_>>().join(", ");
         self.read(name, &format!("one of {listed}"), |value| match value {

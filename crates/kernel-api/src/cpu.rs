@@ -6,7 +6,7 @@ use super::isa::Isa;
 use super::{Call, Result, Targets};
 use crate::Address;
 
-/// What the backend lends a routine while it runs.
+/// The threads and scratch memory that the backend provides to a running routine.
 pub trait Host: Sync {
     /// How many threads share the tasks of [`run`](Self::run). No result may depend on it.
     fn threads(&self) -> usize;
@@ -32,7 +32,7 @@ pub trait CustomRoutine: Send + Sync {
     }
 }
 
-/// The instruction set is one that this processor has.
+/// Checks a call and builds its routine, for an instruction set that this processor supports.
 pub type Prepare = fn(&Call<'_>, Isa) -> Result<Box<dyn CustomRoutine>>;
 
 /// The custom calls of a plugin for the CPU.

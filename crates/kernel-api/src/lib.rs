@@ -35,7 +35,7 @@ impl<F> Targets<F> {
         self.0.keys().map(|&name| name.into()).collect()
     }
 
-    /// Puts the target's name before a refusal.
+    /// Prepares a call with its registered function, and prefixes errors with the target's name.
     fn prepare<T>(
         &self,
         call: &CustomCall,

@@ -69,7 +69,7 @@ impl Builder {
         self.kernel.body.push(Statement::Store(access, value));
     }
 
-    /// Proves what generated code relies on, wherever the index has no run-time part to make its range inexact.
+    /// Asserts that an access is in bounds. Indices with run-time terms are skipped, since their range is inexact.
     fn check_bounds(&self, access: &Access) {
         let bytes = match access.buffer {
             Buffer::Argument(argument) => self.kernel.arguments[argument],
@@ -89,7 +89,7 @@ impl Builder {
             _ if greatest == 0 => 0.into(),
             Some(index) if self.range(&index).0 >= 0 && self.range(&index).1 <= greatest => index,
             _ => {
-                // A claim may rest on a condition that holds only in one block, so the weakest one stands.
+                // A bound may rely on a condition that holds in only one block, so keep the loosest bound.
                 self.limits.entry(value).and_modify(|limit| *limit = greatest.max(*limit)).or_insert(greatest);
                 Term::Value(value).into()
             }
@@ -281,7 +281,7 @@ impl Builder {
         self.kernel.body.push(statement);
     }
 
-    /// A value of the type of each model, for a loop or a branch to define.
+    /// A new value with the type of each of `models`, for a loop or a branch to define.
     pub fn bound_like(&mut self, models: &[Value]) -> Vec<Value> {
         models.iter().map(|&model| self.fresh(self.scalar(model), Expression::Bound)).collect()
     }

@@ -77,7 +77,7 @@ pub enum Statement {
         axis: Axis,
         carried: Vec<Carried>,
         body: Block,
-        /// Says how a backend may run the iterations together after all.
+        /// Set if the loop is a scan, which a backend may run in parallel.
         scan: Option<Box<Scan>>,
     },
     /// Runs `test`, then the body if `condition` holds, and again. Only a kernel without a grid has one, outside any
@@ -94,7 +94,7 @@ pub enum Statement {
         body: Block,
         merges: Vec<Merge>,
     },
-    /// Only for a backend that asks for it.
+    /// An atomic update. Only emitted for a backend that asks for it.
     Update(Box<Update>),
 }
 
@@ -115,15 +115,15 @@ impl Statement {
 /// Nothing uses the variables after the loop.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    /// May be combined in any number of times.
+    /// The combiner's identity, so a backend may fold it in any number of times.
     pub identity: Vec<Value>,
-    /// They do not depend on the variables, and are defined before anything that does.
+    /// The inputs do not depend on the loop-carried variables, and are defined before any value that does.
     pub inputs: Vec<Value>,
     pub combiner: Combiner,
 }
 
-/// If `condition` holds, replaces a cell by `combiner(cell, value)` in one indivisible step. Other
-/// iterations and grid positions may update the same cell. The buffer's size is a multiple of 4 bytes.
+/// If `condition` holds, atomically replaces a cell by `combiner(cell, value)`. Other iterations and grid positions may
+/// update the same cell. The buffer's size is a multiple of 4 bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Update {
     pub access: Access,
@@ -134,7 +134,7 @@ pub struct Update {
     pub regroups: bool,
 }
 
-/// A variable of a sequential loop.
+/// A loop-carried variable of a sequential loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Carried {
     pub initial: Value,
@@ -143,7 +143,7 @@ pub struct Carried {
     pub next: Value,
 }
 
-/// A result of an [`Statement::If`].
+/// A result of a [`Statement::If`], like a phi node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Merge {
     pub result: Value,
@@ -154,7 +154,7 @@ pub struct Merge {
 /// Combines a tuple of values from every iteration of a [`Statement::For`], in any order and grouping.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reduction {
-    /// May be combined in any number of times.
+    /// The combiner's identity, so a backend may fold it in any number of times.
     pub identity: Vec<Value>,
     pub inputs: Vec<Value>,
     /// Visible after the loop.
@@ -175,7 +175,7 @@ pub struct Combiner {
 pub struct Kernel {
     /// The size in bytes of each argument.
     pub arguments: Vec<usize>,
-    /// Each argument that is the same memory as an earlier one, with the first of those.
+    /// Pairs of an argument and the earliest argument that has the same memory.
     pub aliases: Vec<(usize, usize)>,
     /// Set if no cell is stored twice, so that stores need no order among themselves.
     pub stores_once: bool,

@@ -13,7 +13,7 @@
 //! - No grid position touches a cell that another writes, and the same holds for the iterations of one `For`,
 //!   except by [`Update`].
 //! - A value is visible from its definition to the end of its block. Constants are visible everywhere.
-//! - Every operation is total: none traps, whatever a lane that does not count happens to hold.
+//! - Every operation is total: none traps, even on the garbage in an inactive lane.
 
 #![forbid(unsafe_code)]
 

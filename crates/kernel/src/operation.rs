@@ -53,7 +53,7 @@ impl Scalar {
     }
 }
 
-/// How a value lies in memory. Loading a narrow integer extends it, and storing one keeps its low bits.
+/// The type of a *cell*: one element as stored in memory. Loads extend narrow integers, and stores truncate them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cell {
     I8,

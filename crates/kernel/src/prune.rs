@@ -10,7 +10,7 @@ pub(crate) fn prune(kernel: &mut Kernel) {
         changed: true,
         sweep: false,
     };
-    // A loop can carry a use backwards, so marking repeats until it settles.
+    // A loop can carry a use backwards, so marking repeats to a fixed point.
     while std::mem::take(&mut live.changed) {
         live.block(&mut kernel.body);
     }

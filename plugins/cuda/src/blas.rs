@@ -46,7 +46,7 @@ pub struct Cublas {
     functions: Functions,
     context: Arc<CudaContext>,
     handle: Handle,
-    /// Without memory of ours to work in, a captured product would allocate some at every replay.
+    /// Without an explicit workspace, a captured GEMM would allocate one at every replay.
     workspace: (Address, usize),
     stream: Option<Handle>,
 }

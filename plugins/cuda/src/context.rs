@@ -22,7 +22,7 @@ pub struct CudaContext {
     context: Handle,
 }
 
-/// Gives the thread back the context that it had, since the host may be using that one.
+/// A guard that restores the thread's previous context, which the host may be using.
 pub struct Entered(&'static Api, Option<CUcontext>);
 
 impl Drop for Entered {
@@ -96,7 +96,7 @@ impl Context for CudaContext {
         };
     }
 
-    fn reach(&self, peer: &dyn Context) -> bool {
+    fn enable_peer_access(&self, peer: &dyn Context) -> bool {
         let (peer, mut answer) = (Self::of(peer), 0);
         let Ok(_entered) = self.enter() else { return false };
         // SAFETY: the pointer is to an integer, and both contexts are retained.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 use tenon_gpu::Architecture;
-use tenon_gpu::driver::{Compiler, DeviceError, Form, Result, compiler_complaint};
+use tenon_gpu::driver::{CodeFormat, Compiler, DeviceError, Result, compiler_errors};
 
 use crate::{Toolkit, capability, toolkit_search};
 
@@ -81,21 +81,21 @@ impl Nvrtc {
             known.resize(count.max(0) as usize, 0);
             check("nvrtcGetSupportedArchs", (functions.nvrtcGetSupportedArchs)(known.as_mut_ptr()))?;
         }
-        // NVRTC opens this by name, which in the wheel of 13.0 finds it only if it is open already.
+        // NVRTC opens its builtins library by name, which fails in the 13.0 wheel unless the library is already loaded.
         library.neighbour("nvrtcVersion", &format!("libnvrtc-builtins.so.{}.{}", version.0, version.1));
         let identity = format!("NVRTC {version:?} {}", library.fingerprint("nvrtcVersion"));
         Ok(Self { functions, version, identity, known })
     }
 
-    fn form(&self, is_native: bool, capability: i32) -> Form {
+    fn code_format(&self, is_native: bool, capability: i32) -> CodeFormat {
         let (prefix, extension) = if is_native { ("sm", "cubin") } else { ("compute", "ptx") };
         let mut options = vec![format!("--gpu-architecture={prefix}_{capability}")];
         options.extend(OPTIONS.map(String::from));
         if self.version >= (12, 9) {
-            // Its own cache would start the driver, and keep a second copy of what Tenon's does.
+            // NVRTC's own cache would initialize the driver, and duplicate Tenon's cache.
             options.push("--no-cache".into());
         }
-        Form { options, is_native, extension }
+        CodeFormat { options, is_native, extension }
     }
 }
 
@@ -104,7 +104,7 @@ impl Compiler for Nvrtc {
         &self.identity
     }
 
-    fn forms(&self, architecture: &Architecture) -> Result<Vec<Form>> {
+    fn code_formats(&self, architecture: &Architecture) -> Result<Vec<CodeFormat>> {
         let wanted = capability(&architecture.name)?;
         let Some(&nearest) = self.known.iter().filter(|&&known| known <= wanted).max() else {
             let ((major, minor), name) = (self.version, &architecture.name);
@@ -113,14 +113,14 @@ impl Compiler for Nvrtc {
             return Err(DeviceError::Invalid(format!("NVRTC {major}.{minor} does not know {name}; it knows {known}")));
         };
         // The driver compiles PTX for any later GPU.
-        let native = (nearest == wanted).then(|| self.form(true, wanted));
-        Ok(native.into_iter().chain([self.form(false, nearest)]).collect())
+        let native = (nearest == wanted).then(|| self.code_format(true, wanted));
+        Ok(native.into_iter().chain([self.code_format(false, nearest)]).collect())
     }
 
-    fn compile(&self, source: &str, form: &Form) -> Result<Vec<u8>> {
+    fn compile(&self, source: &str, code_format: &CodeFormat) -> Result<Vec<u8>> {
         let string = |text: &str| CString::new(text).map_err(|error| DeviceError::Bug(error.to_string()));
         let (source, options) =
-            (string(source)?, form.options.iter().map(|it| string(it)).collect::<Result<Vec<_>>>()?);
+            (string(source)?, code_format.options.iter().map(|it| string(it)).collect::<Result<Vec<_>>>()?);
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let (api, mut program) = (&self.functions, null_mut());
         // SAFETY: the strings outlive the program, which is used between its making and its end.
@@ -129,11 +129,11 @@ impl Compiler for Nvrtc {
                 (api.nvrtcCreateProgram)(&mut program, source.as_ptr(), c"kernels.cu".as_ptr(), 0, null(), null());
             check("nvrtcCreateProgram", status)?;
             let image = match (api.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()) {
-                0 if form.is_native => read(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
+                0 if code_format.is_native => read(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
                 0 => read(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX),
                 status => {
                     let log = read(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).unwrap_or_default();
-                    Err(error(status, format!("NVRTC failed with status {status}: {}", compiler_complaint(&log))))
+                    Err(error(status, format!("NVRTC failed with status {status}: {}", compiler_errors(&log))))
                 }
             };
             (api.nvrtcDestroyProgram)(&mut program);

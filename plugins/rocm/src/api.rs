@@ -110,7 +110,7 @@ impl Api {
         is_expected
     }
 
-    /// The thread's last error stays until it is read, and the next library to look would take it for its own.
+    /// Clears the thread's last error, which the next library to check would otherwise mistake for its own.
     fn forget_error(&self) {
         // SAFETY: this call has no conditions.
         unsafe { (self.functions.hipGetLastError)() };

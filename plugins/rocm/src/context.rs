@@ -1,4 +1,4 @@
-//! One GPU in the HIP runtime, which keeps its own state for each and starts that on first use.
+//! One GPU in the HIP runtime, which initializes each device's state on first use.
 
 use std::any::Any;
 use std::ffi::{CString, c_int, c_void};
@@ -26,7 +26,7 @@ pub struct HipContext {
     pub architecture: String,
 }
 
-/// Gives the thread back the device that it had, since the host may be using that one.
+/// A guard that restores the thread's previous device, which the host may be using.
 pub struct Entered(&'static Api, Option<c_int>);
 
 impl Drop for Entered {
@@ -86,7 +86,7 @@ impl Context for HipContext {
         };
     }
 
-    fn reach(&self, peer: &dyn Context) -> bool {
+    fn enable_peer_access(&self, peer: &dyn Context) -> bool {
         let (peer, mut answer) = (Self::of(peer), 0);
         let Ok(_entered) = self.enter() else { return false };
         // SAFETY: the pointer is to an integer.

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock};
 
 use tenon_gpu::Architecture;
-use tenon_gpu::driver::{Compiler, DeviceError, Form, Result, SharedLibrary, compiler_complaint};
+use tenon_gpu::driver::{CodeFormat, Compiler, DeviceError, Result, SharedLibrary, compiler_errors};
 
 use crate::Release;
 use crate::bindings::{self, hiprtcProgram, hiprtcResult};
@@ -17,7 +17,7 @@ const OPTIONS: [&str; 5] = [
     "-fno-gpu-flush-denormals-to-zero",
     "-fhip-fp32-correctly-rounded-divide-sqrt",
 ];
-/// What every release knows, for when the compiler cannot be asked.
+/// The architectures that every release supports, used when the compiler cannot be queried.
 const ALWAYS_KNOWN: [&str; 11] = [
     "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1031", "gfx1032", "gfx1100", "gfx1101", "gfx1102",
 ];
@@ -52,7 +52,8 @@ struct Hiprtc {
     known: Vec<String>,
 }
 
-/// Opens that of the given release or an older one, whose code a newer runtime still loads. A failure is not remembered.
+/// Opens the hipRTC of this ROCm release or an older one, whose code a newer runtime still loads. Failures are not
+/// cached.
 pub fn open(release: Release) -> Result<Arc<dyn Compiler>> {
     static OPEN: [OnceLock<Arc<Hiprtc>>; 2] = [const { OnceLock::new() }; 2];
     let slot = &OPEN[release as usize];
@@ -102,19 +103,19 @@ impl Compiler for Hiprtc {
         &self.identity
     }
 
-    fn forms(&self, Architecture { name, .. }: &Architecture) -> Result<Vec<Form>> {
+    fn code_formats(&self, Architecture { name, .. }: &Architecture) -> Result<Vec<CodeFormat>> {
         if !self.known.contains(name) {
             let known = self.known.join(", ");
             return Err(DeviceError::Invalid(format!("the installed hipRTC does not know {name}; it knows {known}")));
         }
         let options = [format!("--offload-arch={name}")].into_iter().chain(OPTIONS.map(String::from)).collect();
-        Ok(vec![Form { options, is_native: true, extension: "hsaco" }])
+        Ok(vec![CodeFormat { options, is_native: true, extension: "hsaco" }])
     }
 
-    fn compile(&self, source: &str, form: &Form) -> Result<Vec<u8>> {
+    fn compile(&self, source: &str, code_format: &CodeFormat) -> Result<Vec<u8>> {
         let string = |text: &str| CString::new(text).map_err(|error| DeviceError::Bug(error.to_string()));
         let (source, options) =
-            (string(source)?, form.options.iter().map(|it| string(it)).collect::<Result<Vec<_>>>()?);
+            (string(source)?, code_format.options.iter().map(|it| string(it)).collect::<Result<Vec<_>>>()?);
         let mut options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let (api, mut program, name) = (&self.functions, null_mut(), c"kernels.cu");
         // SAFETY: the strings outlive the program, which is used between its making and its end.
@@ -126,7 +127,7 @@ impl Compiler for Hiprtc {
                 0 => read(program, api.hiprtcGetCodeSize, api.hiprtcGetCode),
                 status => {
                     let log = read(program, api.hiprtcGetProgramLogSize, api.hiprtcGetProgramLog).unwrap_or_default();
-                    Err(error(status, format!("hipRTC failed with status {status}: {}", compiler_complaint(&log))))
+                    Err(error(status, format!("hipRTC failed with status {status}: {}", compiler_errors(&log))))
                 }
             };
             (api.hiprtcDestroyProgram)(&mut program);

@@ -17,7 +17,8 @@ INLINE void count_digits(u32 count, const Key* keys, u32* counts, Digit digit) {
   counts[threadIdx.x * gridDim.x + blockIdx.x] = seen[threadIdx.x];
 }
 
-// Calls `move(key, from, to)` for each key. A wave ranks a stretch of the tile, by finding the lanes with equal digits.
+// Calls `move(key, from, to)` for each key. Each wave ranks a slice of the tile, by finding the lanes with equal
+// digits.
 template <class Key, class Digit, class Move>
 INLINE void distribute_digits(u32 count, const Key* keys, const u32* places, Digit digit, Move move) {
   constexpr u32 WAVES = RADIX / WAVE;

@@ -8,8 +8,8 @@ struct ScanMaximum {
   INLINE u32 operator()(u32 left, u32 right) const { return left > right ? left : right; }
 };
 
-// One block goes through the items from `first` to `end`, and gives `write` each with all that came before it. It
-// returns their total, which includes `carry`.
+// One block scans the items from `first` to `end`, and calls `write(item, exclusive prefix, value)` for each. Returns
+// the total, which includes `carry`.
 template <class Combine, class Read, class Write>
 INLINE u32 scan_span(u32 first, u32 end, u32 carry, Combine combine, Read read, Write write) {
   constexpr u32 THREADS = 256, ITEMS = 4;

@@ -1,4 +1,4 @@
-//! What is known of a batch of lookups before its values are: which bags belong to which feature, and its table.
+//! The static shape of a batch of lookups: which bags belong to which feature, and which table each feature uses.
 
 use tenon_ir::{ElementType, TensorType};
 use tenon_kernel_api::DeviceError;
@@ -6,11 +6,11 @@ use tenon_kernel_api::require;
 use tenon_kernel_api::{Call, Result};
 
 /// The most lookups, and the most bags, in one call. A status gives their positions as `i32`.
-pub const MOST_ITEMS: usize = i32::MAX as usize - 1;
+pub const MAX_ITEMS: usize = i32::MAX as usize - 1;
 /// In place of a row, for a lookup that takes no part.
 pub const SKIPPED: u32 = u32::MAX;
 /// The most rows in all of a call's tables.
-pub const MOST_ROWS: usize = SKIPPED as usize - 1;
+pub const MAX_ROWS: usize = SKIPPED as usize - 1;
 pub const INTEGERS: &[ElementType] = &[ElementType::I32, ElementType::I64];
 
 /// What to do about an index out of range, or offsets out of order.
@@ -36,7 +36,7 @@ impl Mode {
         ("off", Self::Off),
     ];
 
-    /// The attribute `bounds` of a call that goes on to touch a table, and so cannot do without the check.
+    /// Reads the attribute `bounds` of a call that accesses a table, for which `off` is not allowed.
     pub fn read(call: &Call<'_>) -> Result<Self> {
         Ok(call.choice("bounds", &Self::ALL[..4])?.unwrap_or(Self::Refuse))
     }
@@ -61,7 +61,7 @@ pub struct Feature {
     pub number: usize,
     pub first_bag: usize,
     pub table: usize,
-    /// Those of its table, from 1 to [`MOST_ROWS`].
+    /// The number of rows in its table, from 1 to [`MAX_ROWS`].
     pub rows: usize,
 }
 
@@ -149,7 +149,7 @@ pub(crate) fn batch_size(bags: usize, features: usize) -> Result<usize> {
 /// An operand of one dimension, whose positions fit in an `i32`.
 pub(crate) fn items<'a>(call: &Call<'a>, position: usize, name: &str, types: &[ElementType]) -> Result<&'a TensorType> {
     let ty = call.operand(position, name, types, Some(1))?;
-    check_limit(ty.elements(), MOST_ITEMS, &format!("elements in {name}")).map(|()| ty)
+    check_limit(ty.elements(), MAX_ITEMS, &format!("elements in {name}")).map(|()| ty)
 }
 
 pub fn check_limit(count: usize, limit: usize, what: &str) -> Result<()> {
@@ -163,5 +163,5 @@ pub fn check_limit(count: usize, limit: usize, what: &str) -> Result<()> {
 fn check_rows(table_rows: &[usize]) -> Result<()> {
     let empty = table_rows.iter().position(|&rows| rows == 0);
     require!(empty.is_none(), "table {} has no rows", empty.unwrap_or_default());
-    check_limit(table_rows.iter().copied().fold(0, usize::saturating_add), MOST_ROWS, "rows in all")
+    check_limit(table_rows.iter().copied().fold(0, usize::saturating_add), MAX_ROWS, "rows in all")
 }

@@ -5,7 +5,7 @@ use tenon_ir::{ElementType, TensorType};
 use tenon_kernel_api::require;
 use tenon_kernel_api::{Call, Result};
 
-use crate::bags::{self, Bags, INTEGERS, MOST_ITEMS, Mode, check_limit, items, status_type};
+use crate::bags::{self, Bags, INTEGERS, MAX_ITEMS, Mode, check_limit, items, status_type};
 
 fn vector(element: ElementType, length: usize) -> TensorType {
     TensorType::new(element, &[length])
@@ -38,7 +38,7 @@ impl CheckBounds {
 pub struct Order {
     pub key_bytes: usize,
     pub bits: u32,
-    /// The sign bit, if it is among those. Inverting it makes signed keys sort as unsigned ones.
+    /// The sign bit, if it is among the sorted bits. Inverting it makes signed keys sort as unsigned ones.
     pub flip: u64,
 }
 
@@ -76,10 +76,10 @@ impl SortPairs {
     }
 }
 
-/// The low bits of an info that hold the sample, below those that hold one of so many features.
+/// How many low bits of an *info* hold the sample. An info is the `i32` `feature << sample_bits | sample`.
 fn sample_bits(call: &Call<'_>, features: usize, batch: usize) -> Result<u32> {
     require!(features > 0, "it needs at least one feature");
-    check_limit(features, MOST_ITEMS, "features")?;
+    check_limit(features, MAX_ITEMS, "features")?;
     let most = (features as u32).leading_zeros() as usize;
     let bits = call.size("sample_bits")?.unwrap_or(most);
     require!(bits <= most, "{features} features leave {most} bits for the sample, not {bits}");
@@ -122,14 +122,14 @@ impl VbeMetadata {
         let shape = &call.operand(1, "the rank offsets", &[I32], Some(2))?.shape;
         let (features, ranks) = (shape[0], shape[1].saturating_sub(1));
         require!(ranks > 0, "the rank offsets need two columns or more");
-        check_limit(features * shape[1], MOST_ITEMS, "rank offsets")?;
+        check_limit(features * shape[1], MAX_ITEMS, "rank offsets")?;
         let sample_bits = sample_bits(call, features, 0)?;
         let offset_type = call.operand(2, "the output offsets", INTEGERS, None)?.element;
         call.expect_operand(0, "the batch offsets", &vector(I32, features + 1))?;
         call.expect_operand(2, "the output offsets", &vector(offset_type, ranks * features + 1))?;
         call.expect_operand(3, "the width offsets", &vector(I32, features + 1))?;
         let bags = call.results().first().map_or(0, TensorType::elements);
-        check_limit(bags, MOST_ITEMS, "bags")?;
+        check_limit(bags, MAX_ITEMS, "bags")?;
         call.expect(4, &[vector(offset_type, bags), vector(I32, bags)], &[])?;
         Ok(Self { features, ranks, bags, sample_bits, offset_type })
     }
@@ -172,9 +172,9 @@ impl TransposeInput {
         let sample_bits = sample_bits(call, features, if is_unpooled { 0 } else { batch })?;
 
         let is_wide = call.results().get(2).is_some_and(|infos| infos.element == I64);
-        let info = if is_unpooled && (is_wide || lookups * features > MOST_ITEMS) { I64 } else { I32 };
+        let info = if is_unpooled && (is_wide || lookups * features > MAX_ITEMS) { I64 } else { I32 };
         let slots = call.results().get(3).map_or(lookups, TensorType::elements);
-        check_limit(slots, MOST_ITEMS, "runs")?;
+        check_limit(slots, MAX_ITEMS, "runs")?;
         let results = [
             indices.clone(),
             indices.clone(),

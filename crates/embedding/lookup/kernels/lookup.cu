@@ -1,4 +1,4 @@
-// Embedding lookups. A team has a bag, and each of its lanes some columns.
+// Embedding lookups. One thread group pools each bag, and its threads divide the columns.
 
 // Consecutive bags of one feature, whose outputs are evenly spaced.
 struct Segment {
@@ -20,7 +20,7 @@ struct OutputLayout {
   const Segment* segments;
   u32 segment_count;
   Pooling pooling;
-  // That of every feature, if there is no pooling.
+  // The width of every feature, if there is no pooling.
   u32 width;
 
   // Without pooling, each lookup is a bag.
@@ -51,7 +51,7 @@ INLINE void pool_bags(u32 count, OutputLayout layout, const Table* tables, const
     const u32 end = is_refused ? bag.first : bag.end;
     for (u32 column = R::first_column(); column < table.width; column += R::STRIDE) {
       Numbers sum = {}, result = {};
-      // Several rows are on their way before the first is needed.
+      // Keep several row loads in flight to hide their latency.
       for (u32 first = bag.first; first < end; first += TOGETHER) {
         u32 chosen[TOGETHER];
         Numbers numbers[TOGETHER] = {};
@@ -68,12 +68,12 @@ INLINE void pool_bags(u32 count, OutputLayout layout, const Table* tables, const
       }
       R::add(result, bag.share, sum);
       u8* const row = output + bag.offset * (OUTPUT == TABLE_F32 ? 4 : 2);
-      Rows<R::TEAM, R::PACK, 1u << OUTPUT>::store(row, OUTPUT, column, result);
+      Rows<R::GROUP_THREADS, R::PACK, 1u << OUTPUT>::store(row, OUTPUT, column, result);
     }
   });
 }
 
-// A team has a lookup, whose weight's gradient is the product of its row and its bag's gradient.
+// One thread group for each lookup. A weight's gradient is the dot product of its row and its bag's gradient.
 template <class R>
 INLINE void differentiate_weights(u32 count, OutputLayout layout, const Table* tables, const u32* rows, bool is_refused,
                                   const float* gradient, float* output) {

@@ -8,7 +8,7 @@ use tenon_ir::TensorType;
 use tenon_kernel_api::require;
 use tenon_kernel_api::{Call, Result};
 
-use crate::layout::Layout;
+use crate::layout::OutputLayout;
 
 /// The position of the weights, in a call that has them.
 pub const WEIGHTS: usize = 2;
@@ -22,13 +22,13 @@ fn tables(call: &Call<'_>, first: usize) -> Result<Vec<Table>> {
     code_bits.into_iter().enumerate().map(|(number, bits)| Table::read(call, first + number, number, bits)).collect()
 }
 
-fn weights_type(layout: &Layout) -> TensorType {
+fn weights_type(layout: &OutputLayout) -> TensorType {
     TensorType::new(F32, &[layout.bags.lookups])
 }
 
 /// `(indices, offsets, [weights], tables...) -> (output, status)`
 pub struct Lookup {
-    pub layout: Layout,
+    pub layout: OutputLayout,
     pub is_weighted: bool,
     pub format: Format,
     /// The position of the output among the buffers.
@@ -39,9 +39,9 @@ impl Lookup {
     pub const TARGET: &str = "tenon_embedding_lookup";
 
     pub fn read(call: &Call<'_>) -> Result<Self> {
-        call.expect_attributes(&[Layout::ATTRIBUTES, &["weighted", "code_bits"]].concat())?;
+        call.expect_attributes(&[OutputLayout::ATTRIBUTES, &["weighted", "code_bits"]].concat())?;
         let is_weighted = call.flag("weighted")?;
-        let layout = Layout::read(call, tables(call, WEIGHTS + usize::from(is_weighted))?)?;
+        let layout = OutputLayout::read(call, tables(call, WEIGHTS + usize::from(is_weighted))?)?;
         if is_weighted {
             call.expect_operand(WEIGHTS, "the weights", &weights_type(&layout))?;
         }
@@ -55,7 +55,7 @@ impl Lookup {
 
 /// `(indices, offsets, gradient, tables...) -> (weights_gradient, status)`
 pub struct WeightsGradient {
-    pub layout: Layout,
+    pub layout: OutputLayout,
     /// The position of the weights' gradient among the buffers.
     pub output: usize,
 }
@@ -65,8 +65,8 @@ impl WeightsGradient {
     pub const GRADIENT: usize = 2;
 
     pub fn read(call: &Call<'_>) -> Result<Self> {
-        call.expect_attributes(&[Layout::ATTRIBUTES, &["code_bits"]].concat())?;
-        let (layout, output) = (Layout::read(call, tables(call, Self::GRADIENT + 1)?)?, call.operands().len());
+        call.expect_attributes(&[OutputLayout::ATTRIBUTES, &["code_bits"]].concat())?;
+        let (layout, output) = (OutputLayout::read(call, tables(call, Self::GRADIENT + 1)?)?, call.operands().len());
         call.expect_operand(Self::GRADIENT, "the gradient", &layout.output)?;
         call.expect(output, &[weights_type(&layout), status_type()], &[])?;
         Ok(Self { layout, output })
@@ -76,7 +76,7 @@ impl WeightsGradient {
 /// `(indices, offsets, [weights], gradient, learning_rate, step, tables..., moments...)
 /// -> (tables..., moments..., status)`
 pub struct Backward {
-    pub layout: Layout,
+    pub layout: OutputLayout,
     pub is_weighted: bool,
     pub update: Update,
 }
@@ -85,10 +85,10 @@ impl Backward {
     pub const TARGET: &str = "tenon_embedding_update";
 
     pub fn read(call: &Call<'_>) -> Result<Self> {
-        call.expect_attributes(&[Layout::ATTRIBUTES, Optimizer::ATTRIBUTES, &["weighted"]].concat())?;
+        call.expect_attributes(&[OutputLayout::ATTRIBUTES, Optimizer::ATTRIBUTES, &["weighted"]].concat())?;
         let is_weighted = call.flag("weighted")?;
         let update = Update::read(call, WEIGHTS + usize::from(is_weighted))?;
-        let layout = Layout::read(call, update.tables.clone())?;
+        let layout = OutputLayout::read(call, update.tables.clone())?;
         if is_weighted {
             call.expect_operand(WEIGHTS, "the weights", &weights_type(&layout))?;
         }

@@ -6,7 +6,7 @@ use tenon_kernel_api::gpu::unit::Unit;
 use tenon_kernel_api::gpu::{Function, Registry, buffer};
 
 use crate::calls::{Backward, Lookup, WEIGHTS, WeightsGradient};
-use crate::layout::{Layout, Pooling, Segment};
+use crate::layout::{OutputLayout, Pooling, Segment};
 
 const LIBRARY: &str = "embedding-lookup";
 
@@ -17,7 +17,7 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// A function that has the checked lookups, `layout` and `weight(position)`.
-fn function(layout: &Layout, checked: &Checked<'_>, is_weighted: bool) -> Function {
+fn function(layout: &OutputLayout, checked: &Checked<'_>, is_weighted: bool) -> Function {
     let literal =
         |&Segment { first_bag, table, offset, stride, .. }| format!("{{{first_bag}, {table}, {offset}, {stride}}}, ");
     let (segments, pooling, width) = (&layout.segments, layout.pooling as u32, layout.width);

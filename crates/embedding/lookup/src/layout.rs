@@ -25,7 +25,7 @@ pub struct Segment {
     pub stride: usize,
 }
 
-pub struct Layout {
+pub struct OutputLayout {
     pub bags: Bags,
     pub tables: Vec<Table>,
     pub pooling: Pooling,
@@ -33,11 +33,11 @@ pub struct Layout {
     pub segments: Vec<Segment>,
     /// The output, as `f32`.
     pub output: TensorType,
-    /// That of the widest table in use. Without pooling, all that are in use have it.
+    /// The width of the widest table in use. Without pooling, all tables in use have this width.
     pub width: usize,
 }
 
-impl Layout {
+impl OutputLayout {
     pub const ATTRIBUTES: &[&str] = &["pooling", "feature_tables", "batch_sizes", "bounds"];
 
     pub fn read(call: &Call<'_>, tables: Vec<Table>) -> Result<Self> {

@@ -1,4 +1,4 @@
-// Embedding tables, and the teams of threads that share a row.
+// Embedding tables, and the thread groups that load and store their rows.
 
 enum TableFormat : u32 { TABLE_F32, TABLE_F16, TABLE_BF16, TABLE_INT8, TABLE_INT4 };
 
@@ -12,31 +12,34 @@ struct Table {
   INLINE u8* row(u32 number) const { return cells + (u64)number * row_bytes; }
 };
 
-// What a lookup adds to the gradient of its row: a multiple of as many numbers of the call's gradient.
+// What a lookup adds to its row's gradient: `scale` times the row-wide slice of the call's gradient at `offset`.
 struct Contribution {
   u64 offset;
   float scale;
 };
 
-// `TEAM` neighbouring lanes of a wave share a row, and each takes `PACK` neighbouring columns at a time. Every width is
-// a multiple of `PACK`. `FORMATS` has a bit for each format in use, so that the others cost nothing.
-template <u32 TEAM_, u32 PACK_, u32 FORMATS>
+// A group of `GROUP_THREADS` adjacent lanes of a wave shares a row, and each lane takes `PACK` adjacent columns at a
+// time. Every width is a multiple of `PACK`. `FORMATS` has a bit for each format in use, so that the others cost
+// nothing.
+template <u32 GROUP_THREADS_, u32 PACK_, u32 FORMATS>
 struct Rows {
-  static constexpr u32 TEAM = TEAM_, PACK = PACK_, STRIDE = TEAM * PACK;
+  static constexpr u32 GROUP_THREADS = GROUP_THREADS_, PACK = PACK_, STRIDE = GROUP_THREADS * PACK;
   using Numbers = Pack<float, PACK>;
 
-  static INLINE u32 first_column() { return threadIdx.x % TEAM * PACK; }
+  static INLINE u32 first_column() { return threadIdx.x % GROUP_THREADS * PACK; }
 
-  // Shares items among the teams. Those past the end take part too, since a shuffle needs the whole wave.
+  // Runs one item for each group. Groups past the end also call `body`, since a shuffle needs the whole wave.
   template <class Body>
   static INLINE void each(u32 count, Body body) {
-    const u32 teams = blockDim.x / TEAM;
-    for (u32 first = blockIdx.x * teams; first < count; first += gridDim.x * teams) body(first + threadIdx.x / TEAM);
+    const u32 groups = blockDim.x / GROUP_THREADS;
+    for (u32 first = blockIdx.x * groups; first < count; first += gridDim.x * groups) {
+      body(first + threadIdx.x / GROUP_THREADS);
+    }
   }
 
   static INLINE float sum(float value) {
 #pragma unroll
-    for (u32 distance = TEAM / 2; distance > 0; distance /= 2) value += shuffle(value, threadIdx.x ^ distance);
+    for (u32 distance = GROUP_THREADS / 2; distance > 0; distance /= 2) value += shuffle(value, threadIdx.x ^ distance);
     return value;
   }
 

@@ -1,11 +1,11 @@
-// Sparse optimizers. Lookups are sorted by row, and the team at the start of a row's run gives it its step.
+// Sparse optimizers. Lookups are sorted by row, and the thread group at the start of a row's run updates that row.
 
 enum UpdateRule { RULE_SGD, RULE_ADAGRAD, RULE_ROWWISE_ADAGRAD, RULE_ADAM };
 
 struct Optimizer {
   UpdateRule rule;
   float epsilon, l2_decay, decoupled_decay, max_norm;
-  // For each of Adam's betas: itself, one less it, and its logarithm.
+  // For each of Adam's betas: beta, 1 - beta and log(beta).
   float kept[2], taken[2], logarithms[2];
   bool rounds_stochastically;
 };
@@ -17,9 +17,9 @@ INLINE u32 mix_bits(u32 word) {
   return word ^ word >> 16;
 }
 
-// A much-used row would keep one team long after the others have finished. So each aligned `STRETCH` of lookups that
-// lies within one run is summed beforehand, by a team of its own. No sum depends on timing.
-template <class R, u32 STRETCH, u32 WIDEST>
+// A hot row would keep one thread group busy long after the others finish. So each aligned chunk of `CHUNK_LOOKUPS`
+// lookups that lies within one run is summed beforehand, by its own group. The order of summation is deterministic.
+template <class R, u32 CHUNK_LOOKUPS, u32 WIDEST>
 struct Runs {
   using Numbers = typename R::Numbers;
 
@@ -41,21 +41,21 @@ struct Runs {
     R::add(sum, contribution.scale, *(const Numbers*)(gradient + contribution.offset + column));
   }
 
-  INLINE Numbers& partial_sum(u32 stretch, u32 column) const {
-    return *(Numbers*)(partial_sums + (u64)stretch * WIDEST + column);
+  INLINE Numbers& partial_sum(u32 chunk, u32 column) const {
+    return *(Numbers*)(partial_sums + (u64)chunk * WIDEST + column);
   }
 
-  INLINE void sum_stretches() const {
-    R::each(count / STRETCH, [&](u32 stretch) {
-      if (stretch >= count / STRETCH) return;
-      const u32 first = stretch * STRETCH, key = keys[first];
-      if (key == skipped_key || keys[first + STRETCH - 1] != key) return;
+  INLINE void sum_chunks() const {
+    R::each(count / CHUNK_LOOKUPS, [&](u32 chunk) {
+      if (chunk >= count / CHUNK_LOOKUPS) return;
+      const u32 first = chunk * CHUNK_LOOKUPS, key = keys[first];
+      if (key == skipped_key || keys[first + CHUNK_LOOKUPS - 1] != key) return;
       const u32 width = table_of(key).width;
       for (u32 column = R::first_column(); column < width; column += R::STRIDE) {
         Numbers sum = {};
 #pragma unroll 4
-        for (u32 place = first; place < first + STRETCH; ++place) add_lookup(sum, place, column);
-        partial_sum(stretch, column) = sum;
+        for (u32 place = first; place < first + CHUNK_LOOKUPS; ++place) add_lookup(sum, place, column);
+        partial_sum(chunk, column) = sum;
       }
     });
   }
@@ -63,9 +63,9 @@ struct Runs {
   INLINE Numbers sum_run(u32 place, u32 key, u32 column) const {
     Numbers sum = {};
     do {
-      if (place % STRETCH == 0 && place + STRETCH <= count && keys[place + STRETCH - 1] == key) {
-        R::add(sum, 1.0f, partial_sum(place / STRETCH, column));
-        place += STRETCH;
+      if (place % CHUNK_LOOKUPS == 0 && place + CHUNK_LOOKUPS <= count && keys[place + CHUNK_LOOKUPS - 1] == key) {
+        R::add(sum, 1.0f, partial_sum(place / CHUNK_LOOKUPS, column));
+        place += CHUNK_LOOKUPS;
       } else {
         add_lookup(sum, place++, column);
       }
@@ -83,7 +83,7 @@ struct Runs {
     });
   }
 
-  // A team with nothing to do has a table of no width.
+  // An idle group gets a table of width 0, so that it only takes part in the shuffles.
   INLINE void update_row(const Optimizer& optimizer, float learning_rate, i32 step, Table table, u32 place,
                          u32 key) const {
     const u32 number = key - table.first_key;
@@ -121,7 +121,7 @@ struct Runs {
       each_pack([&](u32, const Numbers&, const Numbers& slope) { squares = R::dot(slope, slope, squares); });
       squares = R::sum(squares);
       if (table.width > 0 && R::first_column() == 0) squares = table.moments[0][number] += squares / table.width;
-      rate /= sqrtf(shuffle(squares, threadIdx.x / R::TEAM * R::TEAM)) + optimizer.epsilon;
+      rate /= sqrtf(shuffle(squares, threadIdx.x / R::GROUP_THREADS * R::GROUP_THREADS)) + optimizer.epsilon;
     }
     float corrections[2] = {};
     if (optimizer.rule == RULE_ADAM) {

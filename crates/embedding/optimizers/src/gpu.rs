@@ -14,8 +14,8 @@ const TABLE_BYTES: usize = 40;
 pub const CONTRIBUTION_BYTES: usize = 16;
 /// A launch has room for 512 parameters, and a table takes up to three.
 const TABLES_PER_LAUNCH: usize = 128;
-/// As in `update.cu`.
-const STRETCH: usize = 64;
+/// The lookups in each partial sum of a hot row: see `Runs` in `update.cu`.
+const CHUNK_LOOKUPS: usize = 64;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_call(UpdateRows::TARGET, |call, unit| {
@@ -33,16 +33,16 @@ pub(crate) fn register(registry: &mut Registry) {
 /// A call's tables, listed in scratch memory so that one launch serves any number of them.
 pub struct Tables {
     list: Pointer,
-    team: usize,
+    group_size: usize,
     /// The columns that a lane moves at once.
     pack: usize,
     widest: usize,
-    /// A bit for each.
+    /// A bit for each table format in use.
     formats: u32,
 }
 
 impl Tables {
-    /// `moments` gives the buffers of a table's.
+    /// `moments` gives the buffer positions of a table's moments.
     pub fn list(unit: &mut Unit, tables: &[Table], moments: impl Fn(&Table) -> Vec<usize>) -> Self {
         unit.include_from(LIBRARY, "tables.cu");
         let (list, mut first_key) = (unit.scratch(tables.len() * TABLE_BYTES), 0);
@@ -53,12 +53,12 @@ impl Tables {
                 let mut names = Vec::new();
                 for (moment, position) in moments(table).into_iter().enumerate() {
                     names.push(format!("moments{number}_{moment}"));
-                    function = function.revisited_pointer("float", &names[moment], buffer(position));
+                    function = function.unrestricted_pointer("float", &names[moment], buffer(position));
                 }
                 let names = names.join(", ");
                 let sizes = format!("{}, {}, {}, {first_key}u", table.width, table.row_bytes(), table.format as u32);
                 function = function
-                    .revisited_pointer("u8", &format!("cells{number}"), buffer(table.buffer))
+                    .unrestricted_pointer("u8", &format!("cells{number}"), buffer(table.buffer))
                     .line(&format!("tables[{number}] = {{cells{number}, {{{names}}}, {sizes}}};"));
                 first_key += table.rows;
             }
@@ -67,18 +67,18 @@ impl Tables {
         let pack = if tables.iter().all(|table| table.width.is_multiple_of(4)) { 4 } else { 1 };
         let widest = tables.iter().map(|table| table.width).max().unwrap_or(pack);
         let formats = tables.iter().fold(0, |formats, table| formats | 1 << table.format as u32);
-        Self { list, team: (widest / pack).next_power_of_two().min(unit.wave), pack, widest, formats }
+        Self { list, group_size: (widest / pack).next_power_of_two().min(unit.wave), pack, widest, formats }
     }
 
-    /// Gives a function `tables`, and `R`, the `Rows` that suit them.
+    /// Declares `tables` in a function, and `R`, the specialization of `Rows` for these tables.
     pub fn declare(&self, function: Function) -> Function {
-        let rows = format!("using R = Rows<{}, {}, {}>;", self.team, self.pack, self.formats);
+        let rows = format!("using R = Rows<{}, {}, {}>;", self.group_size, self.pack, self.formats);
         function.pointer("const Table", "tables", self.list).line(&rows)
     }
 
-    /// Launches a team for each of `items`.
+    /// Launches a thread group for each of `items`.
     pub fn launch(&self, unit: &mut Unit, function: Function, items: usize) {
-        function.launch(unit, items.div_ceil(THREADS / self.team), THREADS);
+        function.launch(unit, items.div_ceil(THREADS / self.group_size), THREADS);
     }
 }
 
@@ -105,13 +105,13 @@ pub fn apply(unit: &mut Unit, update: &Update, checked: &Checked<'_>, contributi
         .pointer("const u32", "origins", sorted.origins)
         .pointer("const Contribution", "contributions", contributions)
         .pointer("const float", "gradient", buffer(update.gradient))
-        .pointer("float", "partial_sums", unit.scratch(count / STRETCH * widest * 4))
-        .line(&format!("const Runs<R, {STRETCH}, {widest}> runs = {{"))
+        .pointer("float", "partial_sums", unit.scratch(count / CHUNK_LOOKUPS * widest * 4))
+        .line(&format!("const Runs<R, {CHUNK_LOOKUPS}, {widest}> runs = {{"))
         .line(&format!(
             "    {count}, keys, origins, contributions, gradient, partial_sums, tables, {}, {skipped}u}};",
             update.tables.len()
         ));
-    tables.launch(unit, function.clone().line("runs.sum_stretches();"), count / STRETCH);
+    tables.launch(unit, function.clone().line("runs.sum_chunks();"), count / CHUNK_LOOKUPS);
     let function = function
         .pointer("const float", "learning_rate", buffer(update.gradient + 1))
         .pointer("const i32", "step", buffer(update.gradient + 2))

@@ -5,8 +5,8 @@
 //!
 //! # Invariants
 //!
-//! - Lookups are sorted by row, so a row gets one step, from one thread or team, with the sum of all its gradients.
-//!   The order of that sum depends on the input alone.
+//! - Lookups are sorted by row, so a row gets one step, from one thread or GPU thread group, with the sum of all its
+//!   gradients. The order of that sum depends on the input alone.
 //! - Whatever can fail comes before the first write to a table.
 //! - No memory is taken in proportion to a table.
 

@@ -7,7 +7,7 @@ use tenon_kernel_api::{Call, Result};
 
 /// The bytes of a quantized row before its codes: a scale and a bias, each an `f16`.
 pub const HEADER_BYTES: usize = 4;
-pub const MOST_COLUMNS: usize = 1 << 20;
+pub const MAX_COLUMNS: usize = 1 << 20;
 
 /// Numbered as in `tables.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub struct Table {
     /// Its position among the call's buffers.
     pub buffer: usize,
     pub rows: usize,
-    /// The numbers in a row, from 1 to [`MOST_COLUMNS`].
+    /// The numbers in a row, from 1 to [`MAX_COLUMNS`].
     pub width: usize,
     pub format: Format,
 }
@@ -64,7 +64,7 @@ impl Table {
             _ => (Format::Int4, ty.shape[1].saturating_sub(HEADER_BYTES) * 2),
         };
         require!(width > 0, "the rows of table {number}, which is {ty}, hold no numbers");
-        check_limit(width, MOST_COLUMNS, "columns in a table")?;
+        check_limit(width, MAX_COLUMNS, "columns in a table")?;
         Ok(Self { buffer: position, rows: ty.shape[0], width, format })
     }
 

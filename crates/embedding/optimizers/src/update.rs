@@ -45,7 +45,7 @@ pub struct Optimizer {
     pub decoupled_decay: f32,
     /// 0 for none.
     pub max_norm: f32,
-    /// Wide, since one less a beta would lose digits.
+    /// In `f64`, since `1 - beta` would lose digits in `f32`.
     pub betas: [f64; 2],
     pub rounds_stochastically: bool,
 }
@@ -80,7 +80,8 @@ impl Optimizer {
 pub struct Update {
     pub optimizer: Optimizer,
     pub tables: Vec<Table>,
-    /// For each table and then for no table, the rows of those before it. A row's key is its number among them all.
+    /// The exclusive prefix sum of the tables' row counts, then their total. A row's key is its index across all
+    /// tables.
     pub(crate) first_keys: Vec<usize>,
     /// The position of the gradient, whose type is for the caller to check.
     pub gradient: usize,

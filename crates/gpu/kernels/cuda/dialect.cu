@@ -1,4 +1,4 @@
-// What CUDA spells in its own way. NVRTC has no half type without headers, so the conversions are instructions.
+// The CUDA versions of the vendor-specific helpers. NVRTC has no half type without headers, so conversions use PTX.
 
 __device__ __forceinline__ unsigned shuffle_word(unsigned word, int lane) {
   return __shfl_sync(0xFFFFFFFFu, word, lane);

@@ -43,7 +43,7 @@ INLINE Wide eigenvalue(Matrix<Number> t, int at) {
 // Fills a column of `x` with the eigenvector of `t` for a value of the block that holds the same position.
 template <class Number>
 INLINE void back_substitute(Matrix<Number> t, Wide value, Matrix<Wide> x, int column) {
-  // Where eigenvalues coincide, this stands for their distance.
+  // The smallest pivot allowed, so that repeated eigenvalues do not cause a division by zero.
   const double least = fmax(Traits<Number>::EPSILON * size(value), 1e-150);
   const auto floor = [&](Wide pivot) { return size(pivot) < least ? wide(least) : pivot; };
   const auto entry = [&](int row, int at) { return row == at ? wide(t(row, at)) - value : wide(t(row, at)); };

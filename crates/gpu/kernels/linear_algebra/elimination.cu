@@ -21,7 +21,8 @@ INLINE void lu(Matrix<Number> given, Matrix<Number> a, Matrix<i32> pivots, Matri
   }
 }
 
-// One thread solves for one column of `b`. `upper` is its own, and takes the three entries of each row of `U`.
+// One thread solves for one column of `b`. `upper` is that thread's workspace, for the three entries of each row of
+// `U`.
 template <bool PERTURB, class Number>
 INLINE void tridiagonal_solve(const Number* below, const Number* on, const Number* above, Matrix<Number> b,
                               Matrix<Number> x, int column, Matrix<Number> upper) {

@@ -1,5 +1,6 @@
-// Hermitian eigenvalues and singular values. Reflectors leave two real diagonals. One thread takes an implicit QL or QR
-// step on those and lists its rotations, which all threads then apply, each to its own rows of the vectors.
+// Hermitian eigenvalues and singular values. Householder reflectors reduce the matrix to two real diagonals. One thread
+// takes an implicit QL or QR step on the diagonals and records its rotations. All threads then apply the rotations,
+// each to its own rows of the vectors.
 
 constexpr int STEPS_PER_VALUE = 100;
 
@@ -14,7 +15,7 @@ struct Diagonals {
   int order;
   double epsilon;
 
-  // Asking for less than the rounding of the shifts would stall where values cluster.
+  // Whether the off-diagonal entry is negligible. A tolerance below the shifts' rounding error would stall on clusters.
   INLINE bool splits_after(int at) const {
     return fabs(beside[at]) <= fmax(fmax(epsilon / 4, 0x1p-51) * (fabs(on[at]) + fabs(on[at + 1])), 0x1p-104);
   }
@@ -25,8 +26,8 @@ struct Rotations {
   Rotation* list;
   int count;
 
-  INLINE Turn add(int first, int second, double x, double y) {
-    const Turn found = turn(x, y);
+  INLINE Givens add(int first, int second, double x, double y) {
+    const Givens found = givens(x, y);
     list[count++] = {first, second, found.cosine, found.sine};
     return found;
   }
@@ -38,7 +39,7 @@ INLINE double nearer_value(double near, double across, double far) {
   return divisor == 0 ? near : near - across * across / divisor;
 }
 
-// `first` rows are solved. Says whether any others were left.
+// One QL step. `first` counts the leading rows that have converged. Returns false once all rows have.
 INLINE bool tridiagonal_step(Diagonals matrix, int& first, Rotations& rotations) {
   double *on = matrix.on, *beside = matrix.beside;
   while (first + 1 < matrix.order && matrix.splits_after(first)) first++;
@@ -46,7 +47,7 @@ INLINE bool tridiagonal_step(Diagonals matrix, int& first, Rotations& rotations)
   int last = first + 1;
   while (last + 1 < matrix.order && !matrix.splits_after(last)) last++;
   double chased = on[last] - nearer_value(on[first], beside[first], on[first + 1]), moved = 0;
-  Turn latest = {1, 1, 0};
+  Givens latest = {1, 1, 0};
   for (int at = last - 1; at >= first; at--) {
     const double kept = latest.cosine * beside[at], lower = on[at + 1] - moved;
     latest = rotations.add(at + 1, at, chased, latest.sine * beside[at]);
@@ -61,7 +62,7 @@ INLINE bool tridiagonal_step(Diagonals matrix, int& first, Rotations& rotations)
   return true;
 }
 
-// The last `solved` rows are solved. Says whether any others were left.
+// One QR step. `solved` counts the trailing rows that have converged. Returns false once all rows have.
 INLINE bool bidiagonal_step(Diagonals matrix, int& solved, Rotations& left, Rotations& right) {
   double *on = matrix.on, *beside = matrix.beside;
   int last = matrix.order - 1 - solved;
@@ -81,7 +82,7 @@ INLINE bool bidiagonal_step(Diagonals matrix, int& solved, Rotations& left, Rota
     double bulge = beside[is_row ? lost : lost - 1];
     on[lost] = beside[is_row ? lost : lost - 1] = 0;
     for (int at = is_row ? lost + 1 : lost - 1; first <= at && at <= last; at += is_row ? 1 : -1) {
-      const Turn found = is_row ? left.add(at, lost, on[at], bulge) : right.add(at, lost, on[at], bulge);
+      const Givens found = is_row ? left.add(at, lost, on[at], bulge) : right.add(at, lost, on[at], bulge);
       on[at] = found.length;
       if (!is_row && at == first) break;
       double& next = beside[is_row ? at : at - 1];
@@ -95,10 +96,11 @@ INLINE bool bidiagonal_step(Diagonals matrix, int& solved, Rotations& left, Rota
   const double shift = nearer_value(on[last] * on[last], on[last] * corner, on[last - 1] * on[last - 1] + corner * corner);
   double chased = on[first] * on[first] - shift, bulge = on[first] * beside[first];
   for (int at = first; at < last; at++) {
-    const Turn across = right.add(at, at + 1, chased, bulge);
+    const Givens across = right.add(at, at + 1, chased, bulge);
     if (at > first) beside[at - 1] = across.length;
     const double corner = across.cosine * beside[at] - across.sine * on[at], lower = across.cosine * on[at + 1];
-    const Turn down = left.add(at, at + 1, across.cosine * on[at] + across.sine * beside[at], across.sine * on[at + 1]);
+    const Givens down =
+        left.add(at, at + 1, across.cosine * on[at] + across.sine * beside[at], across.sine * on[at + 1]);
     on[at] = down.length;
     on[at + 1] = down.cosine * lower - down.sine * corner;
     chased = down.cosine * corner + down.sine * lower;
@@ -153,7 +155,7 @@ INLINE bool iterate(Matrix<Number> on, Matrix<Number> beside, Matrix<double> num
   return false;
 }
 
-// Leaves in the second row of `numbers` where each of the first belongs, by ascending key.
+// Writes to the second row of `numbers` the rank of each value in the first row, by ascending key.
 template <class Key>
 INLINE void rank(Matrix<double> numbers, Key key) {
   each(numbers.columns, [&](int at) {

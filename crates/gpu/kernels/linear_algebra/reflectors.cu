@@ -1,4 +1,4 @@
-// Reflectors, and the factorizations that are made of them. A reflector lies in the first column of a matrix.
+// Householder reflectors, and the factorizations built on them. A reflector is stored in the first column of a matrix.
 
 struct Reflector {
   double image;
@@ -35,19 +35,19 @@ INLINE void reflect(Matrix<Number> packed, Number tau, Matrix<Number> c, bool co
   };
   unsigned width = blockDim.x;
   while (width / 2 >= c.columns) width /= 2;
-  const unsigned groups = blockDim.x / width, lane = threadIdx.x % width;
+  const unsigned groups = blockDim.x / width, column_offset = threadIdx.x % width;
 #pragma unroll 1
   for (unsigned first = 0; first < c.columns; first += width) {
-    const unsigned column = first + lane, end = column < c.columns ? c.rows : 0;
+    const unsigned column = first + column_offset, end = column < c.columns ? c.rows : 0;
     Number along = narrow<Number>(0.0);
     __syncthreads();
     for (unsigned row = threadIdx.x / width; row < end; row += groups) {
       along = multiply_add(conjugate(vector(row)), c(row, column), along);
     }
-    board()[threadIdx.x] = wide(along);
+    block_scratch()[threadIdx.x] = wide(along);
     __syncthreads();
     Wide total = {0, 0};
-    for (unsigned group = 0; group < groups; group++) total = total + board()[group * width + lane];
+    for (unsigned group = 0; group < groups; group++) total = total + block_scratch()[group * width + column_offset];
     along = -(tau * narrow<Number>(total));
     for (unsigned row = threadIdx.x / width; row < end; row += groups) {
       c(row, column) = multiply_add(vector(row), along, c(row, column));

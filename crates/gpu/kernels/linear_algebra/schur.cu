@@ -88,7 +88,7 @@ INLINE void standardize(Matrix<Number> t, Matrix<Number> basis, int at) {
     if (size(block(1, 0)) == 0 || (a == d && b != 0 && (b < 0) != (c < 0))) return;
     const bool splits = half * half + b * c >= 0;
     const double offset = splits ? half + copysign(sqrt(half * half + b * c), half) : 0;
-    const Turn twice = turn(b + c, d - a);
+    const Givens twice = givens(b + c, d - a);
     const double x = splits ? offset : 1 + fabs(twice.cosine), y = splits ? c : twice.cosine < 0 ? -twice.sine : twice.sine;
     turn_basis(t, basis, at, 2, at + 2, wide(x), wide(y), wide(0.0));
     once([&] {

@@ -1,4 +1,4 @@
-// What HIP spells in its own way.
+// The HIP versions of the vendor-specific helpers.
 
 __device__ __forceinline__ unsigned shuffle_word(unsigned word, int lane) { return __shfl(word, lane); }
 

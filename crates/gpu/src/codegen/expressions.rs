@@ -1,7 +1,7 @@
 //! Values, indices and accesses as C expressions.
 //!
-//! Integers are unsigned, so that they wrap. Memory is always reached as unsigned cells, so that no rule on the types
-//! of pointers lets the compiler reorder an input and the output that takes its place.
+//! Integers are unsigned, so that they wrap. Memory is always accessed through unsigned types, so that strict aliasing
+//! cannot let the compiler reorder accesses to an input and to an output that reuses its memory.
 
 use tenon_kernel::{Access, Binary, Buffer, Cell, Comparison, Expression, Index, Scalar, Term, Unary, Value};
 

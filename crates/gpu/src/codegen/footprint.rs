@@ -1,9 +1,9 @@
-//! The memory that statements touch, and from that, where threads must wait for one another.
+//! The buffers that statements read and write, which decide where barriers are needed.
 
 use rustc_hash::FxHashSet;
 use tenon_kernel::{Access, Buffer, Expression, Kernel, Statement};
 
-/// The one name of a buffer's memory.
+/// The canonical buffer among those that alias `buffer`.
 pub(super) fn memory(kernel: &Kernel, buffer: Buffer) -> Buffer {
     let alias = kernel.aliases.iter().find(|&&(alias, _)| Buffer::Argument(alias) == buffer);
     alias.map_or(buffer, |&(_, first)| Buffer::Argument(first))
@@ -23,7 +23,7 @@ pub(super) fn accesses<'a>(kernel: &'a Kernel, statement: &'a Statement, visit: 
 pub(super) struct Footprint {
     reads: FxHashSet<Buffer>,
     writes: FxHashSet<Buffer>,
-    /// Those of `writes` that a thread other than the team's first may make.
+    /// The buffers in `writes` that a thread other than the group's first may write.
     shared_writes: FxHashSet<Buffer>,
 }
 
@@ -52,7 +52,7 @@ impl Footprint {
         self.shared_writes.extend(other.shared_writes);
     }
 
-    /// Whether a cell of a buffer may be written, and touched another time too.
+    /// Whether a cell of the buffer may be written and also read, or written twice.
     pub fn revisits(&self, buffer: Buffer, kernel: &Kernel) -> bool {
         self.writes.contains(&buffer) && (self.reads.contains(&buffer) || !kernel.stores_once)
     }
@@ -62,7 +62,7 @@ impl Footprint {
         !self.writes.is_disjoint(&later.reads)
     }
 
-    /// Whether a team needs a barrier between this and `later`.
+    /// Whether a group needs a barrier between this and `later`.
     pub fn conflicts(&self, later: &Self, kernel: &Kernel) -> bool {
         let overwrites = |a: &Self, b: &Self| !a.shared_writes.is_disjoint(&b.writes);
         self.feeds(later)
@@ -71,7 +71,7 @@ impl Footprint {
     }
 }
 
-/// Whether any statement of a block stands in the given relation to those before it.
+/// Whether `relation` holds between any statement of a block and the combined footprint of the statements before it.
 pub(super) fn any_pair(
     kernel: &Kernel,
     block: &[Statement],

@@ -1,28 +1,31 @@
-//! Shares a loop's iterations among a team, several neighbouring ones to a thread where that makes wider accesses.
+//! Distributes a loop's iterations over a thread group. A thread takes several consecutive iterations where that allows
+//! vector loads and stores, which are called packs.
 
 use tenon_kernel::{Access, Axis, Block, Buffer, Expression, Kernel, Reduction, Statement, Term, Value};
 
 use super::expressions::from_cell;
 use super::footprint::{self, Footprint};
-use super::layout::{breadth, prefers_outer, size};
+use super::layout::{inner_parallelism, prefers_outer, size};
 use super::text::{line, nest};
 use super::variation::Variation;
-use super::{Team, Writer};
+use super::{ThreadGroup, Writer};
 use crate::unit::{THREADS, cell_type};
 
 /// The widest access.
-const MOST_PACK_BYTES: usize = 16;
+const MAX_PACK_BYTES: usize = 16;
 /// A longer body is bound by arithmetic, and copies of it would only cost registers and compile time.
 const LONGEST_PACKED_BODY: usize = 200;
-/// A loop is unrolled to about this many statements, so that several loads are under way at once.
+/// A loop is unrolled to about this many statements, so that several loads are in flight at once.
 const UNROLLED_STATEMENTS: usize = 64;
+/// More unrolling puts more loads in flight, but costs registers and compile time.
+const MAX_UNROLL: usize = 8;
 
 /// Whether `width` iterations along the axis reach an aligned run of cells.
 fn is_packed(kernel: &Kernel, access: &Access, variation: &Variation, axis: Axis, width: usize) -> bool {
     let others = access.index.terms().iter().filter(|(term, _)| *term != Term::Axis(axis)).map(|&(_, factor)| factor);
     let bytes = width * access.cell.bytes();
     variation.stride(&access.index) == Some(1)
-        && bytes <= MOST_PACK_BYTES
+        && bytes <= MAX_PACK_BYTES
         && !matches!(access.buffer, Buffer::Local(local) if !kernel.locals[local].is_multiple_of(bytes))
         && others.chain([access.index.constant]).all(|it| it % width as i64 == 0)
 }
@@ -30,7 +33,8 @@ fn is_packed(kernel: &Kernel, access: &Access, variation: &Variation, axis: Axis
 impl Writer<'_> {
     pub(super) fn unroll(&mut self, body: &Block, width: usize) {
         let has_loop = body.iter().any(|it| matches!(it, Statement::For { .. } | Statement::Serial { .. }));
-        let factor = if has_loop { 1 } else { (UNROLLED_STATEMENTS / (size(body).max(1) * width)).clamp(1, 8) };
+        let factor =
+            if has_loop { 1 } else { (UNROLLED_STATEMENTS / (size(body).max(1) * width)).clamp(1, MAX_UNROLL) };
         line!(self, "#pragma unroll {}", 1 << factor.ilog2());
     }
 
@@ -42,7 +46,7 @@ impl Writer<'_> {
             inner /= extent;
             let quotient = if inner > 1 { format!(" / {inner}") } else { String::new() };
             let remainder = if place > 0 { format!(" % {extent}") } else { String::new() };
-            // Unsigned division is the cheaper.
+            // Unsigned division is cheaper than signed.
             line!(self, "const Index x{} = (Unsigned){number}{quotient}{remainder};", axis.index());
         }
     }
@@ -54,7 +58,7 @@ impl Writer<'_> {
             _ => matches!(statement, Statement::Define(_) | Statement::Store(..)),
         };
         let (kernel, Some(&axis)) = (self.kernel, axes.last()) else { return 1 };
-        // Packs are loaded first and stored last, and a grid position's locals are its own.
+        // Packing hoists loads and sinks stores, and packed grid positions would share one copy of the locals.
         let shares_locals = axes == kernel.grid && kernel.locals.iter().any(|&bytes| bytes > 0);
         if size(body) > LONGEST_PACKED_BODY
             || shares_locals
@@ -77,8 +81,8 @@ impl Writer<'_> {
         [8, 4, 2].into_iter().find(suits).unwrap_or(1)
     }
 
-    /// Writes `width` iterations from `number` on, for one thread. `after` ends each, and may change `variables`.
-    /// Of several, `part` is the current one's place.
+    /// Writes `width` iterations from `number` on, for one thread. `after` writes the end of each iteration, and may
+    /// change `variables`. If `width` is above 1, the generated variable `part` counts the iterations.
     pub(super) fn iteration(
         &mut self,
         axes: &[Axis],
@@ -88,7 +92,7 @@ impl Writer<'_> {
         variables: &[Value],
         after: impl FnOnce(&mut Self),
     ) {
-        let (kernel, alone) = (self.kernel, &Team::alone());
+        let (kernel, alone) = (self.kernel, &ThreadGroup::alone());
         self.counters(axes, number);
         let Some(&axis) = axes.last().filter(|_| width > 1) else {
             self.block(body, alone);
@@ -134,24 +138,25 @@ impl Writer<'_> {
         stores.into_iter().for_each(|store| line!(self, "{store}"));
     }
 
-    /// How many neighbouring iterations a member of the team takes at once, and how often.
-    pub(super) fn shares(&self, axes: &[Axis], body: &Block, team: &Team) -> (usize, usize) {
-        let each = self.kernel.positions(axes).div_ceil(team.size);
+    /// How many consecutive iterations each thread of the group takes at once, and the resulting trip count.
+    pub(super) fn width_and_trips(&self, axes: &[Axis], body: &Block, group: &ThreadGroup) -> (usize, usize) {
+        let each = self.kernel.positions(axes).div_ceil(group.size);
         let width = self.width(axes, body, each.next_power_of_two());
         (width, each.div_ceil(width))
     }
 
-    pub(super) fn parallel_loop(&mut self, axes: &[Axis], body: &Block, reductions: &[Reduction], team: &Team) {
+    pub(super) fn parallel_loop(&mut self, axes: &[Axis], body: &Block, reductions: &[Reduction], group: &ThreadGroup) {
         let (count, number) = (self.kernel.positions(axes), self.fresh("number"));
-        let group = if reductions.is_empty() { self.group_size(axes, body, team) } else { 1 };
-        if group > 1 {
-            // Every group makes the same number of trips, so the block stays together.
-            let (start, groups) = (self.fresh("start"), team.size / group);
-            return nest!(self, "for (Index {start} = 0; {start} < {count}; {start} += {groups})" => {
-                line!(self, "const Index {number} = {start} + {} / {group};", team.lane);
+        let subgroup = if reductions.is_empty() { self.subgroup_size(axes, body, group) } else { 1 };
+        if subgroup > 1 {
+            // Every subgroup has the same trip count, so the block stays converged.
+            let (start, subgroups) = (self.fresh("start"), group.size / subgroup);
+            return nest!(self, "for (Index {start} = 0; {start} < {count}; {start} += {subgroups})" => {
+                line!(self, "const Index {number} = {start} + {} / {subgroup};", group.thread_rank);
                 self.counters(axes, &number);
-                let (lane, active) = (format!("({} % {group})", team.lane), team.and(&format!("{number} < {count}")));
-                self.block(body, &Team { size: group, lane, active: Some(active), ..*team });
+                let thread_rank = format!("({} % {subgroup})", group.thread_rank);
+                let active = group.and(&format!("{number} < {count}"));
+                self.block(body, &ThreadGroup { size: subgroup, thread_rank, active: Some(active), ..*group });
             });
         }
 
@@ -160,21 +165,21 @@ impl Writer<'_> {
                 line!(self, "{} {} = {};", self.type_of(result), self.value(result), self.value(identity));
             }
         }
-        let (width, trips) = self.shares(axes, body, team);
-        let is_ragged = trips * team.size * width != count;
-        let has_work = if is_ragged { Some(team.and(&format!("{number} < {count}"))) } else { team.active.clone() };
+        let (width, trips) = self.width_and_trips(axes, body, group);
+        let is_ragged = trips * group.size * width != count;
+        let has_work = if is_ragged { Some(group.and(&format!("{number} < {count}"))) } else { group.active.clone() };
         let mut has_registers = false;
         for statement in body {
             footprint::accesses(self.kernel, statement, &mut |it, _| has_registers |= self.registers.contains_key(it));
         }
-        // Only constants can pick a register.
+        // An array stays in registers only if its indices are constants, so unroll fully.
         if has_registers {
             line!(self, "#pragma unroll")
         } else {
             self.unroll(body, width)
         }
         nest!(self, "for (Index trip = 0; trip < {trips}; trip++)" => {
-            line!(self, "const Index {number} = (trip * {} + {}) * {width};", team.size, team.lane);
+            line!(self, "const Index {number} = (trip * {} + {}) * {width};", group.size, group.thread_rank);
             self.guarded(has_work, |this| {
                 this.iteration(axes, &number, width, body, &[], |this| {
                     for it in reductions {
@@ -184,16 +189,16 @@ impl Writer<'_> {
                 });
             });
         });
-        reductions.iter().for_each(|reduction| self.reduce(reduction, team));
+        reductions.iter().for_each(|reduction| self.reduce(reduction, group));
     }
 
-    /// How many of a team's threads should take each iteration together, for the sake of the loops within it.
-    fn group_size(&self, axes: &[Axis], body: &Block, team: &Team) -> usize {
-        let inner = breadth(self.kernel, body);
-        let spare = team.size / self.kernel.positions(axes).next_power_of_two();
-        let follows_inner = team.stride == 1 && inner > 1 && !prefers_outer(self.kernel, axes, body);
+    /// How many of the group's threads should run each iteration together, to parallelize the loops nested in it.
+    fn subgroup_size(&self, axes: &[Axis], body: &Block, group: &ThreadGroup) -> usize {
+        let inner = inner_parallelism(self.kernel, body);
+        let spare = group.size / self.kernel.positions(axes).next_power_of_two();
+        let follows_inner = group.stride == 1 && inner > 1 && !prefers_outer(self.kernel, axes, body);
         let wanted =
             if follows_inner { spare.max(self.wave.min(inner.div_ceil(2).next_power_of_two())) } else { spare };
-        wanted.min(inner.next_power_of_two()).min(team.size).clamp(1, THREADS)
+        wanted.min(inner.next_power_of_two()).min(group.size).clamp(1, THREADS)
     }
 }

@@ -1,9 +1,12 @@
 //! Writes a kernel as a function of the C dialect.
 //!
-//! Each grid position is run by a [`Team`] of threads. They all compute what lies outside the loops, and the first of
-//! them stores it. They share out a `For`, reduce and scan through shuffles and shared memory, and wait at a barrier
-//! wherever one may touch what another has. All the teams of a block take the same path through the code, so a team
-//! that has no position is not skipped but *inactive*: it touches no memory.
+//! Each grid position is run by a [`ThreadGroup`], in the sense of CUDA's cooperative groups: a thread block may hold
+//! several. A *wave* is what NVIDIA calls a warp.
+//!
+//! All threads of a group compute the values outside loops, and the first thread stores them. The threads divide the
+//! iterations of a `For`, reduce and scan through shuffles and shared memory, and meet at a barrier wherever their
+//! accesses may conflict. Control flow is uniform across a block, so a group with no grid position still runs, but is
+//! *inactive*: its memory accesses are predicated off.
 
 mod collectives;
 mod expressions;
@@ -16,57 +19,57 @@ mod text;
 mod variation;
 
 use footprint::Footprint;
-use layout::Layout;
+use layout::BlockLayout;
 use registers::Register;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_kernel::{Access, Buffer, Kernel, Statement, walk};
 use text::{Text, line, nest};
 
 use crate::program::{Argument, Pointer};
-use crate::unit::{Launch, MOST_BLOCKS, Unit, index_types};
+use crate::unit::{Launch, MAX_BLOCKS, Unit, index_types};
 
 /// The shared memory of a block that local buffers may take. The rest of its 48 KB is for collectives.
 pub(crate) const LOCAL_BYTES: usize = 32 << 10;
 /// A lone thread keeps a local buffer of this size in registers, if every index into it is constant.
 const PRIVATE_BYTES: usize = 64;
 /// A function may have 4 KB of parameters.
-const MOST_PARAMETERS: usize = 480;
+const MAX_PARAMETERS: usize = 480;
 
 /// The threads that run one grid position, or one iteration of a loop that has loops within it.
 #[derive(Clone)]
-struct Team {
+struct ThreadGroup {
     /// A power of two.
     size: usize,
-    /// The distance in the block from one member to the next.
+    /// The difference in `threadIdx.x` between consecutive threads of the group.
     stride: usize,
-    /// An expression for this thread's place in the team.
-    lane: String,
-    /// An expression for whether the team has work, unless it always does.
+    /// An expression for this thread's rank in the group.
+    thread_rank: String,
+    /// An expression for whether the group has work, or `None` if it always does.
     active: Option<String>,
     /// Whether every thread of the block is here, which shuffles need.
     is_converged: bool,
 }
 
-impl Team {
-    /// One thread, going its own way.
+impl ThreadGroup {
+    /// A single thread, which may have diverged from the rest of its block.
     fn alone() -> Self {
-        Self { size: 1, stride: 1, lane: "0".into(), active: None, is_converged: false }
+        Self { size: 1, stride: 1, thread_rank: "0".into(), active: None, is_converged: false }
     }
 
-    /// A condition, for an active team only.
+    /// `condition`, restricted to active groups.
     fn and(&self, condition: &str) -> String {
         self.active.as_ref().map_or_else(|| condition.into(), |active| format!("{active} && {condition}"))
     }
 
-    /// The condition for the one thread that stores, unless that is any.
+    /// The condition that selects the thread that stores, or `None` if every thread does.
     fn leader(&self) -> Option<String> {
-        if self.size == 1 { self.active.clone() } else { Some(self.and(&format!("{} == 0", self.lane))) }
+        if self.size == 1 { self.active.clone() } else { Some(self.and(&format!("{} == 0", self.thread_rank))) }
     }
 }
 
 struct Writer<'a> {
     kernel: &'a Kernel,
-    layout: Layout,
+    layout: BlockLayout,
     wave: usize,
     text: Text,
     /// An expression for each argument's address.
@@ -81,7 +84,7 @@ pub(crate) fn write(unit: &mut Unit, kernel: &Kernel) {
     if kernel.body.is_empty() {
         return;
     }
-    let layout = Layout::choose(kernel, unit.wave);
+    let layout = BlockLayout::choose(kernel, unit.wave);
     let (mut parameters, arguments) = parameters(unit, kernel, layout);
     let mut writer = Writer {
         kernel,
@@ -113,25 +116,25 @@ pub(crate) fn write(unit: &mut Unit, kernel: &Kernel) {
 }
 
 /// The function's parameters, and an expression for each argument's address.
-fn parameters(unit: &mut Unit, kernel: &Kernel, layout: Layout) -> (Vec<(String, Argument)>, Vec<String>) {
+fn parameters(unit: &mut Unit, kernel: &Kernel, layout: BlockLayout) -> (Vec<(String, Argument)>, Vec<String>) {
     let count = kernel.arguments.len();
     let buffer = |index| Argument::Pointer(Pointer::Buffer { index, offset: 0 });
-    if count <= MOST_PARAMETERS {
-        // An alias goes by the name of the first, so no two names reach the same memory.
+    if count <= MAX_PARAMETERS {
+        // Aliased arguments share one name, so that no two `__restrict__` pointers access the same memory.
         let names = (0..count).map(|index| match footprint::memory(kernel, Buffer::Argument(index)) {
             Buffer::Argument(first) | Buffer::Local(first) => format!("a{first}"),
         });
-        // A compiler moves a restricted pointer's accesses across barriers, so threads cannot talk through one.
+        // Accesses through `__restrict__` may move across barriers, so omit it where threads communicate.
         let touched = Footprint::of(kernel, &kernel.body);
         let declare = |index| {
-            let is_shared = layout.team > 1 && touched.revisits(Buffer::Argument(index), kernel);
+            let is_shared = layout.group_size > 1 && touched.revisits(Buffer::Argument(index), kernel);
             (format!("char* {}a{index}", if is_shared { "" } else { "__restrict__ " }), buffer(index))
         };
         return ((0..count).map(declare).collect(), names.collect());
     }
     let table = ("char** table".to_owned(), Argument::Pointer(unit.scratch(8 * count)));
-    for first in (0..count).step_by(MOST_PARAMETERS) {
-        let indices = first..count.min(first + MOST_PARAMETERS);
+    for first in (0..count).step_by(MAX_PARAMETERS) {
+        let indices = first..count.min(first + MAX_PARAMETERS);
         let body = indices.clone().map(|index| format!("  table[{index}] = a{index};\n")).collect();
         let parameters = indices.map(|index| (format!("char* a{index}"), buffer(index))).chain([table.clone()]);
         unit.launch(Launch { blocks: 1, threads: 1, parameters: parameters.collect(), body });
@@ -140,28 +143,28 @@ fn parameters(unit: &mut Unit, kernel: &Kernel, layout: Layout) -> (Vec<(String,
 }
 
 impl Writer<'_> {
-    /// A name that nothing else has.
+    /// A unique variable name.
     fn fresh(&mut self, stem: &str) -> String {
         self.names += 1;
         format!("{stem}{}", self.names)
     }
 
-    /// Writes the whole function. Gives the blocks that it has work for, and the scratch memory that it needs.
+    /// Writes the whole function. Returns the number of blocks that it has work for, and its scratch bytes.
     fn grid(&mut self) -> (usize, usize) {
-        let (kernel, Layout { team, teams, is_interleaved }) = (self.kernel, self.layout);
+        let (kernel, BlockLayout { group_size, groups, is_interleaved }) = (self.kernel, self.layout);
         let (positions, threads) = (kernel.positions(&kernel.grid), self.layout.threads());
-        let gathers_updates = team == 1 && teams >= self.wave && collectives::has_colliding_updates(kernel);
-        let is_alone = team == 1 && !gathers_updates;
+        let combines_updates = group_size == 1 && groups >= self.wave && collectives::has_colliding_updates(kernel);
+        let is_alone = group_size == 1 && !combines_updates;
         let width =
-            if is_alone { self.width(&kernel.grid, &kernel.body, positions / layout::FEWEST_THREADS) } else { 1 };
-        let blocks = (positions / width).saturating_mul(team).div_ceil(threads);
-        let (member, lane) = match (is_interleaved, team > threads) {
-            (true, _) => (format!("threadIdx.x % {teams}"), format!("threadIdx.x / {teams}")),
-            (_, true) => ("0".into(), format!("blockIdx.x % {} * {threads} + threadIdx.x", team / threads)),
-            _ => (format!("threadIdx.x / {team}"), format!("threadIdx.x % {team}")),
+            if is_alone { self.width(&kernel.grid, &kernel.body, positions / layout::SATURATING_THREADS) } else { 1 };
+        let blocks = (positions / width).saturating_mul(group_size).div_ceil(threads);
+        let (group_index, thread_rank) = match (is_interleaved, group_size > threads) {
+            (true, _) => (format!("threadIdx.x % {groups}"), format!("threadIdx.x / {groups}")),
+            (_, true) => ("0".into(), format!("blockIdx.x % {} * {threads} + threadIdx.x", group_size / threads)),
+            _ => (format!("threadIdx.x / {group_size}"), format!("threadIdx.x % {group_size}")),
         };
-        line!(self, "const Index member = {member}, lane = {lane};");
-        let heading = match blocks > MOST_BLOCKS {
+        line!(self, "const Index group_index = {group_index}, thread_rank = {thread_rank};");
+        let heading = match blocks > MAX_BLOCKS {
             true => format!("for (Index block = blockIdx.x; block < {blocks}; block += gridDim.x)"),
             false => {
                 line!(self, "const Index block = blockIdx.x;");
@@ -170,20 +173,24 @@ impl Writer<'_> {
         };
         let scratch_bytes;
         nest!(self, "{heading}" => {
-            line!(self, "const Index position = (block / {} * {teams} + member) * {width};", team.div_ceil(threads));
-            let active = (positions / width % teams != 0).then(|| format!("position < {positions}"));
-            let stride = if is_interleaved { teams } else { 1 };
-            let team = Team { size: team, stride, lane: "lane".into(), active, is_converged: true };
-            if team.size > 1 {
-                self.choose_registers(&team);
+            let blocks_per_group = group_size.div_ceil(threads);
+            line!(self, "const Index position = (block / {blocks_per_group} * {groups} + group_index) * {width};");
+            let active = (positions / width % groups != 0).then(|| format!("position < {positions}"));
+            let stride = if is_interleaved { groups } else { 1 };
+            let thread_rank = "thread_rank".into();
+            let group = ThreadGroup { size: group_size, stride, thread_rank, active, is_converged: true };
+            if group.size > 1 {
+                self.choose_registers(&group);
             }
             scratch_bytes = self.locals(positions);
             if is_alone {
-                self.guarded(team.active, |this| this.iteration(&kernel.grid, "position", width, &kernel.body, &[], |_| {}));
+                self.guarded(group.active, |this| {
+                    this.iteration(&kernel.grid, "position", width, &kernel.body, &[], |_| {})
+                });
             } else {
                 self.counters(&kernel.grid, "position");
-                self.block(&kernel.body, &team);
-                if blocks > MOST_BLOCKS && team.size > 1 {
+                self.block(&kernel.body, &group);
+                if blocks > MAX_BLOCKS && group.size > 1 {
                     line!(self, "__syncthreads();");
                 }
             }
@@ -193,7 +200,7 @@ impl Writer<'_> {
 
     /// Declares the local buffers: in shared memory while it lasts, smallest first, and then in scratch memory.
     fn locals(&mut self, positions: usize) -> usize {
-        let Layout { team, teams, .. } = self.layout;
+        let BlockLayout { group_size, groups, .. } = self.layout;
         let mut locals: Vec<_> = self.kernel.locals.iter().copied().zip(0..).collect();
         locals.retain(|&(bytes, local)| bytes > 0 && self.registers.keys().all(|it| it.buffer != Buffer::Local(local)));
         locals.sort_unstable();
@@ -206,13 +213,13 @@ impl Writer<'_> {
         for (bytes, local) in locals {
             // With more alignment than its size has, the compiler would widen loads past a buffer's end.
             let (alignment, room) = (1 << bytes.trailing_zeros().min(4), bytes.next_multiple_of(16));
-            if team == 1 && bytes <= PRIVATE_BYTES && !indexed.contains(&Buffer::Local(local)) {
+            if group_size == 1 && bytes <= PRIVATE_BYTES && !indexed.contains(&Buffer::Local(local)) {
                 line!(self, "Pack<u8, {alignment}> own{local}[{}];", bytes / alignment);
                 line!(self, "char* const l{local} = (char*)own{local};");
-            } else if shared + room * teams <= LOCAL_BYTES {
-                shared += room * teams;
-                line!(self, "__shared__ Pack<u8, {alignment}> shared{local}[{teams}][{}];", bytes / alignment);
-                line!(self, "char* const l{local} = (char*)shared{local}[member];");
+            } else if shared + room * groups <= LOCAL_BYTES {
+                shared += room * groups;
+                line!(self, "__shared__ Pack<u8, {alignment}> shared{local}[{groups}][{}];", bytes / alignment);
+                line!(self, "char* const l{local} = (char*)shared{local}[group_index];");
             } else {
                 line!(self, "char* const l{local} = scratch + {scratch} + (i64)position * {room};");
                 scratch += room * positions;

@@ -4,19 +4,20 @@ use tenon_kernel::{Axis, Block, Carried, Combiner, Expression, Merge, Statement,
 
 use super::footprint::Footprint;
 use super::text::{line, nest};
-use super::{Team, Writer};
+use super::{ThreadGroup, Writer};
 
 impl Writer<'_> {
-    /// Writes statements that follow nothing of the team's. Gives what they touch after their last barrier.
-    pub(super) fn block(&mut self, block: &[Statement], team: &Team) -> Footprint {
+    /// Writes statements and the barriers between them. The caller handles conflicts with earlier statements. Returns
+    /// the accesses made since the last barrier.
+    pub(super) fn block(&mut self, block: &[Statement], group: &ThreadGroup) -> Footprint {
         let mut pending = Footprint::default();
         for statement in block {
-            if team.size > 1 {
+            if group.size > 1 {
                 let own = Footprint::of(self.kernel, [statement]);
                 self.wait_if_needed(&mut pending, &own);
                 pending.add(own);
             }
-            self.statement(statement, team);
+            self.statement(statement, group);
         }
         pending
     }
@@ -28,38 +29,38 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn statement(&mut self, statement: &Statement, team: &Team) {
+    pub(super) fn statement(&mut self, statement: &Statement, group: &ThreadGroup) {
         match statement {
             Statement::Define(value) => {
                 let mut expression = self.expression(*value);
-                if let (Expression::Load(_), Some(active)) = (self.kernel.expression(*value), &team.active) {
+                if let (Expression::Load(_), Some(active)) = (self.kernel.expression(*value), &group.active) {
                     expression = format!("{active} ? {expression} : 0");
                 }
                 self.define(*value, &expression);
             }
             Statement::Store(access, value) => {
-                let guard = team.leader().map(|leader| format!("if ({leader}) ")).unwrap_or_default();
+                let guard = group.leader().map(|leader| format!("if ({leader}) ")).unwrap_or_default();
                 line!(self, "{guard}{} = {};", self.cell(access), self.stored(*value));
             }
-            Statement::Update(update) => self.update(update, team),
-            Statement::For { axes, body, reductions } => self.parallel_loop(axes, body, reductions, team),
-            Statement::Serial { axis, carried, body, scan: Some(scan) } if team.size > 1 => {
-                self.scan(*axis, carried, body, scan, team);
+            Statement::Update(update) => self.update(update, group),
+            Statement::For { axes, body, reductions } => self.parallel_loop(axes, body, reductions, group),
+            Statement::Serial { axis, carried, body, scan: Some(scan) } if group.size > 1 => {
+                self.scan(*axis, carried, body, scan, group);
             }
-            Statement::Serial { axis, carried, body, .. } => self.serial_loop(*axis, carried, body, team),
+            Statement::Serial { axis, carried, body, .. } => self.serial_loop(*axis, carried, body, group),
             Statement::While { carried, test, condition, body } => {
                 self.declare_carried(carried);
                 line!(self, "#pragma unroll 1");
                 nest!(self, "for (;;)" => {
-                    let mut pending = self.block(test, team);
+                    let mut pending = self.block(test, group);
                     line!(self, "if (!{}) break;", self.value(*condition));
                     self.wait_if_needed(&mut pending, &Footprint::of(self.kernel, body));
-                    pending.add(self.block(body, team));
+                    pending.add(self.block(body, group));
                     self.wait_if_needed(&mut pending, &Footprint::of(self.kernel, test.iter().chain(body)));
                     self.advance(carried);
                 });
             }
-            Statement::If { condition, body, merges } => self.branch(*condition, body, merges, team),
+            Statement::If { condition, body, merges } => self.branch(*condition, body, merges, group),
         }
     }
 
@@ -80,7 +81,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Declares a variable with the type of each model.
+    /// Declares a variable for each value in `models`, with that value's type.
     pub(super) fn variables(&mut self, stem: &str, models: &[Value], initial: &[String]) -> Vec<String> {
         let declare = |(&model, initial): (&Value, &String)| {
             let name = self.fresh(stem);
@@ -99,7 +100,7 @@ impl Writer<'_> {
         nest!(self, "" => {
             let parameters = combiner.left.iter().chain(&combiner.right);
             parameters.zip(left.iter().chain(right)).for_each(|(&parameter, value)| self.define(parameter, value));
-            self.block(&combiner.body, &Team::alone());
+            self.block(&combiner.body, &ThreadGroup::alone());
             self.assign(into, &self.values(&combiner.outputs));
         });
     }
@@ -110,39 +111,40 @@ impl Writer<'_> {
         }
     }
 
-    /// Moves on all at once, since one variable's next value may be another's current one.
+    /// Updates the loop-carried variables as a parallel copy, since one's next value may be another's current value.
     pub(super) fn advance(&mut self, carried: &[Carried]) {
         let (current, next): (Vec<_>, Vec<_>) = carried.iter().map(|it| (it.current, it.next)).unzip();
         let next = self.variables("next", &next, &self.values(&next));
         self.assign(&self.values(&current), &next);
     }
 
-    fn serial_loop(&mut self, axis: Axis, carried: &[Carried], body: &Block, team: &Team) {
+    fn serial_loop(&mut self, axis: Axis, carried: &[Carried], body: &Block, group: &ThreadGroup) {
         let (counter, extent) = (format!("x{}", axis.index()), self.kernel.extent(axis));
         self.declare_carried(carried);
         self.unroll(body, 1);
         nest!(self, "for (Index {counter} = 0; {counter} < {extent}; {counter}++)" => {
-            let mut pending = self.block(body, team);
+            let mut pending = self.block(body, group);
             self.wait_if_needed(&mut pending, &Footprint::of(self.kernel, body));
             self.advance(carried);
         });
     }
 
-    fn branch(&mut self, condition: Value, body: &Block, merges: &[Merge], team: &Team) {
+    fn branch(&mut self, condition: Value, body: &Block, merges: &[Merge], group: &ThreadGroup) {
         for it in merges {
             line!(self, "{} {} = {};", self.type_of(it.result), self.value(it.result), self.value(it.skipped));
         }
-        // Teams may differ on the condition, so unless there is only one, a team's first thread goes in alone.
-        let is_whole_block = self.kernel.grid.is_empty() && team.size == self.layout.team;
-        let (condition, team) = match team.leader() {
+        // Groups may disagree on the condition, so unless there is only one group, its first thread takes the branch
+        // alone.
+        let is_whole_block = self.kernel.grid.is_empty() && group.size == self.layout.group_size;
+        let (condition, group) = match group.leader() {
             Some(leader) if merges.is_empty() && !is_whole_block => {
-                (format!("{leader} && {}", self.value(condition)), Team::alone())
+                (format!("{leader} && {}", self.value(condition)), ThreadGroup::alone())
             }
-            _ if merges.is_empty() => (self.value(condition), team.clone()),
-            _ => (self.value(condition), Team::alone()),
+            _ if merges.is_empty() => (self.value(condition), group.clone()),
+            _ => (self.value(condition), ThreadGroup::alone()),
         };
         nest!(self, "if ({condition})" => {
-            self.block(body, &team);
+            self.block(body, &group);
             merges.iter().for_each(|it| line!(self, "{} = {};", self.value(it.result), self.value(it.taken)));
         });
     }

@@ -1,4 +1,4 @@
-//! What changes from one iteration of a loop to the next.
+//! Finds the values that vary between a loop's iterations, as opposed to the loop-invariant ones.
 
 use rustc_hash::FxHashSet;
 use tenon_kernel::{Access, Axis, Buffer, Expression, Index, Kernel, Statement, Term, Value};

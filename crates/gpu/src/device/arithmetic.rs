@@ -1,4 +1,4 @@
-//! What a GPU computes in a collective by peer copies. A kernel is compiled when a collective first needs it.
+//! The reduction kernels for collectives that use peer copies. Each is compiled when a collective first needs it.
 
 use rustc_hash::FxHashMap;
 use tenon_ir::{ElementType, Reduction};
@@ -6,15 +6,15 @@ use tenon_runtime::device::{Address, DeviceError, Progress};
 use tenon_runtime::links::{Arithmetic, Fold};
 
 use super::Machine;
-use super::code::Unit;
+use super::code::ModuleSource;
 use super::loaded::{Module, load_module};
 use crate::driver::{Handle, Result};
 use crate::unit::THREADS;
 
-/// Enough to fill any GPU. Each thread takes as many elements as it must.
+/// Enough blocks to fill any GPU. A grid-stride loop covers larger arrays.
 const MAX_BLOCKS: usize = 4096;
 
-/// A session's kernels so far.
+/// The reduction kernels that a session has loaded.
 pub(super) type Folds = FxHashMap<(Reduction, ElementType), (Handle, Module)>;
 
 fn source(reduction: Reduction, element: ElementType) -> Result<String> {
@@ -58,10 +58,15 @@ impl Machine {
             return Ok(function);
         }
         let source = source(reduction, element)?;
-        let module =
-            load_module(gpu, session, &Unit::new(&source, &gpu.description().architecture, &self.settings)?, &[])?;
+        let module = load_module(
+            gpu,
+            session,
+            &ModuleSource::new(&source, &gpu.description().architecture, &self.settings)?,
+            &[],
+        )?;
         // SAFETY: the module is live, and of this context.
-        let function = session.with_room(|| unsafe { session.context.function(module.handle.handle(), "fold") })?;
+        let function =
+            session.retry_after_trim(|| unsafe { session.context.function(module.handle.handle(), "fold") })?;
         folds.insert((reduction, element), (function, module));
         Ok(function)
     }
@@ -75,7 +80,7 @@ impl Arithmetic for Machine {
         let stream = session.compute.handle();
         // SAFETY: by the caller, and these are the kernel's parameters.
         let launch = || unsafe { session.context.launch(stream, function, blocks, THREADS as u32, &arguments) };
-        session.with_room(launch)?;
+        session.retry_after_trim(launch)?;
         session.compute.finish()
     }
 

@@ -10,20 +10,21 @@ use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-/// Followed by the key, the image's checksum, and the image. Another format needs another mark.
-const MARK: &[u8; 8] = b"TenonGp1";
-/// Of every file that is written here, finished or not. No other is ever removed.
+/// The magic number of a file, followed by the key, the image's checksum and the image. Change it if the format
+/// changes.
+const MAGIC: &[u8; 8] = b"TenonGp1";
+/// The extension of every file that the cache writes, temporary ones included. Eviction removes no other file.
 const EXTENSION: &str = "tenon-code";
 
-/// How much more this process may write before it looks at the folder's size again.
+/// How many more bytes this process may write before it checks the folder's size again.
 static ALLOWANCE: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn seal(key: u128, image: &[u8]) -> Vec<u8> {
-    [&MARK[..], &key.to_le_bytes(), &xxh3_128(image).to_le_bytes(), image].concat()
+    [&MAGIC[..], &key.to_le_bytes(), &xxh3_128(image).to_le_bytes(), image].concat()
 }
 
 pub(super) fn unseal(key: u128, sealed: &[u8]) -> Option<&[u8]> {
-    let (checksum, image) = sealed.strip_prefix(MARK)?.strip_prefix(&key.to_le_bytes())?.split_first_chunk()?;
+    let (checksum, image) = sealed.strip_prefix(MAGIC)?.strip_prefix(&key.to_le_bytes())?.split_first_chunk()?;
     (xxh3_128(image) == u128::from_le_bytes(*checksum)).then_some(image)
 }
 
@@ -33,7 +34,7 @@ pub(super) struct DiskCache {
 }
 
 impl DiskCache {
-    /// `None` unless the folder is this user's alone to write, since what is in it gets run.
+    /// Returns `None` unless only this user can write to the folder, since the code in it gets run.
     pub fn open(root: &Path, limit: u64) -> Option<Self> {
         let folder = root.join("gpu");
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
@@ -48,7 +49,7 @@ impl DiskCache {
         let (mut file, mut sealed) = (File::open(self.path(key)).ok()?, Vec::new());
         file.metadata().ok().filter(is_private)?;
         file.read_to_end(&mut sealed).ok()?;
-        // The time of change stands for the time of use, which many file systems do not keep.
+        // Eviction uses the modification time, since many file systems do not keep access times.
         let _ = file.set_modified(SystemTime::now());
         unseal(key, &sealed).map(<[u8]>::to_vec)
     }
@@ -63,7 +64,7 @@ impl DiskCache {
         }
     }
 
-    /// A reader sees the whole file or none. One that a crash cut short fails its checksum, so there is no sync.
+    /// Replaces a file atomically. No sync is needed, since a file truncated by a crash fails its checksum.
     fn replace(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
         let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
         file.write_all(contents)?;

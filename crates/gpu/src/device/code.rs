@@ -1,4 +1,4 @@
-//! From source to an image that the driver loads, compiling only what nobody has compiled before.
+//! Compiles source to an image that the driver loads, through a cache in memory and a cache on disk.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::cache::{self, DiskCache};
 use super::settings::GpuSettings;
 use crate::Architecture;
-use crate::driver::{Compiler, Form, Result};
+use crate::driver::{CodeFormat, Compiler, Result};
 
 /// How many images the process remembers.
 const RECENT_IMAGES: usize = 128;
@@ -18,49 +18,50 @@ const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
 pub(super) type Image = Arc<[u8]>;
 
-/// Locked while its image is compiled, so whoever wants the same one waits for it.
-type Entry = Arc<Mutex<Option<Image>>>;
+/// Locked while its image is compiled, so that other threads wait instead of compiling the same source.
+type ImageSlot = Arc<Mutex<Option<Image>>>;
 
 /// The least recently used is first.
-static RECENT: Mutex<VecDeque<(u128, Entry)>> = Mutex::new(VecDeque::new());
+static RECENT: Mutex<VecDeque<(u128, ImageSlot)>> = Mutex::new(VecDeque::new());
 
 /// A plan's source, for one architecture.
-pub(super) struct Unit<'a> {
+pub(super) struct ModuleSource<'a> {
     source: &'a str,
     architecture: &'a Architecture,
     settings: &'a GpuSettings,
-    /// Leaves out the compiler, so that an executable's code serves where there is another one, or none.
+    /// The hash omits the compiler, so a serialized executable's code also loads with another compiler or none.
     key: u128,
 }
 
-impl<'a> Unit<'a> {
+impl<'a> ModuleSource<'a> {
     pub fn new(source: &'a str, architecture: &'a Architecture, settings: &'a GpuSettings) -> Result<Self> {
-        // The release stands for the compiler's options.
+        // Tenon's version determines the compiler's options.
         let key = hash([env!("CARGO_PKG_VERSION"), &architecture.name, source]);
         let unit = Self { source, architecture, settings, key };
         unit.dump("cu", source.as_bytes())?;
         Ok(unit)
     }
 
-    pub fn compile(&self, compiler: &dyn Compiler, form: &Form) -> Result<Image> {
-        let key = hash([compiler.identity(), self.source].into_iter().chain(form.options.iter().map(String::as_str)));
+    pub fn compile(&self, compiler: &dyn Compiler, code_format: &CodeFormat) -> Result<Image> {
+        let key =
+            hash([compiler.identity(), self.source].into_iter().chain(code_format.options.iter().map(String::as_str)));
         let entry = recent(key);
         let mut entry = entry.lock();
         let image = match &*entry {
             Some(image) => image,
-            None => entry.insert(self.read_or_compile(key, compiler, form)?.into()),
+            None => entry.insert(self.read_or_compile(key, compiler, code_format)?.into()),
         };
-        self.dump(form.extension, image)?;
+        self.dump(code_format.extension, image)?;
         Ok(Arc::clone(image))
     }
 
-    fn read_or_compile(&self, key: u128, compiler: &dyn Compiler, form: &Form) -> Result<Vec<u8>> {
+    fn read_or_compile(&self, key: u128, compiler: &dyn Compiler, code_format: &CodeFormat) -> Result<Vec<u8>> {
         let limit = self.settings.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         let disk = self.settings.cache_folder.as_deref().and_then(|folder| DiskCache::open(folder, limit as u64));
         if let Some(image) = disk.as_ref().and_then(|disk| disk.read(key)) {
             return Ok(image);
         }
-        let image = compiler.compile(self.source, form)?;
+        let image = compiler.compile(self.source, code_format)?;
         if let Some(disk) = disk {
             disk.write(key, &image);
         }
@@ -89,7 +90,7 @@ impl<'a> Unit<'a> {
     }
 }
 
-fn recent(key: u128) -> Entry {
+fn recent(key: u128) -> ImageSlot {
     let mut recent = RECENT.lock();
     let found = recent.iter().position(|(its, _)| *its == key).and_then(|position| recent.remove(position));
     let entry = found.map(|(_, entry)| entry).unwrap_or_default();

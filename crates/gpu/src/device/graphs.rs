@@ -1,7 +1,7 @@
 //! The graphs of one program. Launching a graph costs about as much as launching two kernels, however many it holds.
 //!
-//! A graph has its addresses built in, so it is found by all that it would do. Making one costs several plain
-//! launches of the sequence, so that waits until the sequence has come before.
+//! A graph has its addresses built in, so its key lists every command and address. Capturing a graph costs several
+//! plain launches of the sequence, so only a sequence that repeats is captured.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -10,22 +10,24 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::stream::Owned;
 
+/// Bounds the driver memory that one program's graphs hold.
 const MAX_GRAPHS: usize = 32;
-const MAX_SIGHTINGS: usize = 1024;
+/// Bounds the table of sequences that have no graph yet, which is cleared when full.
+const MAX_TRACKED_SEQUENCES: usize = 1024;
 /// A graph that is replayed fewer times than this has cost more than it saved.
 const WORTHWHILE_REPLAYS: u64 = 8;
 
 #[derive(Default)]
 pub(super) struct Graphs {
-    entries: FxHashMap<Vec<usize>, Entry>,
-    /// How often each sequence that has no graph has come, by its key's hash.
-    sightings: FxHashMap<u64, u64>,
-    /// How many graphs were wasted. Each makes the next sequence wait longer for its own.
+    entries: FxHashMap<Vec<usize>, CachedGraph>,
+    /// How often each sequence without a graph has been submitted, by the hash of its key.
+    repeat_counts: FxHashMap<u64, u64>,
+    /// How many graphs were evicted before paying off. Each one raises the repeats needed for a capture.
     wasted: u64,
     clock: u64,
 }
 
-struct Entry {
+struct CachedGraph {
     /// `None` if the driver would not make one.
     graph: Option<Arc<Owned>>,
     last_used: u64,
@@ -33,7 +35,7 @@ struct Entry {
 }
 
 impl Graphs {
-    /// The graph to launch for a sequence, if it has one or now deserves one.
+    /// The graph for a sequence. Captures one if the sequence has now repeated often enough.
     pub fn find(&mut self, key: &[usize], capture: impl FnOnce() -> Option<Owned>) -> Option<Arc<Owned>> {
         self.clock += 1;
         if let Some(entry) = self.entries.get_mut(key) {
@@ -41,16 +43,16 @@ impl Graphs {
             entry.replays += 1;
             return entry.graph.clone();
         }
-        if self.sightings.len() == MAX_SIGHTINGS {
-            self.sightings.clear();
+        if self.repeat_counts.len() == MAX_TRACKED_SEQUENCES {
+            self.repeat_counts.clear();
         }
         let hash = FxBuildHasher.hash_one(key);
-        let sightings = self.sightings.entry(hash).or_default();
-        *sightings += 1;
-        if *sightings < 2 + self.wasted {
+        let repeat_counts = self.repeat_counts.entry(hash).or_default();
+        *repeat_counts += 1;
+        if *repeat_counts < 2 + self.wasted {
             return None;
         }
-        self.sightings.remove(&hash);
+        self.repeat_counts.remove(&hash);
 
         if self.entries.len() == MAX_GRAPHS {
             let oldest = self.entries.values().map(|entry| entry.last_used).min();
@@ -58,7 +60,7 @@ impl Graphs {
             self.wasted += u64::from(evicted.is_some_and(|(_, entry)| entry.replays < WORTHWHILE_REPLAYS));
         }
         let graph = capture().map(Arc::new);
-        self.entries.insert(key.to_vec(), Entry { graph: graph.clone(), last_used: self.clock, replays: 0 });
+        self.entries.insert(key.to_vec(), CachedGraph { graph: graph.clone(), last_used: self.clock, replays: 0 });
         graph
     }
 }

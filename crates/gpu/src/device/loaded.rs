@@ -8,20 +8,20 @@ use smallvec::SmallVec;
 use tenon_compiler::plan::Routine;
 use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Span};
 
-use super::code::{Image, Unit};
+use super::code::{Image, ModuleSource};
 use super::graphs::Graphs;
 use super::queue::GpuQueue;
 use super::session::Session;
 use super::stream::Owned;
 use super::{Machine, cache};
 use crate::driver::{Blas, Gpu, Handle, Kind, Result};
-use crate::program::{Argument, Command, Pointer, Program, Recipe};
+use crate::program::{Argument, Command, CommandList, GpuProgram, Pointer};
 
 pub(super) struct Routines {
-    /// `None` if graphs are turned off. They go before the module whose functions they launch.
+    /// `None` if graphs are turned off. Declared first, so that graphs are dropped before the module that they launch.
     pub graphs: Option<Mutex<Graphs>>,
-    pub recipes: Vec<Recipe>,
-    /// The most that any recipe needs.
+    pub command_lists: Vec<CommandList>,
+    /// The most scratch memory that any routine needs.
     pub scratch_bytes: usize,
     functions: Vec<Handle>,
     module: Option<Module>,
@@ -45,24 +45,26 @@ impl Routines {
         let (settings, architecture) = (&machine.settings, &gpu.description().architecture);
         let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.registry);
         let mut program = translate(settings.blas != Some(false))?;
-        // BLAS takes long to open, so that waits for a program that would use it.
-        if program.recipes.iter().any(uses_blas) && !session.open_blas(settings.blas == Some(true))? {
+        // BLAS is slow to open, so open it only for a program that uses it.
+        if program.command_lists.iter().any(uses_blas) && !session.open_blas(settings.blas == Some(true))? {
             program = translate(false)?;
         }
 
         let scratch_bytes = program.scratch_bytes();
-        let Program { source, functions: names, recipes } = program;
+        let GpuProgram { source, functions: names, command_lists } = program;
         let (mut module, mut functions) = (None, Vec::new());
         if !names.is_empty() {
-            let loaded = module.insert(load_module(gpu, session, &Unit::new(&source, architecture, settings)?, code)?);
+            let loaded =
+                module.insert(load_module(gpu, session, &ModuleSource::new(&source, architecture, settings)?, code)?);
             // SAFETY: the module is live, and of this context.
-            let find = |name| session.with_room(|| unsafe { session.context.function(loaded.handle.handle(), name) });
+            let find =
+                |name| session.retry_after_trim(|| unsafe { session.context.function(loaded.handle.handle(), name) });
             functions = names.iter().map(|name| find(name)).collect::<Result<_>>()?;
         }
         Ok(Self {
             graphs: (settings.graphs != Some(false)).then(Mutex::default),
             scratch_bytes,
-            recipes,
+            command_lists,
             functions,
             module,
             session: Arc::clone(session),
@@ -71,8 +73,8 @@ impl Routines {
 
     /// # Safety
     ///
-    /// The command is from a recipe here, the stream is the session's, and the buffers and scratch memory are what that
-    /// recipe expects until the stream has passed it.
+    /// The command is from one of `command_lists` and the stream is the session's. The buffers and scratch memory are
+    /// what that list expects, and stay valid until the command has completed.
     pub unsafe fn issue(
         &self,
         stream: Handle,
@@ -105,28 +107,29 @@ impl Routines {
     }
 }
 
-pub(super) fn uses_blas(recipe: &Recipe) -> bool {
-    recipe.commands.iter().any(|command| matches!(command, Command::Gemm { .. }))
+pub(super) fn uses_blas(command_list: &CommandList) -> bool {
+    command_list.commands.iter().any(|command| matches!(command, Command::Gemm { .. }))
 }
 
-/// Loads the code that came with the executable, or else the best form that the driver takes.
-pub(super) fn load_module(gpu: &dyn Gpu, session: &Session, unit: &Unit<'_>, code: &[u8]) -> Result<Module> {
+/// Loads the code that came with the executable, or else the best code format that the driver takes.
+pub(super) fn load_module(gpu: &dyn Gpu, session: &Session, unit: &ModuleSource<'_>, code: &[u8]) -> Result<Module> {
     let load = |image: Image| {
         let context = &session.context;
         // SAFETY: the image is the compiler's, with its checksum verified if it was stored, and the module is new.
-        let handle = unsafe { Owned::new(context, Kind::Module, session.with_room(|| context.load_module(&image))?) };
+        let handle =
+            unsafe { Owned::new(context, Kind::Module, session.retry_after_trim(|| context.load_module(&image))?) };
         Ok(Module { handle, key: unit.key(), image })
     };
     if let Some(Ok(module)) = unit.unpack(code).map(load) {
         return Ok(module);
     }
     let compiler = gpu.compiler()?;
-    let forms = compiler.forms(&gpu.description().architecture)?;
+    let code_formats = compiler.code_formats(&gpu.description().architecture)?;
     let mut refusal = DeviceError::Bug("there is no form to compile to".into());
-    for (position, form) in forms.iter().enumerate().skip(session.refused_forms.load(Relaxed)) {
-        match load(unit.compile(&*compiler, form)?) {
+    for (position, code_format) in code_formats.iter().enumerate().skip(session.rejected_formats.load(Relaxed)) {
+        match load(unit.compile(&*compiler, code_format)?) {
             Ok(module) => {
-                session.refused_forms.fetch_max(position, Relaxed);
+                session.rejected_formats.fetch_max(position, Relaxed);
                 return Ok(module);
             }
             Err(error @ DeviceError::Exhausted(_)) => return Err(error),

@@ -96,7 +96,7 @@ impl Machine {
 }
 
 struct Slot {
-    /// The driver's number for it.
+    /// The driver's number for the GPU.
     ordinal: usize,
     gpu: Box<dyn Gpu>,
     session: OnceLock<Arc<Session>>,
@@ -135,7 +135,7 @@ struct GpuDevice {
     machine: Arc<Machine>,
     index: usize,
     target: Target,
-    /// The client's, opened for the first program that has a collective.
+    /// Shared by the client's devices, and opened for the first program that has a collective.
     nccl: Arc<OnceLock<Result<Arc<Nccl>>>>,
     open_nccl: fn() -> Result<(&'static str, SharedLibrary)>,
 }

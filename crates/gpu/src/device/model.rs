@@ -1,4 +1,4 @@
-//! Compiling for a GPU that is not there.
+//! Ahead-of-time compilation for a named architecture, with no GPU present.
 
 use std::sync::Arc;
 
@@ -44,15 +44,21 @@ impl Model for GpuModel {
     fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines> {
         let Self { architecture, settings, .. } = self;
         let compiler = (self.compiler)()?;
-        // With no device to vouch for it, a name that the compiler does not know is more likely a slip than a new GPU.
-        let form = compiler.forms(architecture)?.into_iter().find(|form| form.is_native).ok_or_else(|| {
-            DeviceError::Invalid(format!("the installed compiler does not know the architecture {}", architecture.name))
-        })?;
+        // With no device present, an architecture unknown to the compiler is more likely a typo than a new GPU.
+        let code_format =
+            compiler.code_formats(architecture)?.into_iter().find(|code_format| code_format.is_native).ok_or_else(
+                || {
+                    DeviceError::Invalid(format!(
+                        "the installed compiler does not know the architecture {}",
+                        architecture.name
+                    ))
+                },
+            )?;
         let program = crate::translate(routines, architecture, settings.blas != Some(false), &self.registry)?;
         let mut compiled = CompiledRoutines { code: Vec::new(), scratch_bytes: program.scratch_bytes() };
         if !program.functions.is_empty() {
-            let unit = code::Unit::new(&program.source, architecture, settings)?;
-            compiled.code = unit.pack(&unit.compile(&*compiler, &form)?);
+            let unit = code::ModuleSource::new(&program.source, architecture, settings)?;
+            compiled.code = unit.pack(&unit.compile(&*compiler, &code_format)?);
         }
         Ok(compiled)
     }

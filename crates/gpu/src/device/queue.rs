@@ -1,5 +1,5 @@
-//! The work of one run: kernels on the compute stream, replayed from a graph where that pays, and large copies between
-//! the host and the GPU beside them.
+//! The work of one run. Kernels go on the compute stream, replayed from a graph where that pays. Large copies between
+//! the host and the GPU go on copy streams, and overlap the kernels.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use tenon_runtime::device::{Address, DeviceError, Place, Queue, Span, Work};
 
 use super::loaded::{Routines, uses_blas};
-use super::pool::Lease;
+use super::pool::ScopedAllocation;
 use super::session::Session;
-use super::stream::{Mark, Owned};
+use super::stream::{Owned, RecordedEvent};
 use super::transfer::direction;
 use crate::driver::{Blas, Direction, Handle, Kind, Result};
 
@@ -20,7 +20,7 @@ const OVERLAP_BYTES: usize = 1 << 16;
 /// A graph of fewer commands saves nothing.
 const MIN_GRAPH_COMMANDS: usize = 4;
 /// Bounds the search for the copies that a step must wait for.
-const MAX_FLIGHTS: usize = 64;
+const MAX_ASYNC_COPIES: usize = 64;
 
 /// A failure, with the position of its step.
 type Located<T> = std::result::Result<T, (usize, DeviceError)>;
@@ -28,32 +28,32 @@ type Located<T> = std::result::Result<T, (usize, DeviceError)>;
 pub(super) struct GpuQueue<'a> {
     routines: &'a Routines,
     session: &'a Session,
-    /// By [`Self::scratch_slot`].
-    scratch: FxHashMap<usize, Lease<'a>>,
-    /// Copies beside the compute stream that it has not yet been made to wait for, oldest first.
-    flights: Vec<Flight>,
-    /// Kept from eviction while they run.
+    /// The run's scratch allocations, keyed by [`Self::scratch_slot`].
+    scratch: FxHashMap<usize, ScopedAllocation<'a>>,
+    /// The copies in copy that the compute stream has not yet been ordered after, oldest first.
+    async_copies: Vec<AsyncCopy>,
+    /// The launched graphs, kept alive until they complete even if the cache evicts them.
     graphs: Vec<Arc<Owned>>,
     /// Timed events on the compute stream.
     stamps: Vec<Owned>,
     is_busy: bool,
 }
 
-struct Flight {
+struct AsyncCopy {
     spans: [Span; 2],
-    end: Mark,
+    end: RecordedEvent,
 }
 
-impl Flight {
-    /// The host and its GPUs share one space of addresses.
-    fn meets(&self, work: &Work) -> bool {
-        let meets = |other: &Span| {
+impl AsyncCopy {
+    /// Whether `work` touches this copy's bytes. Addresses are unified, so memory spaces need not be compared.
+    fn overlaps(&self, work: &Work) -> bool {
+        let overlaps = |other: &Span| {
             let start = other.address.0;
             self.spans.iter().any(|span| span.address.0 < start + other.bytes && start < span.address.0 + span.bytes)
         };
         match work {
-            Work::Launch { buffers, .. } => buffers.iter().any(meets),
-            Work::Copy { from, to, bytes } => spans(*from, *to, *bytes).iter().any(meets),
+            Work::Launch { buffers, .. } => buffers.iter().any(overlaps),
+            Work::Copy { from, to, bytes } => spans(*from, *to, *bytes).iter().any(overlaps),
         }
     }
 }
@@ -72,13 +72,21 @@ fn overlapping_copy(work: &Work) -> Option<(Place, Place, usize)> {
 impl<'a> GpuQueue<'a> {
     pub fn new(routines: &'a Routines) -> Self {
         let (session, scratch) = (&*routines.session, FxHashMap::default());
-        Self { routines, session, scratch, flights: Vec::new(), graphs: Vec::new(), stamps: Vec::new(), is_busy: false }
+        Self {
+            routines,
+            session,
+            scratch,
+            async_copies: Vec::new(),
+            graphs: Vec::new(),
+            stamps: Vec::new(),
+            is_busy: false,
+        }
     }
 
     /// Which scratch memory a routine uses, and its size. Routines run one at a time and so can share, but without a
     /// pool each has its own, so that a memory checker sees its bounds.
     fn scratch_slot(&self, routine: usize) -> Option<(usize, usize)> {
-        match self.routines.recipes[routine].scratch_bytes {
+        match self.routines.command_lists[routine].scratch_bytes {
             0 => None,
             _ if self.session.memory.is_pooled() => Some((0, self.routines.scratch_bytes)),
             bytes => Some((routine, bytes)),
@@ -94,36 +102,37 @@ impl<'a> GpuQueue<'a> {
             && let Some((slot, bytes)) = self.scratch_slot(routine).filter(|(it, _)| !self.scratch.contains_key(it))
         {
             // SAFETY: dropping the queue waits for its work first.
-            self.scratch.insert(slot, unsafe { Lease::new(&self.session.memory, bytes) }?);
+            self.scratch.insert(slot, unsafe { ScopedAllocation::new(&self.session.memory, bytes) }?);
         }
         Ok(())
     }
 
     /// Makes the compute stream wait for the copies that `is_wanted` picks.
-    fn join(&mut self, mut is_wanted: impl FnMut(&Flight) -> bool) -> Result<()> {
+    fn join(&mut self, mut is_wanted: impl FnMut(&AsyncCopy) -> bool) -> Result<()> {
         let compute = &self.session.compute;
-        self.flights.iter().filter(|it| is_wanted(it)).try_for_each(|flight| compute.order_after(&flight.end))?;
-        self.flights.retain(|flight| !is_wanted(flight));
+        self.async_copies.iter().filter(|it| is_wanted(it)).try_for_each(|copy| compute.order_after(&copy.end))?;
+        self.async_copies.retain(|copy| !is_wanted(copy));
         Ok(())
     }
 
     /// # Safety
     ///
     /// As for [`Queue::submit`].
-    unsafe fn start_flight(&mut self, from: Place, to: Place, bytes: usize) -> Result<()> {
-        if self.flights.len() == MAX_FLIGHTS {
-            self.session.compute.order_after(&self.flights[0].end)?;
-            self.flights.remove(0);
+    unsafe fn start_async_copy(&mut self, from: Place, to: Place, bytes: usize) -> Result<()> {
+        if self.async_copies.len() == MAX_ASYNC_COPIES {
+            self.session.compute.order_after(&self.async_copies[0].end)?;
+            self.async_copies.remove(0);
         }
-        let (lanes, direction) = (&self.session.offload, direction(from, to));
-        let stream = if matches!(direction, Direction::ToHost) { &lanes.to_host } else { &lanes.to_device };
-        stream.order_after(&self.session.compute.mark()?)?;
+        let (copy_streams, direction) = (&self.session.offload, direction(from, to));
+        let stream =
+            if matches!(direction, Direction::ToHost) { &copy_streams.to_host } else { &copy_streams.to_device };
+        stream.order_after(&self.session.compute.record_event()?)?;
         let work = Work::Copy { from, to, bytes };
-        self.flights.iter().filter(|it| it.meets(&work)).try_for_each(|flight| stream.order_after(&flight.end))?;
+        self.async_copies.iter().filter(|it| it.overlaps(&work)).try_for_each(|copy| stream.order_after(&copy.end))?;
         // SAFETY: by the caller, and the stream now waits for every earlier step that touches these bytes.
         let started = unsafe { self.session.context.copy(stream.handle(), direction, from.address, to.address, bytes) };
-        let end = started.and_then(|()| stream.mark()).inspect_err(|_| stream.settle())?;
-        self.flights.push(Flight { spans: spans(from, to, bytes), end });
+        let end = started.and_then(|()| stream.record_event()).inspect_err(|_| stream.synchronize())?;
+        self.async_copies.push(AsyncCopy { spans: spans(from, to, bytes), end });
         Ok(())
     }
 
@@ -145,7 +154,7 @@ impl<'a> GpuQueue<'a> {
             self.graphs.push(graph);
         }
         // SAFETY: the graph does just what the steps would, and the queue holds it.
-        session.with_room(|| unsafe { session.context.launch_graph(stream, handle) }).map_err(|error| (0, error))
+        session.retry_after_trim(|| unsafe { session.context.launch_graph(stream, handle) }).map_err(|error| (0, error))
     }
 
     /// # Safety
@@ -155,12 +164,12 @@ impl<'a> GpuQueue<'a> {
         let (session, is_capturing) = (self.session, stream == self.session.capture.handle());
         let issue = |work: &Work, blas: &mut _| match work {
             Work::Launch { routine, buffers } => {
-                self.routines.recipes[*routine].commands.iter().try_for_each(|command| {
+                self.routines.command_lists[*routine].commands.iter().try_for_each(|command| {
                     // SAFETY: by the caller, and `submit` has allocated the scratch memory.
                     let mut issue =
                         || unsafe { self.routines.issue(stream, blas, command, buffers, self.scratch(*routine)) };
                     // Freeing memory would break a capture.
-                    if is_capturing { issue() } else { session.with_room(issue) }
+                    if is_capturing { issue() } else { session.retry_after_trim(issue) }
                 })
             }
             // SAFETY: by the caller.
@@ -171,7 +180,7 @@ impl<'a> GpuQueue<'a> {
         steps.iter().enumerate().try_for_each(|(position, work)| issue(work, blas).map_err(|error| (position, error)))
     }
 
-    /// A failure to make a graph only means that the steps are launched one by one.
+    /// The graph for the steps. With `None`, which includes a failed capture, the caller launches them one by one.
     ///
     /// # Safety
     ///
@@ -188,15 +197,15 @@ impl<'a> GpuQueue<'a> {
         })
     }
 
-    /// All that the steps do, or `None` if they should have no graph.
+    /// A key with every routine and address in the steps, or `None` if they should not be captured.
     fn graph_key(&self, steps: &[Work], captures_blas: bool) -> Option<Vec<usize>> {
         let mut commands = 0;
         for work in steps {
             commands += match work {
-                Work::Launch { routine, .. } if !captures_blas && uses_blas(&self.routines.recipes[*routine]) => {
+                Work::Launch { routine, .. } if !captures_blas && uses_blas(&self.routines.command_lists[*routine]) => {
                     return None;
                 }
-                Work::Launch { routine, .. } => self.routines.recipes[*routine].commands.len(),
+                Work::Launch { routine, .. } => self.routines.command_lists[*routine].commands.len(),
                 Work::Copy { .. } => 1,
             };
         }
@@ -216,9 +225,9 @@ impl<'a> GpuQueue<'a> {
         Some(key)
     }
 
-    fn settle(&self) {
+    fn synchronize(&self) {
         let Session { compute, offload, .. } = self.session;
-        [compute, &offload.to_device, &offload.to_host].into_iter().for_each(|stream| stream.settle());
+        [compute, &offload.to_device, &offload.to_host].into_iter().for_each(|stream| stream.synchronize());
     }
 }
 
@@ -237,12 +246,13 @@ impl Queue for GpuQueue<'_> {
             self.is_busy = true;
             if let Some((from, to, bytes)) = overlapping_copy(first) {
                 // SAFETY: by the caller.
-                unsafe { self.start_flight(from, to, bytes) }.map_err(|error| (start, error))?;
+                unsafe { self.start_async_copy(from, to, bytes) }.map_err(|error| (start, error))?;
                 start += 1;
                 continue;
             }
-            self.join(|flight| flight.meets(first)).map_err(|error| (start, error))?;
-            let is_free = |work| overlapping_copy(work).is_none() && !self.flights.iter().any(|it| it.meets(work));
+            self.join(|copy| copy.overlaps(first)).map_err(|error| (start, error))?;
+            let is_free =
+                |work| overlapping_copy(work).is_none() && !self.async_copies.iter().any(|it| it.overlaps(work));
             let length = sequence[start..].iter().take_while(|work| is_free(work)).count();
             // SAFETY: by the caller, and none of these steps touches a copy that may still be under way.
             unsafe { self.compute(&sequence[start..][..length]) }.map_err(|(at, error)| (start + at, error))?;
@@ -271,7 +281,7 @@ impl Queue for GpuQueue<'_> {
 
     fn take_stamps(&mut self) -> Result<Vec<Duration>> {
         let (stamps, context) = (std::mem::take(&mut self.stamps), &self.session.context);
-        // A driver gives few digits, so only the times between neighbours are asked for.
+        // The driver reports times as `f32`, so measure between adjacent events to keep precision.
         let mut times = vec![Duration::ZERO; stamps.len()];
         for (position, pair) in stamps.windows(2).enumerate().rev() {
             // SAFETY: these are timed events of this context, which the stream has passed.
@@ -291,7 +301,7 @@ impl Queue for GpuQueue<'_> {
                 other => other.map(|_| ()),
             };
             if outcome.is_err() {
-                self.settle();
+                self.synchronize();
             }
             self.is_busy = false;
             self.graphs.clear();
@@ -303,7 +313,7 @@ impl Queue for GpuQueue<'_> {
 impl Drop for GpuQueue<'_> {
     fn drop(&mut self) {
         if self.is_busy {
-            self.settle();
+            self.synchronize();
         }
     }
 }

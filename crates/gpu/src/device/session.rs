@@ -19,34 +19,34 @@ pub(super) struct Session {
     process: Process,
     /// Locked while a sequence goes onto the `compute` or `capture` stream.
     pub blas: Mutex<Option<Box<dyn Blas>>>,
-    /// The library or why there is none, once it has been sought.
+    /// The result of searching for the BLAS library, once that has been tried.
     blas_library: Mutex<Option<Result<SharedLibrary>>>,
     pub compute: Stream,
-    /// Nothing ever runs here. Capturing on `compute` would disturb the threads that wait for it.
+    /// Used only to capture graphs. Capturing on `compute` would disturb the threads that wait for that stream.
     pub capture: Stream,
     /// For the copies within a plan, which wait for kernels.
-    pub offload: Lanes,
-    /// For uploads, downloads and copies of buffers, which never do.
-    pub transfer: Lanes,
+    pub offload: CopyStreams,
+    /// For uploads, downloads and copies of buffers, which never wait for kernels.
+    pub transfer: CopyStreams,
     pub memory: Pool,
     pub pinned: Pool,
-    /// How many of the compiler's forms the driver has refused. They are not compiled again.
-    pub refused_forms: AtomicUsize,
+    /// How many of the compiler's code formats the driver has rejected. Later modules skip those formats.
+    pub rejected_formats: AtomicUsize,
     pub folds: Mutex<Folds>,
-    /// Whether each other GPU, by its index, is reached directly.
+    /// Whether this GPU has peer access to each other GPU, by index.
     peers: Mutex<FxHashMap<usize, bool>>,
     pub context: Arc<dyn Context>,
 }
 
 /// A stream for each direction, since a GPU copies both ways at once.
-pub(super) struct Lanes {
+pub(super) struct CopyStreams {
     pub to_device: Stream,
     pub to_host: Stream,
 }
 
 impl Session {
     pub fn open(index: usize, context: Arc<dyn Context>, limit: usize, settings: &GpuSettings) -> Result<Self> {
-        let lanes = || Ok(Lanes { to_device: Stream::new(&context)?, to_host: Stream::new(&context)? });
+        let copy_streams = || Ok(CopyStreams { to_device: Stream::new(&context)?, to_host: Stream::new(&context)? });
         let pool = |memory, title, limit| {
             Pool::new(DriverMemory(Arc::clone(&context), memory), title, limit, settings.pool != Some(false))
         };
@@ -57,11 +57,11 @@ impl Session {
             blas_library: Mutex::new(None),
             compute: Stream::new(&context)?,
             capture: Stream::new(&context)?,
-            offload: lanes()?,
-            transfer: lanes()?,
+            offload: copy_streams()?,
+            transfer: copy_streams()?,
             memory: pool(Memory::Device, format!("the memory of GPU {index}"), limit),
             pinned: pool(Memory::Pinned, "pinned host memory".into(), usize::MAX),
-            refused_forms: 0.into(),
+            rejected_formats: 0.into(),
             folds: Mutex::default(),
             peers: Mutex::default(),
             context,
@@ -74,16 +74,16 @@ impl Session {
         if self.process.is_ancestor() { Err(DeviceError::Unavailable(refusal.into())) } else { Ok(()) }
     }
 
-    /// Calls something for which the driver needs memory, and once more if the pool had some to give back.
-    pub fn with_room<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    /// Runs `call`. If the driver is out of memory, releases the pool's idle segments and retries once.
+    pub fn retry_after_trim<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         match call() {
             Err(DeviceError::Exhausted(_)) if self.memory.trim() => call(),
             outcome => outcome,
         }
     }
 
-    /// Opens BLAS, and tells whether there is one. Only a missing library is done without, unless it `is_required`: any
-    /// other failure may pass, and a program that was loaded meanwhile would stay slow.
+    /// Opens BLAS, and returns false if the library is missing and not required. Other failures are errors: they may be
+    /// transient, and a program loaded without BLAS would stay slow.
     pub fn open_blas(&self, is_required: bool) -> Result<bool> {
         let mut library = self.blas_library.lock();
         let library = match library.get_or_insert_with(|| self.context.find_blas()) {
@@ -91,13 +91,13 @@ impl Session {
             Err(missing) => return if is_required { Err(missing.clone()) } else { Ok(false) },
         };
         if self.blas.lock().is_none() {
-            let blas = self.with_room(|| Arc::clone(&self.context).open_blas(library))?;
+            let blas = self.retry_after_trim(|| Arc::clone(&self.context).open_blas(library))?;
             *self.blas.lock() = Some(blas);
         }
         Ok(true)
     }
 
-    pub fn reaches(&self, peer: &Self) -> bool {
-        *self.peers.lock().entry(peer.index).or_insert_with(|| self.context.reach(&*peer.context))
+    pub fn has_peer_access(&self, peer: &Self) -> bool {
+        *self.peers.lock().entry(peer.index).or_insert_with(|| self.context.enable_peer_access(&*peer.context))
     }
 }

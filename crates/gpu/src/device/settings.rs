@@ -50,7 +50,7 @@ pub(super) enum MemoryLimit {
 impl GpuSettings {
     pub fn read(settings: &DeviceSettings) -> Result<Self> {
         let limit = settings.read("gpu_memory_limit", |setting| {
-            // So 1 is the whole device, since nobody means one byte.
+            // Try a fraction first, so that 1 means the whole device and not one byte.
             let limit =
                 setting.fraction().map(MemoryLimit::Fraction).or_else(|_| setting.bytes().map(MemoryLimit::Bytes));
             limit.map_err(|_| {

@@ -12,10 +12,11 @@ use tenon_runtime::fork::Process;
 
 use crate::driver::{Context, DeviceError, Handle, Kind, Result};
 
-/// How long the caller polls before it hands over. Hearing back from another thread costs a good part of this.
-const CALLER_PATIENCE: Duration = Duration::from_micros(200);
+/// How long the caller spins before handing the wait to the watcher thread. The handoff itself costs a good part of
+/// this.
+const CALLER_SPIN_TIME: Duration = Duration::from_micros(200);
 /// How long the watcher polls before it sleeps in the driver, whose interrupt wakes it tens of microseconds late.
-const WATCHER_PATIENCE: Duration = Duration::from_millis(2);
+const WATCHER_SPIN_TIME: Duration = Duration::from_millis(2);
 
 /// A handle that destroys itself.
 pub(super) struct Owned {
@@ -44,25 +45,25 @@ impl Drop for Owned {
     }
 }
 
-type Spares = Arc<Mutex<Vec<Arc<Owned>>>>;
+type FreeEvents = Arc<Mutex<Vec<Arc<Owned>>>>;
 
-/// A point in a stream's work.
-pub(super) struct Mark {
+/// An event recorded on a stream. Dropping it returns the event to the stream's free list.
+pub(super) struct RecordedEvent {
     event: Arc<Owned>,
-    spares: Spares,
+    free_events: FreeEvents,
 }
 
-impl Mark {
-    pub fn is_passed(&self) -> Result<bool> {
+impl RecordedEvent {
+    pub fn is_complete(&self) -> Result<bool> {
         // SAFETY: the event is live, and of this context.
         unsafe { self.event.context.is_done(self.event.handle) }
     }
 
-    /// Whether the stream passed it within the time.
-    fn poll(&self, patience: Duration, pause: fn()) -> Result<bool> {
+    /// Polls until the event completes. Returns false on timeout.
+    fn poll(&self, timeout: Duration, pause: fn()) -> Result<bool> {
         let started = Instant::now();
-        while !self.is_passed()? {
-            if started.elapsed() > patience {
+        while !self.is_complete()? {
+            if started.elapsed() > timeout {
                 return Ok(false);
             }
             pause();
@@ -71,7 +72,7 @@ impl Mark {
     }
 
     fn wait(&self) -> Result<()> {
-        if self.poll(WATCHER_PATIENCE, thread::yield_now)? {
+        if self.poll(WATCHER_SPIN_TIME, thread::yield_now)? {
             return Ok(());
         }
         // SAFETY: the event is live, and of this context.
@@ -79,18 +80,18 @@ impl Mark {
     }
 }
 
-impl Drop for Mark {
+impl Drop for RecordedEvent {
     fn drop(&mut self) {
         // A stream that was ordered after the event is not affected when it is recorded again.
-        self.spares.lock().push(Arc::clone(&self.event));
+        self.free_events.lock().push(Arc::clone(&self.event));
     }
 }
 
-type Request = (Mark, oneshot::Sender<Result<()>>);
+type Request = (RecordedEvent, oneshot::Sender<Result<()>>);
 
 pub(super) struct Stream {
     stream: Arc<Owned>,
-    spares: Spares,
+    free_events: FreeEvents,
     /// The thread that waits for long work. It starts when first needed, and sleeps when there is none.
     watcher: Mutex<Option<(Sender<Request>, JoinHandle<()>)>>,
     process: Process,
@@ -100,16 +101,16 @@ impl Stream {
     pub fn new(context: &Arc<dyn Context>) -> Result<Self> {
         // SAFETY: the stream is new.
         let stream = Arc::new(unsafe { Owned::new(context, Kind::Stream, context.create_stream()?) });
-        Ok(Self { stream, spares: Spares::default(), watcher: Mutex::new(None), process: Process::current() })
+        Ok(Self { stream, free_events: FreeEvents::default(), watcher: Mutex::new(None), process: Process::current() })
     }
 
     pub fn handle(&self) -> Handle {
         self.stream.handle
     }
 
-    /// Marks the end of the work so far.
-    pub fn mark(&self) -> Result<Mark> {
-        let (context, spare) = (&self.stream.context, self.spares.lock().pop());
+    /// Records an event after the work enqueued so far.
+    pub fn record_event(&self) -> Result<RecordedEvent> {
+        let (context, spare) = (&self.stream.context, self.free_events.lock().pop());
         let event = match spare {
             Some(event) => event,
             // SAFETY: the event is new.
@@ -117,27 +118,29 @@ impl Stream {
         };
         // SAFETY: both are live, and of this context.
         unsafe { context.record(self.handle(), event.handle) }?;
-        Ok(Mark { event, spares: Arc::clone(&self.spares) })
+        Ok(RecordedEvent { event, free_events: Arc::clone(&self.free_events) })
     }
 
-    /// Makes later work wait until another stream of the same GPU has passed a mark.
-    pub fn order_after(&self, mark: &Mark) -> Result<()> {
-        // SAFETY: both are live, and a session's marks never reach another's streams.
-        unsafe { self.stream.context.order_after(self.handle(), mark.event.handle) }
+    /// Makes later work wait for an event recorded on another stream of the same GPU.
+    pub fn order_after(&self, recorded: &RecordedEvent) -> Result<()> {
+        // SAFETY: both are live, and a session's events never reach another's streams.
+        unsafe { self.stream.context.order_after(self.handle(), recorded.event.handle) }
     }
 
     /// Blocks until the stream is idle or broken. This is for when something has already gone wrong.
-    pub fn settle(&self) {
-        settle(&self.stream);
+    pub fn synchronize(&self) {
+        synchronize(&self.stream);
     }
 
     /// Waits for the work so far. Even after a failure, that work is no longer running.
     pub fn finish(&self) -> Progress {
-        let polled = self.mark().and_then(|mark| Ok((mark.poll(CALLER_PATIENCE, std::hint::spin_loop)?, mark)));
-        let (false, mark) = polled.inspect_err(|_| self.settle())? else { return Ok(None) };
+        let polled = self
+            .record_event()
+            .and_then(|recorded| Ok((recorded.poll(CALLER_SPIN_TIME, std::hint::spin_loop)?, recorded)));
+        let (false, recorded) = polled.inspect_err(|_| self.synchronize())? else { return Ok(None) };
         let (sender, outcome) = oneshot::channel();
-        if let Some(request) = self.delegate((mark, sender)) {
-            // With no thread to be had, the caller waits.
+        if let Some(request) = self.delegate((recorded, sender)) {
+            // No watcher thread is available, so the caller blocks.
             serve(&self.stream, request);
         }
         Ok(Some(Box::pin(async {
@@ -168,14 +171,14 @@ impl Stream {
     }
 }
 
-fn settle(stream: &Owned) {
+fn synchronize(stream: &Owned) {
     // SAFETY: the stream is live, and of this context.
     let _ = unsafe { stream.context.wait_for_stream(stream.handle) };
 }
 
-fn serve(stream: &Owned, (mark, sender): Request) {
-    let outcome = mark.wait().inspect_err(|_| settle(stream));
-    drop(mark);
+fn serve(stream: &Owned, (recorded, sender): Request) {
+    let outcome = recorded.wait().inspect_err(|_| synchronize(stream));
+    drop(recorded);
     let _ = sender.send(outcome);
 }
 

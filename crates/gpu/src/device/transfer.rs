@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{Address, Place, Progress};
 
-use super::pool::Lease;
+use super::pool::ScopedAllocation;
 use super::session::Session;
 use crate::driver::Direction;
 
@@ -39,14 +39,14 @@ pub(super) unsafe fn between(
     to: Address,
     bytes: usize,
 ) -> Progress {
-    if destination.reaches(source) {
+    if destination.has_peer_access(source) {
         // SAFETY: by the caller.
         return unsafe { copy(destination, Direction::FromPeer(&*source.context), from, to, bytes) };
     }
     let (source, destination) = (Arc::clone(source), Arc::clone(destination));
     Ok(Some(Box::pin(async move {
         // SAFETY: each copy is over before the next line.
-        let staging = unsafe { Lease::new(&destination.pinned, bytes.min(STAGING_BYTES)) }?;
+        let staging = unsafe { ScopedAllocation::new(&destination.pinned, bytes.min(STAGING_BYTES)) }?;
         for offset in (0..bytes).step_by(STAGING_BYTES) {
             let down = (&source, Direction::ToHost, from.offset(offset), staging.address);
             let up = (&destination, Direction::ToDevice, staging.address, to.offset(offset));
@@ -66,9 +66,10 @@ pub(super) unsafe fn between(
 ///
 /// Both ranges are valid until the copy is over, and are where `direction` says.
 unsafe fn copy(session: &Session, direction: Direction<'_>, from: Address, to: Address, bytes: usize) -> Progress {
-    let lanes = &session.transfer;
-    let stream = if matches!(direction, Direction::ToHost) { &lanes.to_host } else { &lanes.to_device };
+    let copy_streams = &session.transfer;
+    let stream = if matches!(direction, Direction::ToHost) { &copy_streams.to_host } else { &copy_streams.to_device };
     // SAFETY: by the caller, and the stream is this context's.
-    unsafe { session.context.copy(stream.handle(), direction, from, to, bytes) }.inspect_err(|_| stream.settle())?;
+    unsafe { session.context.copy(stream.handle(), direction, from, to, bytes) }
+        .inspect_err(|_| stream.synchronize())?;
     stream.finish()
 }

@@ -37,7 +37,7 @@ impl Search<'_> {
         let paths = folders.iter().flat_map(|folder| self.names.iter().map(|name| folder.join(name)));
         let mut refusal = None;
         for path in self.names.iter().map(PathBuf::from).chain(paths.filter(|path| path.exists())) {
-            // A file that is there but will not load says more than all those that are not.
+            // Report a file that exists but fails to load, in preference to the missing ones.
             match SharedLibrary::open(&path) {
                 Ok(library) => return Ok(library),
                 Err(reason)

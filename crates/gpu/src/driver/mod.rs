@@ -66,19 +66,19 @@ pub trait Compiler: Send + Sync {
     fn identity(&self) -> &str;
 
     /// The ways to compile for an architecture, best first. If there is none, that is an error.
-    fn forms(&self, architecture: &Architecture) -> Result<Vec<Form>>;
+    fn code_formats(&self, architecture: &Architecture) -> Result<Vec<CodeFormat>>;
 
     /// Gives an image for [`Context::load_module`].
-    fn compile(&self, source: &str, form: &Form) -> Result<Vec<u8>>;
+    fn compile(&self, source: &str, code_format: &CodeFormat) -> Result<Vec<u8>>;
 }
 
-/// One way to compile.
+/// A kind of compiler output, such as a cubin or PTX, with the options that produce it.
 #[derive(Clone, Debug)]
-pub struct Form {
+pub struct CodeFormat {
     pub options: Vec<String>,
     /// Whether it gives machine code for the very architecture, rather than something that the driver compiles further.
     pub is_native: bool,
-    /// For a file that holds the image.
+    /// The file extension for a dump of the image.
     pub extension: &'static str,
 }
 
@@ -117,7 +117,7 @@ pub enum Direction<'a> {
     ToDevice,
     ToHost,
     WithinDevice,
-    /// From a GPU for which [`Context::reach`] said yes.
+    /// From a GPU for which [`Context::enable_peer_access`] said yes.
     FromPeer(&'a dyn Context),
 }
 
@@ -134,18 +134,18 @@ pub trait Context: Any + Send + Sync {
     unsafe fn free(&self, memory: Memory, address: Address);
 
     /// Turns on direct access to another GPU's memory, and says whether there is any.
-    fn reach(&self, peer: &dyn Context) -> bool;
+    fn enable_peer_access(&self, peer: &dyn Context) -> bool;
 
-    /// A stream that is ordered with no other, the default stream included.
+    /// A non-blocking stream, which does not synchronize with the default stream.
     fn create_stream(&self) -> Result<Handle>;
 
-    /// An event that keeps no time, and whose waiter sleeps.
+    /// An event with timing disabled, on which a waiting thread sleeps instead of spinning.
     fn create_event(&self) -> Result<Handle>;
 
     /// An event that keeps the time at which a stream passes it.
     fn create_timed_event(&self) -> Result<Handle>;
 
-    /// Calls `body` with this GPU current for the thread, as someone else's code expects.
+    /// Calls `body` with this GPU current for the thread, as NCCL and foreign custom calls expect.
     fn make_current(&self, body: &mut dyn FnMut()) -> Result<()>;
 
     /// The image must be whole, and from this vendor's compiler.
@@ -229,7 +229,7 @@ pub fn gemm_factors(gemm: &Gemm) -> [*const c_void; 2] {
 }
 
 /// A compiler's log from its first error on, cut to a length that suits a message.
-pub fn compiler_complaint(log: &[u8]) -> String {
+pub fn compiler_errors(log: &[u8]) -> String {
     let log = String::from_utf8_lossy(log);
     let first = log.lines().position(|line| line.contains("error")).unwrap_or(0);
     let lines: Vec<_> = log.trim_end_matches(['\0', '\n']).lines().skip(first).take(30).collect();

@@ -1,5 +1,4 @@
-//! A matrix product in the terms of BLAS, whose matrices are column-major: it computes the transposed product from the
-//! transposed operands, exchanged.
+//! Maps a matrix product to a BLAS GEMM. BLAS is column-major, so it is asked for `Cᵀ = Bᵀ Aᵀ`.
 
 use tenon_compiler::library::{MatrixProduct, View};
 use tenon_ir::ElementType;
@@ -9,7 +8,7 @@ use super::{Function, offset};
 use crate::program::{Command, Gemm, Pointer};
 use crate::unit::Unit;
 
-/// The vendors' kernels may assume this of a matrix whose address they find in a list.
+/// The alignment that batched GEMM may assume for matrices passed as an array of pointers.
 const LISTED_ALIGNMENT: usize = 16;
 
 /// The views of A, B and C, with the bytes of their elements.

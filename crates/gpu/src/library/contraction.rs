@@ -1,12 +1,16 @@
-//! Products on our own kernels, of operands that lambdas describe.
+//! Matrix products on Tenon's own kernels, which read the operands through lambdas.
 
 use super::Function;
 use crate::unit::{THREADS, Unit};
 
-/// The side of the square of threads that computes a tile.
+/// A block of `SIDE` by `SIDE` threads computes one tile.
 const SIDE: usize = 16;
-/// With fewer blocks than this, the depth is cut into parts to make more.
+/// With fewer blocks than this, the contracted dimension is split to make more (split-K).
 const ENOUGH_BLOCKS: usize = 128;
+/// Each part of a split gets at least this many terms, to pay for writing and summing its partial results.
+const MIN_PART_DEPTH: usize = 8 * SIDE;
+/// With fewer columns, most of a tile would be padding, so each thread computes one result directly.
+const MIN_TILED_COLUMNS: usize = 4;
 
 pub(super) struct Contraction {
     /// It defines `left(matrix, row, k)`, `right(matrix, k, column)`, and `result(matrix, row, column)`, a pointer.
@@ -17,7 +21,7 @@ pub(super) struct Contraction {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
-    /// For each operand, whether its neighbours in memory lie along the depth.
+    /// For each operand, whether the contracted dimension has the smaller stride.
     pub is_deep: [bool; 2],
     /// Whether neighbouring matrices lie closer in memory than neighbouring rows.
     pub has_matrices_first: bool,
@@ -28,12 +32,12 @@ impl Contraction {
         let Self { function, sum: (sum, sum_bytes), matrices, rows, columns, depth, is_deep, has_matrices_first } =
             self;
         unit.include("contraction.cu");
-        let (results, is_narrow) = (matrices * rows * columns, columns < 4);
+        let (results, is_narrow) = (matrices * rows * columns, columns < MIN_TILED_COLUMNS);
         let tiles = |each: [usize; 2]| matrices * rows.div_ceil(SIDE * each[0]) * columns.div_ceil(SIDE * each[1]);
         let fitted = |most: usize| [rows, columns].map(|side| side.div_ceil(SIDE).next_power_of_two().min(most));
         let each = if sum_bytes == 4 && tiles(fitted(8)) >= ENOUGH_BLOCKS { fitted(8) } else { fitted(4) };
         let blocks = if is_narrow { results.div_ceil(THREADS) } else { tiles(each) };
-        let parts = (2 * ENOUGH_BLOCKS / blocks).min(depth / (8 * SIDE));
+        let parts = (2 * ENOUGH_BLOCKS / blocks).min(depth / MIN_PART_DEPTH);
         let parts = if blocks < ENOUGH_BLOCKS { parts.max(1) } else { 1 };
 
         let place = format!("((part * {matrices} + matrix) * {rows} + row) * {columns} + column");

@@ -1,6 +1,6 @@
-//! A convolution is a matrix product for each group: a row for each place in the output, and a term for each tap and
-//! input feature. Our own kernel reads the patches where they lie. For BLAS, and so for the tensor cores, they are
-//! first written out.
+//! A convolution is a matrix product for each group, with a row for each output position and a term for each filter tap
+//! and input feature. Tenon's own kernel reads the patches in place (implicit GEMM). For BLAS, and so for the tensor
+//! cores, the patches are first written out (im2col).
 
 use std::cmp::Reverse;
 
@@ -15,8 +15,9 @@ use crate::unit::Unit;
 /// Patches are written out this many bytes at a time.
 const PATCH_BYTES: usize = 256 << 20;
 /// With fewer columns, writing the patches costs more than tensor cores can save.
-const FEWEST_BLAS_COLUMNS: usize = 32;
-const FEWEST_BLAS_TERMS: usize = 1 << 22;
+const MIN_BLAS_COLUMNS: usize = 32;
+/// With fewer multiply-adds in all, the extra launches cost more than BLAS saves.
+const MIN_BLAS_TERMS: usize = 1 << 22;
 
 /// A dimension that the rows or the depth run over.
 struct Dimension {
@@ -140,7 +141,7 @@ pub(super) fn write(unit: &mut Unit, convolution: &Convolution, [input, filter, 
 
     let terms = output.elements().saturating_mul(depth.size());
     let row_bytes = groups * depth.size().max(columns) * output.element.bytes();
-    let is_large = columns >= FEWEST_BLAS_COLUMNS && terms >= FEWEST_BLAS_TERMS && row_bytes <= PATCH_BYTES;
+    let is_large = columns >= MIN_BLAS_COLUMNS && terms >= MIN_BLAS_TERMS && row_bytes <= PATCH_BYTES;
     if unit.has_blas && output.element.is_float() && is_large {
         let view = |row_stride, column_stride| View {
             offset: 0,
@@ -169,8 +170,8 @@ pub(super) fn write(unit: &mut Unit, convolution: &Convolution, [input, filter, 
     contraction.write(unit);
 }
 
-/// `product` is that of the rows taken at a time, with all three matrices written out as `[line, group, entry]`. The
-/// filter and the output are used in place if they can be.
+/// `product` describes one batch of rows, with all three matrices laid out as `[line, group, entry]`. The filter and
+/// the output are used in place if their strides allow.
 fn through_blas(
     unit: &mut Unit,
     whole: Contraction,

@@ -21,7 +21,7 @@ impl Arguments<'_> {
     fn add(&mut self, ty: &str, pointer: crate::program::Pointer, [rows, columns]: [usize; 2]) -> String {
         let name = format!("array{}", self.count);
         self.count += 1;
-        self.function = self.function.clone().revisited_pointer(ty, &name, pointer);
+        self.function = self.function.clone().unrestricted_pointer(ty, &name, pointer);
         format!("nth({name}, position, {rows}, {columns})")
     }
 
@@ -58,7 +58,7 @@ fn empty(ty: &str) -> String {
     format!("Matrix<{ty}>{{}}")
 }
 
-/// The files that an operation needs, each after those that it does.
+/// The source files that an operation needs, in dependency order.
 fn files(operation: LinearAlgebra) -> &'static [&'static str] {
     match operation {
         LinearAlgebra::Lu | LinearAlgebra::TridiagonalSolve { .. } => &["elimination.cu"],
@@ -74,7 +74,7 @@ pub(super) fn write(unit: &mut Unit, operation: LinearAlgebra, operands: &[Tenso
 
     let results = infer::result_types(&Operation::LinearAlgebra(operation), &Vec::from_iter(operands));
     let results = results.map_err(|error| DeviceError::Bug(error.to_string()))?;
-    ["complex.cu", "team.cu"].iter().chain(files(operation)).for_each(|file| unit.include(file));
+    ["complex.cu", "block.cu"].iter().chain(files(operation)).for_each(|file| unit.include(file));
     let TensorType { element, ref shape } = operands[operation.matrix_operand()];
     let (batch, number) = (&shape[..shape.len() - 2], number_type(element));
     let (matrices, rows, columns) = (batch.iter().product(), shape[batch.len()], shape[batch.len() + 1]);

@@ -1,4 +1,4 @@
-//! Sort and top-k. Both order records of keys and a position, and only the last pass touches anything else.
+//! Sort and top-k. Both sort records that hold the keys and a position. Only the last pass moves the payloads.
 
 use tenon_compiler::library::Sort;
 use tenon_runtime::device::DeviceError;
@@ -8,13 +8,17 @@ use crate::unit::{Unit, cell_type};
 
 /// The shared memory of a block.
 const TILE_BYTES: usize = 32 << 10;
-const MOST_THREADS: usize = 512;
+const MAX_THREADS: usize = 512;
+/// Longer tiles save merge passes, but lengthen the bitonic network and leave fewer blocks.
+const MAX_TILE_RECORDS: usize = 2048;
+/// Short rows share a tile of up to this many records, so that a block has enough work.
+const SHARED_TILE_RECORDS: usize = 512;
 /// Keys and payloads are each a parameter, and a record lives in registers.
-const MOST_OPERANDS: usize = 256;
+const MAX_OPERANDS: usize = 256;
 
 pub(super) fn sort(unit: &mut Unit, sort: &Sort) -> Result<(), DeviceError> {
     let (keys, payloads, length) = (sort.key_bytes.len(), sort.payload_bytes.len(), sort.length);
-    if keys + 2 * payloads > MOST_OPERANDS {
+    if keys + 2 * payloads > MAX_OPERANDS {
         return Err(DeviceError::Unsupported(format!("a sort of {payloads} arrays by {keys} keys on a GPU")));
     }
     let mut sorter = Sorter::new(sort.rows, length, &sort.key_bytes, "");
@@ -70,14 +74,14 @@ impl Sorter {
             false => format!("(u64)record.word[{}] << 32 | record.word[{}]", count - 2, count - 1),
         };
         let deliver = format!("if (rank < {wanted}) {{ const Index position = {position}; {deliver} }}");
-        let largest_tile = 1 << (TILE_BYTES / (4 * count)).min(2048).ilog2();
+        let largest_tile = 1 << (TILE_BYTES / (4 * count)).min(MAX_TILE_RECORDS).ilog2();
         let (mut load, mut source) = (format!("return {record}{{{{{}}}}};", words.join(", ")), None);
         unit.include("sort.cu");
 
-        // While few are wanted, only the start of each sorted run goes on to another round.
+        // For a small top-k, only the head of each sorted run goes on to the next round.
         let (mut records, mut width) = loop {
             let run = length.next_power_of_two().min(largest_tile);
-            let tile = (rows * run).next_power_of_two().min(largest_tile.min(512)).max(run).max(2);
+            let tile = (rows * run).next_power_of_two().min(largest_tile.min(SHARED_TILE_RECORDS)).max(run).max(2);
             let (runs, kept) = (length.div_ceil(run), if wanted <= run / 4 { wanted } else { run });
             let remaining = if kept < run { runs * kept } else { length };
             let mut round = function.clone();
@@ -99,7 +103,7 @@ impl Sorter {
             round
                 .lambda("load", &["row", "position"], &load)
                 .line(&format!("sort_runs<{count}, {tile}, {run}, Index>({rows}, {length}, load, {store});"))
-                .launch(unit, (rows * runs).div_ceil(tile / run), (tile / 2).min(MOST_THREADS));
+                .launch(unit, (rows * runs).div_ceil(tile / run), (tile / 2).min(MAX_THREADS));
             let Some(destination) = destination else { return };
             if kept == run {
                 break (destination, run);

@@ -19,7 +19,7 @@ pub(super) fn cholesky(unit: &mut Unit, lower: bool, ty: &TensorType) {
     let strides = if lower { format!("{order}, 1") } else { format!("1, {order}") };
     Function::new([ty.elements()])
         .pointer(number, "operands", buffer(0))
-        .revisited_pointer(number, "results", buffer(1))
+        .unrestricted_pointer(number, "results", buffer(1))
         .line(&format!("cholesky<{number}, {real}, Index>(operands, results, {matrices}, {order}, {strides});"))
         .launch(unit, matrices, threads);
 }
@@ -45,7 +45,7 @@ pub(super) fn solve(unit: &mut Unit, solve: &TriangularSolve, ty: &TensorType) {
     Function::new([ty.elements(), systems / each * order * order])
         .pointer(number, "matrices", buffer(0))
         .pointer(number, "given", buffer(1))
-        .revisited_pointer(number, "solutions", buffer(2))
+        .unrestricted_pointer(number, "solutions", buffer(2))
         .lambda(
             "coefficient",
             &["system", "row", "column"],

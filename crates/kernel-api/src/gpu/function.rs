@@ -8,7 +8,7 @@ pub fn buffer(index: usize) -> Pointer {
     Pointer::Buffer { index, offset: 0 }
 }
 
-/// A function in the making.
+/// A builder for a `__global__` function and its arguments.
 #[derive(Clone)]
 pub struct Function {
     parameters: Vec<(String, Argument)>,
@@ -23,16 +23,16 @@ impl Function {
 
     /// Memory that the function only reads, or only writes.
     pub fn pointer(self, ty: &str, name: &str, pointer: Pointer) -> Self {
-        self.revisited_pointer(ty, &format!("__restrict__ {name}"), pointer)
+        self.unrestricted_pointer(ty, &format!("__restrict__ {name}"), pointer)
     }
 
-    /// Memory whose accesses must not move across barriers, as those of a restricted pointer may.
-    pub fn revisited_pointer(mut self, ty: &str, name: &str, pointer: Pointer) -> Self {
+    /// A pointer without `__restrict__`, for memory whose accesses must not move across barriers.
+    pub fn unrestricted_pointer(mut self, ty: &str, name: &str, pointer: Pointer) -> Self {
         self.parameters.push((format!("{ty}* {name}"), Argument::Pointer(pointer)));
         self
     }
 
-    /// A number that is not part of the source, so that launches that differ in it share the function.
+    /// An integer parameter. Launches that differ only in its value share one compiled function.
     pub fn integer(mut self, name: &str, value: usize) -> Self {
         self.parameters.push((format!("u64 wide_{name}"), Argument::Integer(value as u64)));
         self.line(&format!("const Index {name} = wide_{name};"))

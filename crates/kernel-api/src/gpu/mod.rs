@@ -13,13 +13,13 @@ use self::unit::Unit;
 use super::{Call, Result, Targets};
 use crate::DeviceError;
 
-/// Checks a call, and adds its launches to the unit's current recipe.
+/// Checks a call, and adds its launches to the unit's current command list.
 pub type Write = fn(&Call<'_>, &mut Unit) -> Result<()>;
 
 /// The hand-written source and the custom calls of a plugin for a GPU.
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
-    /// By their library and their name without its folder, so each vendor's version of one has the same name.
+    /// Keyed by library and file name, without the folder, so that both vendors' versions of a file have the same key.
     sources: BTreeMap<(&'static str, &'static str), &'static str>,
     calls: Targets<Write>,
 }

@@ -7,10 +7,10 @@ use tenon_ir::{ElementType, Precision};
 pub struct Architecture {
     /// As the vendor's compiler spells it.
     pub name: String,
-    /// 32 or 64.
+    /// The threads in a wave, which NVIDIA calls a warp: 32 or 64.
     pub wave_lanes: usize,
-    /// These two are those of the architecture's usual data-centre GPU, so that a program compiled ahead of time gets the
-    /// same plan as on the device.
+    /// This and `cache_bytes` describe the architecture's usual data-centre GPU, so that a program compiled ahead of
+    /// time gets the same plan as on the device.
     pub multiprocessors: usize,
     pub cache_bytes: usize,
     /// How the vendor's BLAS multiplies `F16` here.
@@ -27,7 +27,7 @@ pub enum NarrowProducts {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Program {
+pub struct GpuProgram {
     /// One translation unit with every function, or nothing if there is none. It includes no header, and must be
     /// compiled as C++17 with contraction into fused multiply-adds off, subnormal numbers kept, and division and
     /// square root correctly rounded.
@@ -35,20 +35,21 @@ pub struct Program {
     /// The names of the source's `extern "C" __global__` functions.
     pub functions: Vec<String>,
     /// One for each routine.
-    pub recipes: Vec<Recipe>,
+    pub command_lists: Vec<CommandList>,
 }
 
-impl Program {
-    /// The most that any routine needs.
+impl GpuProgram {
+    /// The most scratch memory that any routine needs.
     pub fn scratch_bytes(&self) -> usize {
-        self.recipes.iter().map(|recipe| recipe.scratch_bytes).max().unwrap_or(0)
+        self.command_lists.iter().map(|command_list| command_list.scratch_bytes).max().unwrap_or(0)
     }
 }
 
-/// The work of one routine.
+/// The commands that one routine enqueues on a stream.
 #[derive(Clone, Debug, Default)]
-pub struct Recipe {
-    /// Uninitialized device memory, aligned to 256 bytes, which nothing else touches from its first command to its last.
+pub struct CommandList {
+    /// The size of the routine's scratch memory: uninitialized, aligned to 256 bytes, and private while the commands
+    /// run.
     pub scratch_bytes: usize,
     /// To run in order.
     pub commands: Vec<Command>,
@@ -57,7 +58,7 @@ pub struct Recipe {
 #[derive(Clone, Debug)]
 pub enum Command {
     Launch {
-        /// A position in [`Program::functions`].
+        /// A position in [`GpuProgram::functions`].
         function: usize,
         /// A grid of one dimension. There are fewer than 2^32 threads in all, which is AMD's limit.
         blocks: u32,
@@ -108,10 +109,10 @@ pub struct Gemm {
     pub k: usize,
     pub transpose_a: bool,
     pub transpose_b: bool,
-    /// Those of A, B and C, in elements.
+    /// The leading dimensions of A, B and C, in elements.
     pub leading: [usize; 3],
     pub batch: usize,
-    /// From one matrix of A, B and C to the next, in elements. With `None`, each pointer is instead to a list of `batch`
+    /// The batch strides of A, B and C, in elements. With `None`, each pointer is instead to an array of `batch`
     /// addresses in device memory.
     pub strides: Option<[usize; 3]>,
 }

@@ -1,30 +1,30 @@
-//! Collects the functions and the recipes of a [`Program`].
+//! Builds a [`GpuProgram`]: one translation unit, and a command list for each routine.
 
 use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
 use super::Registry;
-use super::program::{Architecture, Argument, Command, Pointer, Program, Recipe};
+use super::program::{Architecture, Argument, Command, CommandList, GpuProgram, Pointer};
 use crate::DeviceError;
 
-/// The library of the GPU backend itself, whose vocabulary every function may use.
+/// The GPU backend's own kernel library, whose helpers every function may use.
 const BACKEND: &str = "tenon";
 /// The usual size of a block.
 pub const THREADS: usize = 256;
-/// A launch has no more blocks than this, and they loop if there is more to do. It keeps a thread's number in 30 bits.
-pub const MOST_BLOCKS: usize = 1 << 21;
+/// The most blocks in a launch, which keeps a global thread index within 30 bits. Blocks loop over any further work.
+pub const MAX_BLOCKS: usize = 1 << 21;
 
 pub struct Unit {
     pub wave: usize,
     pub has_blas: bool,
     pub architecture: Architecture,
-    /// The library and the name of the hand-written files that the functions use, each after those that it does.
+    /// The hand-written files to include, as library and file name, in dependency order.
     files: Vec<(&'static str, &'static str)>,
-    /// Each function's text without its name, and its position.
+    /// Maps a function's block size and text to its index, so that equal functions are compiled once.
     functions: FxHashMap<String, usize>,
-    program: Program,
-    recipe: Recipe,
+    program: GpuProgram,
+    command_list: CommandList,
 }
 
 /// A function, and one launch of it.
@@ -44,8 +44,8 @@ impl Unit {
             architecture: architecture.clone(),
             files: vec![(BACKEND, "dialect.cu"), (BACKEND, "common.cu")],
             functions: FxHashMap::default(),
-            program: Program::default(),
-            recipe: Recipe::default(),
+            program: GpuProgram::default(),
+            command_list: CommandList::default(),
         }
     }
 
@@ -60,44 +60,44 @@ impl Unit {
         }
     }
 
-    /// More scratch memory for the current recipe.
+    /// Reserves scratch memory for the current routine.
     pub fn scratch(&mut self, bytes: usize) -> Pointer {
-        let offset = self.recipe.scratch_bytes;
-        self.recipe.scratch_bytes = offset.saturating_add(bytes.next_multiple_of(256));
+        let offset = self.command_list.scratch_bytes;
+        self.command_list.scratch_bytes = offset.saturating_add(bytes.next_multiple_of(256));
         Pointer::Scratch { offset }
     }
 
     pub fn command(&mut self, command: Command) {
-        self.recipe.commands.push(command);
+        self.command_list.commands.push(command);
     }
 
     pub fn launch(&mut self, Launch { blocks, threads, parameters, body }: Launch) {
         let (declarations, arguments): (Vec<String>, _) = parameters.into_iter().unzip();
         let text = format!("({}) {{\n{body}}}\n", declarations.join(", "));
-        let Program { source, functions, .. } = &mut self.program;
+        let GpuProgram { source, functions, .. } = &mut self.program;
         let function = *self.functions.entry(format!("{threads}{text}")).or_insert_with(|| {
             let name = format!("kernel{}", functions.len());
-            // Left to guess how many blocks should fit at once, the compiler may spill to fit more.
+            // Without a minimum of 1 block, the compiler may spill registers to raise occupancy.
             let _ = write!(source, "\nextern \"C\" __global__ void __launch_bounds__({threads}, 1) {name}{text}");
             functions.push(name);
             functions.len() - 1
         });
-        let (blocks, threads) = (blocks.min(MOST_BLOCKS) as u32, threads as u32);
+        let (blocks, threads) = (blocks.min(MAX_BLOCKS) as u32, threads as u32);
         self.command(Command::Launch { function, blocks, threads, arguments });
     }
 
-    pub fn end_recipe(&mut self) {
-        self.program.recipes.push(std::mem::take(&mut self.recipe));
+    pub fn end_routine(&mut self) {
+        self.program.command_lists.push(std::mem::take(&mut self.command_list));
     }
 
-    pub fn finish(mut self, registry: &Registry) -> Result<Program, DeviceError> {
+    pub fn finish(mut self, registry: &Registry) -> Result<GpuProgram, DeviceError> {
         if !self.program.functions.is_empty() {
             let files = self
                 .files
                 .iter()
                 .map(|(library, file)| registry.source(library, file))
                 .collect::<Result<Vec<_>, _>>()?;
-            // Vendors' built-in headers are free to use short names too.
+            // The namespace avoids clashes with names in the vendors' built-in headers.
             self.program.source = format!(
                 "namespace tenon {{\n\nconstexpr int WAVE = {};\n\n{}{}\n}}\n",
                 self.wave,
@@ -109,8 +109,8 @@ impl Unit {
     }
 }
 
-/// Declares `Index` and `Unsigned`, the types for positions and counters, given bounds on those. Narrow ones are much
-/// cheaper, and are used while they have room for the sum of two.
+/// Declares `Index` and `Unsigned`, the types for positions and counters, which `sizes` bound. They are 32-bit, which
+/// is much cheaper, unless the sum of two sizes could overflow.
 pub fn index_types(sizes: impl IntoIterator<Item = usize>) -> String {
     let bits = if sizes.into_iter().all(|size| size < 1 << 30) { 32 } else { 64 };
     format!("  using Index = i{bits};\n  using Unsigned = u{bits};\n")

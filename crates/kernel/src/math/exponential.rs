@@ -36,7 +36,7 @@ fn two_powers(shifted: Term) -> (Term, Term) {
     (half.decode(), ((bits << mantissa_bits) - half).decode())
 }
 
-/// The least argument worth keeping makes both powers zero, which spares processors that are slow to underflow.
+/// The lower clamp on the exponent. It makes both powers zero, which avoids slow underflow on some processors.
 fn least_exponent(x: Term) -> f64 {
     f64::from(-2 * x.bias())
 }
@@ -56,18 +56,18 @@ fn scaled_polynomial<'a>(shifted: Term<'a>, r: Term<'a>, q: &Polynomial) -> Term
         let exponent = shifted.clamp(zero_exponent - f64::from(r.mantissa_bits() + 3), zero_exponent);
         let y = doubled * power_of_two(exponent + f64::from(r.bias() - 1));
         let result = ((y + y.greater(1.0)).to_bits() - r.encode(1.0)).decode();
-        // A sum is quick even of a subnormal number, and flushes it if the thread is set to.
+        // Adding zero is fast even for a subnormal, and flushes it if the thread is in flush-to-zero mode.
         [result + 0.0]
     });
     result
 }
 
-/// How many patterns the sign and the exponent have together.
+/// The number of bit patterns of the sign and exponent fields together.
 fn wrap(x: Term) -> f64 {
     f64::from(4 * (x.bias() + 1))
 }
 
-/// The range of `n` for [`scaled_polynomial`]. The least gives zero with no branch, which suits masked scores.
+/// The range of `n` for [`scaled_polynomial`]. Its minimum gives zero with no branch, which keeps masked softmax fast.
 fn exponent_range(x: Term) -> (f64, f64) {
     (f64::from(1 - x.bias()) - wrap(x), f64::from(x.bias()) + 1.25)
 }

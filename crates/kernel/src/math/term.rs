@@ -1,4 +1,4 @@
-//! Values that remember their builder, so that a formula can be written as one.
+//! Values that carry their builder, so that formulas can be written with ordinary operators.
 
 use std::cell::RefCell;
 use std::mem::take;
@@ -70,7 +70,7 @@ impl Term<'_> {
         self.scalar().bits() == 32
     }
 
-    /// The one that goes with this term's width.
+    /// `single` for a 32-bit term, and `double` otherwise.
     pub fn pick<T>(self, single: T, double: T) -> T {
         if self.is_single() { single } else { double }
     }

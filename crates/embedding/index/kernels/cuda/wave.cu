@@ -1,4 +1,4 @@
-// What the lanes of a wave do together, as CUDA spells it. Every lane must take part.
+// Wave-wide (warp-wide) primitives for CUDA. Every lane must take part.
 
 INLINE u64 wave_ballot(bool vote) { return __ballot_sync(0xFFFFFFFFu, vote); }
 

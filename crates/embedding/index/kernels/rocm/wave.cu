@@ -1,4 +1,4 @@
-// What the lanes of a wave do together, as HIP spells it. Every lane must take part.
+// Wave-wide primitives for HIP. Every lane must take part.
 
 INLINE u64 wave_ballot(bool vote) { return __ballot(vote); }
 

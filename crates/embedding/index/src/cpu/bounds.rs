@@ -15,13 +15,13 @@ use super::tasks::{each_range, vectorized};
 use crate::bags::{Bags, Feature, Mode, SKIPPED};
 use crate::calls::CheckBounds;
 
-/// Lookups that are safe to follow.
+/// Lookups that have been bounds-checked and repaired.
 #[derive(Clone, Copy)]
 pub struct Checked<'a> {
     pub features: &'a [Feature],
     /// Where each bag starts, and where the last ends. They never decrease, and none is past the lookups.
     pub starts: &'a [u32],
-    /// For each lookup, a row of its feature's table or [`SKIPPED`], which is what those in no bag have.
+    /// For each lookup, a row of its feature's table or [`SKIPPED`]. Lookups outside every bag are skipped.
     pub rows: &'a [u32],
     /// Whether the call must do nothing.
     pub is_refused: bool,
@@ -44,7 +44,7 @@ impl<'a> Checked<'a> {
         self.starts[feature.first_bag] as usize..self.starts[end] as usize
     }
 
-    /// The features that have lookups in a range, each with those.
+    /// Each feature that has lookups in `range`, with the part of the range that it covers.
     pub fn features_in(self, range: Range<usize>) -> impl Iterator<Item = (&'a Feature, Range<usize>)> {
         let first = self.features.partition_point(|it| self.lookups_of(it).end <= range.start);
         let parts = self.features[first..].iter().map(move |feature| {

@@ -123,14 +123,14 @@ pub fn prefetch(start: *const u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // A count of lines that followed the alignment would be a branch that cannot be predicted.
+        // Ignore the alignment here, since a trip count that depended on it would be mispredicted.
         let mut offset = 0;
         while offset < bytes {
             // SAFETY: a prefetch never faults, and every x86-64 processor has it.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
             offset += LINE;
         }
-        // Rows of whole lines start at one.
+        // Other rows may straddle one more cache line. Rows of whole lines are assumed to be aligned.
         if bytes > 4 && !bytes.is_multiple_of(LINE) {
             // SAFETY: as above.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(bytes - 1).cast()) };

@@ -11,10 +11,10 @@ use super::memory::{Cells, Integers, with_cells};
 use super::tasks::{each_range, share, task_count};
 use crate::calls::{Order, SortPairs};
 
-/// With more, the places that a pass writes to would not stay in the cache.
-const MOST_DIGIT_BITS: u32 = 11;
+/// With wider digits, the write positions of all buckets would not stay in the cache.
+const MAX_DIGIT_BITS: u32 = 11;
 
-/// Records that are sorted apart from the others, by so many low bits of their keys.
+/// A range of records that is sorted independently, by the low `bits` of their keys.
 #[derive(Clone, Debug)]
 pub struct Part {
     pub range: Range<usize>,
@@ -26,7 +26,7 @@ pub fn sorted_bytes<T>(count: usize) -> usize {
     2 * count * size_of::<T>()
 }
 
-/// Lends `body` records, with each part in order. The parts follow one another from 0.
+/// Calls `body` with the records from `make`, each part sorted. The parts are contiguous and start at 0.
 ///
 /// # Safety
 ///
@@ -57,7 +57,7 @@ pub unsafe fn with_sorted<T: Copy + Sync>(
     })
 }
 
-/// Without a host, it keeps to this thread.
+/// Sorts `records`. Without a `host`, only the calling thread is used.
 ///
 /// # Safety
 ///
@@ -73,7 +73,7 @@ unsafe fn sort<T: Copy + Sync>(
     unsafe {
         let (mut from, mut to, count) = (records, spare, records.all().len());
         // Few records do not pay for many buckets.
-        let passes = bits.div_ceil(count.max(16).ilog2().min(MOST_DIGIT_BITS));
+        let passes = bits.div_ceil(count.max(16).ilog2().min(MAX_DIGIT_BITS));
         for pass in 0..passes {
             let (low, high) = (bits * pass / passes, bits * (pass + 1) / passes);
             let buckets = 1 << (high - low);

@@ -7,7 +7,7 @@ use tenon_kernel_api::isa::Isa;
 
 /// Fewer bytes than this do not pay for waking another core.
 const TASK_BYTES: usize = 1 << 16;
-/// More tasks than threads let the others make up for one that starts late or has the longer bags.
+/// Several tasks per thread balance the load when a thread starts late or gets longer bags.
 const TASKS_PER_THREAD: usize = 16;
 
 /// How many tasks suit work that moves so many bytes.

@@ -9,7 +9,7 @@ use super::{LIBRARY, each_item, signed};
 use crate::bags::{Bags, Mode};
 use crate::calls::CheckBounds;
 
-/// Lookups that are safe to follow, in scratch memory. They are as [on the CPU](crate::cpu::Checked).
+/// Bounds-checked lookups in scratch memory, in the same form as [on the CPU](crate::cpu::Checked).
 pub struct Checked<'a> {
     pub bags: &'a Bags,
     starts: Pointer,
@@ -37,7 +37,7 @@ impl Checked<'_> {
     }
 }
 
-/// Gives the repaired offsets, and two `Faults`: theirs, and none as yet for the indices.
+/// Returns the repaired offsets and two `Faults` records: one for the offsets, and an empty one for the indices.
 pub(super) fn repair_offsets(
     unit: &mut Unit,
     offset_bytes: Option<usize>,
@@ -47,7 +47,7 @@ pub(super) fn repair_offsets(
     unit.include_from(LIBRARY, "search.cu");
     unit.include_from(LIBRARY, "bounds.cu");
     let (starts, faults) = (unit.scratch((bags + 1) * 4), unit.scratch(16));
-    let function = Function::new([]).revisited_pointer("Faults", "faults", faults);
+    let function = Function::new([]).unrestricted_pointer("Faults", "faults", faults);
     each_item(unit, function.clone(), 2, "faults[item] = {0, ~0u};");
     let function = function.pointer("u32", "starts", starts);
     let Some(offset_bytes) = offset_bytes else {
@@ -68,7 +68,7 @@ pub fn check<'a>(unit: &mut Unit, bags: &'a Bags, status: Pointer) -> Checked<'a
     let offset_bytes = bags.offset_type.map(|ty| ty.bytes());
     let (starts, faults) = repair_offsets(unit, offset_bytes, (bags.count, bags.lookups), bags.allows_padding);
     let checked = Checked { bags, starts, rows: unit.scratch(bags.lookups * 4), status };
-    let function = checked.with_batch().revisited_pointer("Faults", "faults", faults);
+    let function = checked.with_batch().unrestricted_pointer("Faults", "faults", faults);
 
     let index = signed(bags.index_type.bytes());
     let resolving = function.clone().pointer(index, "indices", buffer(0)).pointer("u32", "rows", checked.rows);

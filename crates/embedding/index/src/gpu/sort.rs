@@ -12,7 +12,7 @@ use crate::calls::{Order, SortPairs};
 const DIGIT_BITS: u32 = 8;
 const TILE: usize = 2048;
 
-/// In scratch memory.
+/// The result of a sort, in scratch memory.
 #[derive(Clone, Copy)]
 pub struct Sorted {
     pub keys: Pointer,
@@ -43,7 +43,7 @@ pub(super) fn sort_by(unit: &mut Unit, keys: Pointer, count: usize, Order { key_
                 "const auto digit = [=]({key} key) {{ return (u32)((key ^ ({key}){flip}ull) >> shift) & mask; }};"
             ));
         function.clone().line(&format!("count_digits({count}u, keys, places, digit);")).launch(unit, tiles, THREADS);
-        let counts = Function::new([]).revisited_pointer("u32", "places", places);
+        let counts = Function::new([]).unrestricted_pointer("u32", "places", places);
         scan(unit, counts, tiles << DIGIT_BITS, "ScanSum", "places[item]", "places[item] = before;");
         function
             .pointer("const u32", "origins", from.origins)

@@ -19,7 +19,7 @@ impl TransposeInput {
         self.write_labels(unit, result(0), infos);
         let sorted = sort_by(unit, result(0), lookups, order);
 
-        // Where each run starts, and after room for those, how many there are.
+        // The start of each run of equal keys. The last slot holds the number of runs.
         let heads = unit.scratch((lookups + 1) * 4);
         let runs = Function::new([]).pointer(key, "keys", sorted.keys).pointer("u32", "heads", heads);
         let function = (runs.clone().pointer("u32", "origins", sorted.origins).pointer(info, "infos", infos))

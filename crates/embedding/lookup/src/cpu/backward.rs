@@ -14,10 +14,12 @@ use tenon_kernel_api::cpu::{CustomRoutine, Host};
 
 use super::{Routine, each_segment, weights};
 use crate::calls::{Backward, WeightsGradient};
-use crate::layout::{Layout, Pooling};
+use crate::layout::{OutputLayout, Pooling};
 
-/// How many lookups ahead a row is asked for.
+/// The prefetch distance, in lookups.
 const AHEAD: usize = 8;
+/// The processor's own prefetcher finds the rest of a longer row.
+const PREFETCHED_BYTES: usize = 1024;
 /// The mean length of a bag from which packing its gradient pays.
 const PACKED_LENGTH: usize = 3;
 
@@ -26,7 +28,7 @@ const PACKED_LENGTH: usize = 3;
 /// In `[batch, widths]`, the gradients of one feature are often a power of two apart, and so compete for a few sets of
 /// the cache. If they will be read many times and out of order, `packs` puts them side by side first.
 fn with_contributions(
-    layout: &Layout,
+    layout: &OutputLayout,
     checked: Checked<'_>,
     (gradient, weights): (&[f32], Option<&[f32]>),
     packs: bool,
@@ -50,7 +52,7 @@ fn with_contributions(
                     if packs {
                         prefetch(
                             gradient.as_ptr().wrapping_add(pooled + AHEAD * segment.stride).cast(),
-                            (4 * width).min(1024),
+                            (4 * width).min(PREFETCHED_BYTES),
                         );
                         let numbers = &gradient[pooled..pooled + width];
                         pooled = segment.offset * segment.bags + (bag - segment.first_bag) * width;
@@ -69,7 +71,7 @@ fn with_contributions(
 }
 
 /// Whether the gradients of one feature lie apart, with those of the other features between them.
-fn is_strided(layout: &Layout) -> bool {
+fn is_strided(layout: &OutputLayout) -> bool {
     layout.pooling != Pooling::None && layout.bags.batch_sizes.is_none() && layout.segments.len() > 1
 }
 
@@ -126,7 +128,7 @@ impl Routine<WeightsGradient> {
                     |row: u32| buffers[table.buffer].pointer::<u8>().wrapping_add(row as usize * table.row_bytes());
                 for position in positions.filter(|&position| rows[position] != SKIPPED) {
                     if let Some(&later) = rows.get(position + AHEAD) {
-                        prefetch(row(later), table.row_bytes().min(1024));
+                        prefetch(row(later), table.row_bytes().min(PREFETCHED_BYTES));
                     }
                     let (Contribution { offset, scale }, numbers) = (parts[position], &mut space[..table.width]);
                     widen(isa, table.format, row(rows[position]), numbers);

@@ -1,4 +1,4 @@
-//! Lookups: dividing the work, and writing what no bag does.
+//! The forward pass: divides the bags among threads, and zeroes the outputs that no bag writes.
 
 use std::ops::Range;
 

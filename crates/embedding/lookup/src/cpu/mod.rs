@@ -15,7 +15,7 @@ use tenon_kernel_api::cpu::{Host, Registry};
 use tenon_kernel_api::isa::Isa;
 
 use crate::calls::{Backward, Lookup, WEIGHTS, WeightsGradient};
-use crate::layout::{Layout, Segment};
+use crate::layout::{OutputLayout, Segment};
 
 struct Routine<Call>(Call, Isa);
 
@@ -28,14 +28,14 @@ pub(crate) fn register(registry: &mut Registry) {
 /// # Safety
 ///
 /// `buffers` are those of a running call with this layout.
-unsafe fn weights<'a>(layout: &Layout, is_weighted: bool, buffers: &'a [Address]) -> Option<&'a [f32]> {
+unsafe fn weights<'a>(layout: &OutputLayout, is_weighted: bool, buffers: &'a [Address]) -> Option<&'a [f32]> {
     // SAFETY: by the caller.
     is_weighted.then(|| unsafe { Cells::new(buffers[WEIGHTS], layout.bags.lookups).all() })
 }
 
 /// Shares the bags among the threads so that each has about as many bags and lookups, each of which moves `bytes`.
 fn each_segment(
-    layout: &Layout,
+    layout: &OutputLayout,
     checked: Checked<'_>,
     host: &dyn Host,
     bytes: usize,

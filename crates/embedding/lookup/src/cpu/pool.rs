@@ -1,4 +1,4 @@
-//! The inner loops of a lookup. A bag's sums stay in registers, and the rows of later bags are asked for early.
+//! The inner loops of a lookup. A bag's sums stay in registers, and the rows of later bags are prefetched.
 
 use std::ops::Range;
 
@@ -12,10 +12,10 @@ use super::vector::{Portable, Vector};
 
 /// The most registers of sums, and the most numbers that they hold.
 const REGISTERS: usize = 8;
-const MOST_SUMS: usize = REGISTERS * 16;
-/// How far ahead rows are asked for: enough to keep memory busy, and far less than the first cache holds.
+const MAX_SUMS: usize = REGISTERS * 16;
+/// The prefetch distance: enough to keep memory busy, and far less than the L1 cache holds.
 const AHEAD_BYTES: usize = 12 << 10;
-const MOST_AHEAD: usize = 48;
+const MAX_AHEAD: usize = 48;
 
 /// Bags of one table, whose outputs are evenly spaced.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub struct Pool<'a> {
     /// Without these, each lookup is a bag.
     pub starts: Option<&'a [u32]>,
     pub is_mean: bool,
-    /// That of the first bag.
+    /// The output of the first bag.
     pub output: *mut u8,
     pub output_stride: usize,
     pub output_format: Format,
@@ -77,7 +77,7 @@ impl Pool<'_> {
     unsafe fn pool<V: Vector>(self, format: Format, bags: Range<usize>) {
         let (width, row_bytes) = (self.table.width, self.table.row_bytes());
         let rows = &self.rows[..self.start(bags.end)];
-        let ahead = (AHEAD_BYTES / row_bytes.min(format.row_bytes(REGISTERS * V::LANES))).min(MOST_AHEAD);
+        let ahead = (AHEAD_BYTES / row_bytes.min(format.row_bytes(REGISTERS * V::LANES))).min(MAX_AHEAD);
         for &row in rows[self.start(bags.start)..].iter().take(ahead.min(AHEAD_BYTES / row_bytes)) {
             prefetch(self.cells.wrapping_add(row as usize * row_bytes), row_bytes);
         }
@@ -154,7 +154,7 @@ impl Pool<'_> {
             let share = if self.is_mean { 1.0 / bag.lookups.len().max(1) as f32 } else { 1.0 };
             let output = self.output.add(bag.number * self.output_stride + self.output_format.row_bytes(column));
             prefetch(output.wrapping_add(2 * self.output_stride), self.output_format.row_bytes(columns));
-            let mut wide = [const { std::mem::MaybeUninit::<f32>::uninit() }; MOST_SUMS];
+            let mut wide = [const { std::mem::MaybeUninit::<f32>::uninit() }; MAX_SUMS];
             let to: *mut f32 = if self.output_format == Format::F32 { output.cast() } else { wide.as_mut_ptr().cast() };
             for (register, sum) in sums.iter().enumerate() {
                 sum.multiply_add(V::splat(share), V::splat(biases * share)).store(to.add(register * V::LANES));
@@ -168,11 +168,11 @@ impl Pool<'_> {
 }
 
 struct Bag<'a> {
-    /// Those of all lookups, up to the end of the last bag of the task.
+    /// The row of each lookup, up to the end of the task's last bag.
     rows: &'a [u32],
     lookups: Range<usize>,
-    /// How many lookups ahead rows are asked for.
+    /// The prefetch distance, in lookups.
     ahead: usize,
-    /// Among the task's bags.
+    /// The bag's index among the task's bags.
     number: usize,
 }

@@ -20,7 +20,7 @@ use self::step::Step;
 use crate::table::{Format, Table};
 use crate::update::{Rule, Update, UpdateRows};
 
-/// How many lookups ahead a row and its gradient are asked for.
+/// The prefetch distance for rows and their gradients, in lookups.
 const AHEAD: usize = 8;
 /// The processor's own prefetcher finds the rest of a longer row.
 const PREFETCHED_BYTES: usize = 1024;
@@ -29,7 +29,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_call(UpdateRows::TARGET, |call, isa| Ok(Box::new(Routine(UpdateRows::read(call)?, isa))));
 }
 
-/// What a lookup adds to the gradient of its row: a multiple of as many numbers of the call's gradient.
+/// What a lookup adds to its row's gradient: `scale` times the row-wide slice of the call's gradient at `offset`.
 #[derive(Clone, Copy)]
 pub struct Contribution {
     pub offset: usize,

@@ -19,7 +19,7 @@ pub fn dot(left: &[f32], right: &[f32]) -> f32 {
             sums[lane] += left[lane] * right[lane];
         }
     }
-    // Seen through, the halving below makes the compiler narrow the loop above.
+    // Without `black_box`, this reduction makes the compiler use narrower vectors in the loop above.
     let sums = halve::<1>(&halve::<2>(&halve::<4>(&halve::<8>(&std::hint::black_box(sums)))));
     left_rest.iter().zip(right_rest).fold(sums[0], |sum, (left, right)| sum + left * right)
 }

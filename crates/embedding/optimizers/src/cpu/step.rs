@@ -9,7 +9,7 @@ pub(super) struct Step {
     optimizer: Optimizer,
     rate: f32,
     number: u32,
-    /// What undoes the bias of Adam's moments towards their start at zero.
+    /// Adam's bias corrections, `1 / (1 - beta^step)`.
     corrections: [f32; 2],
 }
 
@@ -19,7 +19,7 @@ impl Step {
         Self { optimizer, rate, number: number as u32, corrections }
     }
 
-    /// Leaves anything in `gradient`.
+    /// Updates one row and its moments. Clobbers `gradient`.
     #[inline(always)]
     pub fn take(&self, row: &mut [f32], gradient: &mut [f32], [first, second]: [&mut [f32]; 2]) {
         let Optimizer { rule, epsilon, l2_decay, decoupled_decay, max_norm, betas, .. } = self.optimizer;

@@ -12,7 +12,7 @@ const VERSION: c_int = 21800;
 pub type Status = c_uint;
 pub const SUCCESS: Status = 0;
 pub const IN_PROGRESS: Status = 7;
-/// `ncclUint8`, as which any array is moved.
+/// `ncclUint8`, the type used for all collectives that only move data.
 pub const BYTE: c_uint = 1;
 
 #[derive(Clone, Copy)]
@@ -109,7 +109,7 @@ impl Api {
         Err(DeviceError::Unavailable(format!("{} failed with status {status}, {what}{why}", self.name)))
     }
 
-    /// Makes the calls as one group, so that a single thread can speak for several devices.
+    /// Makes the calls within one NCCL group, so that a single thread can drive several devices.
     pub fn together(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
         // SAFETY: these take nothing, and come as a pair on one thread.
         unsafe {

@@ -1,6 +1,6 @@
 //! The communicators of one group of devices.
 //!
-//! Those of a group that spans processes never block, so that every wait for another process is ours, and can end.
+//! Communicators that span processes are non-blocking, so Tenon does all waiting for other processes and can time out.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ use super::api::{self, Api, BYTE, Config, IN_PROGRESS, SUCCESS, UniqueId};
 use crate::device::session::Session;
 use crate::driver::{Address, DeviceError, Handle, Result};
 
-/// How long a wait for the library keeps its core, before it naps between looks.
-const PATIENCE: Duration = Duration::from_millis(1);
+/// How long a wait for NCCL spins before it starts sleeping, and the length of each sleep.
+const SPIN_TIME: Duration = Duration::from_millis(1);
 
 pub(super) struct Group {
     pub ids: Vec<usize>,
-    /// For each member in this process.
+    /// The session of each rank in this process.
     pub sessions: Vec<Arc<Session>>,
-    /// The same. It is locked while they are in use, and emptied when they are given up.
+    /// The communicator of each rank in this process. Locked during use, and emptied on abort or destruction.
     communicators: Mutex<Vec<Address>>,
 }
 
@@ -36,7 +36,7 @@ impl Group {
         self.sessions.len() < self.ids.len()
     }
 
-    /// Makes the communicators. After a failure, those that were made are still to be aborted.
+    /// Creates the communicators. After a failure, the caller must abort any that were created.
     pub fn open(&self, shared: &Shared, members: &[CallMember]) -> Result<()> {
         let (api, id) = (&shared.api, self.unique_id(shared, members[0].position == 0)?);
         let (mut communicators, mut config) = (self.communicators.lock(), Config::new(!self.spans_processes()));
@@ -51,10 +51,10 @@ impl Group {
                 })
             })
         });
-        outcome.and_then(|()| self.settle(shared, &communicators))
+        outcome.and_then(|()| self.wait_until_enqueued(shared, &communicators))
     }
 
-    /// The first member's process makes it.
+    /// The group's NCCL id. The process of rank 0 creates it, and the others read it from the job's store.
     fn unique_id(&self, shared: &Shared, is_first: bool) -> Result<UniqueId> {
         let (api, mut id) = (&shared.api, UniqueId([0; _]));
         let key = format!("collectives/{:032x}", xxh3_128(format!("{:?}", self.ids).as_bytes()));
@@ -86,18 +86,18 @@ impl Group {
                 members.try_for_each(|((member, &own), session)| unsafe { issue(api, call, member, own, session) })
             })
         })?;
-        self.settle(shared, &communicators)
+        self.wait_until_enqueued(shared, &communicators)
     }
 
-    /// Waits until the library has done what it was asked, which for a collective is to put it on the streams.
-    fn settle(&self, shared: &Shared, communicators: &[Address]) -> Result<()> {
+    /// Waits until the pending NCCL calls have finished. For a collective, that means enqueued, not completed.
+    fn wait_until_enqueued(&self, shared: &Shared, communicators: &[Address]) -> Result<()> {
         let Some(job) = shared.job.as_ref().filter(|_| self.spans_processes()) else { return Ok(()) };
         let started = Instant::now();
         while is_busy(&shared.api, communicators)? {
             shared.check()?;
             match started.elapsed() {
                 waited if waited > job.timeout => return Err(job.silence(&self.others())),
-                waited if waited > PATIENCE => std::thread::sleep(PATIENCE),
+                waited if waited > SPIN_TIME => std::thread::sleep(SPIN_TIME),
                 _ => std::thread::yield_now(),
             }
         }
@@ -117,14 +117,14 @@ impl Group {
         self.communicators.try_lock().map_or(Ok(()), |communicators| is_busy(api, &communicators).map(drop))
     }
 
-    /// Ends the work under way, unless the communicators are in use just now. Says whether it did.
+    /// Aborts the communicators and returns true, unless another thread is using them.
     pub fn try_abort(&self, api: &Api) -> bool {
         let Some(mut communicators) = self.communicators.try_lock() else { return false };
         for communicator in communicators.drain(..).filter(|communicator| communicator.0 != 0) {
             let (call, sessions) = (api.abort, self.sessions.clone());
             // SAFETY: the communicator is live, and nothing else has it any more.
             let abort = move || _ = within(&sessions[0], || Ok(unsafe { call(communicator) }));
-            // One may wait for its stream, on which the work of another is stuck.
+            // Each abort gets a thread, since it may wait for a stream that is stuck on another communicator.
             if std::thread::Builder::new().name("tenon-abort".into()).spawn(abort.clone()).is_err() {
                 abort();
             }
@@ -132,7 +132,7 @@ impl Group {
         true
     }
 
-    /// The streams must have passed all of its work.
+    /// All of the group's work on the streams must have completed.
     pub fn destroy(&self, api: &Api) {
         for communicator in self.communicators.lock().drain(..) {
             // SAFETY: the communicator is live, and nothing else has it any more.
@@ -141,7 +141,7 @@ impl Group {
     }
 }
 
-/// The library goes by the current GPU, and would open the first one on a thread that has none.
+/// Runs `call` with the session's GPU current. On a thread with no current GPU, NCCL would initialize the first one.
 fn within<T>(session: &Session, call: impl FnOnce() -> Result<T>) -> Result<T> {
     let (mut call, mut outcome) = (Some(call), None);
     session.context.make_current(&mut || outcome = call.take().map(|call| call()))?;

@@ -1,7 +1,7 @@
 //! Collectives through NCCL or RCCL, on the compute streams.
 //!
-//! Their kernels wait for each other without limit. So a thread watches the streams, and aborts all communicators if a
-//! GPU fails or another process stays silent.
+//! NCCL's kernels wait for each other with no timeout. So a watchdog thread polls the streams, and aborts all
+//! communicators if a GPU fails or another process does not respond.
 
 mod api;
 mod group;
@@ -20,16 +20,16 @@ use tenon_runtime::links::{CollectiveCall, CollectiveLibrary, Job};
 use self::api::Api;
 use self::group::Group;
 use super::Machine;
-use super::stream::Mark;
+use super::stream::RecordedEvent;
 use crate::driver::{DeviceError, Result, SharedLibrary};
 
-/// How often the streams are looked at while collectives are under way.
+/// How often the watchdog polls the streams while collectives are in copy.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
 
 pub(super) struct Nccl {
     shared: Arc<Shared>,
     machine: Arc<Machine>,
-    /// For each GPU, held while a collective goes onto its stream. So all streams have theirs in one order.
+    /// A lock for each GPU, held while a collective is enqueued, so that all streams get collectives in the same order.
     calling: Vec<Mutex<()>>,
     watcher: Option<JoinHandle<()>>,
     process: Process,
@@ -41,7 +41,7 @@ struct Shared {
     groups: Mutex<FxHashMap<Vec<usize>, Arc<Group>>>,
     failure: OnceLock<DeviceError>,
     watched: Mutex<Watched>,
-    has_news: Condvar,
+    wake_watcher: Condvar,
 }
 
 struct Watched {
@@ -51,9 +51,9 @@ struct Watched {
 }
 
 struct WatchedStream {
-    /// The ends of the collectives under way, oldest first.
-    ends: VecDeque<(Mark, Arc<Group>)>,
-    /// When the first of them became the first.
+    /// The completion event of each collective in copy, oldest first.
+    ends: VecDeque<(RecordedEvent, Arc<Group>)>,
+    /// When the oldest collective reached the front. The timeout counts from here.
     since: Instant,
 }
 
@@ -66,7 +66,7 @@ impl Nccl {
             groups: Mutex::default(),
             failure: OnceLock::new(),
             watched: Mutex::new(Watched { streams: machine.slots.iter().map(stream).collect(), is_closed: false }),
-            has_news: Condvar::new(),
+            wake_watcher: Condvar::new(),
         });
         let watched = Arc::clone(&shared);
         let watcher = std::thread::Builder::new().name("tenon-nccl".into()).spawn(move || watched.watch());
@@ -86,7 +86,7 @@ impl Nccl {
         }
         let sessions = call.members.iter().map(|member| self.machine.session(member.index).cloned());
         let group = Arc::new(Group::new(call.group, sessions.collect::<Result<_>>()?));
-        // The library needs memory of its own, and does not ask twice.
+        // NCCL allocates its own memory and does not retry, so release the pool's idle memory first.
         group.sessions.iter().for_each(|session| _ = session.memory.trim());
         if let Err(error) = group.open(&self.shared, call.members) {
             group.try_abort(&self.shared.api);
@@ -113,10 +113,10 @@ impl CollectiveLibrary for Nccl {
         let started = unsafe { group.start(&self.shared, call) }.and_then(|()| {
             let mut members = call.members.iter().zip(&group.sessions);
             members.try_for_each(|(member, session)| {
-                session.compute.mark().map(|end| self.shared.add(member.index, end, &group))
+                session.compute.record_event().map(|end| self.shared.add(member.index, end, &group))
             })
         });
-        // It may be on some streams and not on others.
+        // After an error the collective may be on only some of the streams, so abort all communicators.
         started.inspect_err(|error| self.shared.fail(error.clone()))
     }
 
@@ -136,7 +136,7 @@ impl Drop for Nccl {
             return std::mem::forget(self.watcher.take());
         }
         self.shared.watched.lock().is_closed = true;
-        self.shared.has_news.notify_one();
+        self.shared.wake_watcher.notify_one();
         self.watcher.take().into_iter().for_each(|watcher| drop(watcher.join()));
         self.shared.groups.lock().values().for_each(|group| group.destroy(&self.shared.api));
     }
@@ -150,13 +150,13 @@ impl Shared {
     fn fail(&self, error: DeviceError) {
         let _watched = self.watched.lock();
         self.failure.get_or_init(|| error);
-        self.has_news.notify_one();
+        self.wake_watcher.notify_one();
     }
 
-    fn add(&self, index: usize, end: Mark, group: &Arc<Group>) {
+    fn add(&self, index: usize, end: RecordedEvent, group: &Arc<Group>) {
         let mut watched = self.watched.lock();
         if watched.is_idle() {
-            self.has_news.notify_one();
+            self.wake_watcher.notify_one();
         }
         let stream = &mut watched.streams[index];
         if stream.ends.is_empty() {
@@ -171,11 +171,11 @@ impl Shared {
             if watched.is_closed {
                 return;
             } else if watched.is_idle() {
-                self.has_news.wait(&mut watched);
+                self.wake_watcher.wait(&mut watched);
                 continue;
             }
-            self.has_news.wait_for(&mut watched, WATCH_PERIOD);
-            if let Err(error) = watched.streams.iter_mut().try_for_each(|stream| self.look_at(stream)) {
+            self.wake_watcher.wait_for(&mut watched, WATCH_PERIOD);
+            if let Err(error) = watched.streams.iter_mut().try_for_each(|stream| self.poll_stream(stream)) {
                 self.failure.get_or_init(|| error);
             }
         }
@@ -187,9 +187,9 @@ impl Shared {
         }
     }
 
-    fn look_at(&self, stream: &mut WatchedStream) -> Result<()> {
+    fn poll_stream(&self, stream: &mut WatchedStream) -> Result<()> {
         while let Some((end, group)) = stream.ends.front() {
-            if !end.is_passed()? {
+            if !end.is_complete()? {
                 group.check(&self.api)?;
                 let late =
                     self.job.as_ref().filter(|job| group.spans_processes() && stream.since.elapsed() > job.timeout);

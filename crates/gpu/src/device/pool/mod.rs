@@ -1,4 +1,4 @@
-//! A pooling allocator. A driver's own takes long to allocate, and waits for the whole GPU to free.
+//! A pooling allocator. The driver's allocator is slow, and its frees synchronize the whole GPU.
 //!
 //! The pool takes *segments* from the driver as they are needed, splits them into *chunks* by best fit, and joins
 //! neighbours as they are freed. The same requests get the same addresses, which is what lets graphs be replayed.
@@ -49,7 +49,7 @@ pub(super) struct Usage {
     /// As requested, before rounding.
     pub in_use: usize,
     pub peak: usize,
-    /// In segments.
+    /// The total size of the segments taken from the driver.
     pub held: usize,
     pub largest: usize,
     pub allocations: u64,
@@ -59,7 +59,7 @@ pub(super) struct Pool<S: Source = DriverMemory> {
     source: S,
     /// What an error calls this memory.
     title: String,
-    /// On the bytes held.
+    /// The limit on [`Usage::held`].
     limit: usize,
     /// `None` if every allocation is the driver's own, of its exact size, so that a memory checker sees its bounds.
     granule: Option<usize>,
@@ -70,7 +70,7 @@ pub(super) struct Pool<S: Source = DriverMemory> {
 #[derive(Default)]
 struct State {
     chunks: BTreeMap<usize, Chunk>,
-    /// Whether small, size and address.
+    /// The free chunks as `(is_small, bytes, address)`, ordered for a best-fit search.
     idle: BTreeSet<(bool, usize, usize)>,
     usage: Usage,
 }
@@ -140,7 +140,8 @@ impl<S: Source> Pool<S> {
         Ok(Address(address))
     }
 
-    /// Finds an idle chunk at any cost. A failure is the driver's refusal, or `None` for the limit.
+    /// Returns a free chunk from a new segment. If memory is short, releases idle segments and accepts any chunk that
+    /// fits. The error is the driver's, or `None` if the pool's limit was reached.
     fn grow(&self, state: &mut State, is_small: bool, bytes: usize) -> std::result::Result<usize, Option<DeviceError>> {
         let add = |state: &mut State, bytes: usize| {
             if bytes > self.limit - state.usage.held {
@@ -240,12 +241,12 @@ impl State {
 }
 
 /// An allocation that frees itself.
-pub(super) struct Lease<'a> {
+pub(super) struct ScopedAllocation<'a> {
     pool: &'a Pool,
     pub address: Address,
 }
 
-impl<'a> Lease<'a> {
+impl<'a> ScopedAllocation<'a> {
     /// # Safety
     ///
     /// No GPU uses the memory by the time this is dropped.
@@ -254,7 +255,7 @@ impl<'a> Lease<'a> {
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for ScopedAllocation<'_> {
     fn drop(&mut self) {
         // SAFETY: by the contract of `new`.
         unsafe { self.pool.free(self.address) }

@@ -1,12 +1,12 @@
-// What the factorizations are written in. One block works on each matrix, in global memory.
+// Block-wide helpers for the factorizations. One thread block works on each matrix, in global memory.
 //
-// All threads follow the same path, and decide from the same numbers. Memory changes only within `each` and `once`, which
-// have a barrier on both sides. Single numbers are worked on in double precision, whatever the element type.
+// Control flow is uniform across the block. Memory changes only within `each` and `once`, which have a barrier on both
+// sides. Scalars are computed in double precision, whatever the element type.
 
 using Wide = Complex<double>;
 
-// No block is larger, and each has a power of two of threads.
-constexpr int TEAM = 256;
+// The largest block size. Every block size is a power of two.
+constexpr int MAX_BLOCK_THREADS = 256;
 
 template <class Number>
 struct Traits {
@@ -79,14 +79,14 @@ INLINE double power_of_two(double size) {
   return real(2046 - (exponent < 1 ? 1 : exponent > 2045 ? 2045 : exponent) << 52);
 }
 
-struct Turn {
+struct Givens {
   double cosine, sine, length;
 };
 
-// The direction and length of `(x, y)`.
-INLINE Turn turn(double x, double y) {
+// The Givens rotation that takes `(x, y)` to `(length, 0)`.
+INLINE Givens givens(double x, double y) {
   const double scale = power_of_two(fabs(x) + fabs(y)), length = sqrt(square(Wide{x, y} * scale));
-  return length == 0 ? Turn{1, 0, 0} : Turn{x * scale / length, y * scale / length, length / scale};
+  return length == 0 ? Givens{1, 0, 0} : Givens{x * scale / length, y * scale / length, length / scale};
 }
 
 template <class Value>
@@ -104,7 +104,7 @@ struct Matrix {
 
   INLINE Number& operator()(int row, int column) const { return start[row * row_stride + column * column_stride]; }
   INLINE Matrix transposed() const { return {start, columns, rows, column_stride, row_stride}; }
-  // What lies below and to the right of an entry, with it.
+  // The trailing submatrix that starts at this entry.
   INLINE Matrix from(int row, int column) const {
     return {start + row * row_stride + column * column_stride, rows - row, columns - column, row_stride, column_stride};
   }
@@ -142,8 +142,8 @@ INLINE void once(Body body) {
   each(1, [&](int) { body(); });
 }
 
-template <class Number, class Entry>
-INLINE void fill(Matrix<Number> a, Entry entry) {
+template <class Number, class EntryAt>
+INLINE void fill(Matrix<Number> a, EntryAt entry) {
   each(a.rows, a.columns, [&](int row, int column) { a(row, column) = entry(row, column); });
 }
 
@@ -162,9 +162,9 @@ INLINE void exchange_rows(Matrix<Number> a, int first, int second) {
   each(a.columns, [&](int column) { exchange(a(first, column), a(second, column)); });
 }
 
-// A cell for each thread.
-INLINE Wide* board() {
-  __shared__ Wide cells[TEAM];
+// Shared memory with one cell for each thread.
+INLINE Wide* block_scratch() {
+  __shared__ Wide cells[MAX_BLOCK_THREADS];
   return cells;
 }
 
@@ -172,14 +172,16 @@ INLINE Wide* board() {
 template <class Combine>
 INLINE Wide gather(Wide own, Combine combine) {
   __syncthreads();
-  board()[threadIdx.x] = own;
+  block_scratch()[threadIdx.x] = own;
 #pragma unroll 1
   for (unsigned half = blockDim.x / 2; half > 0; half /= 2) {
     __syncthreads();
-    if (threadIdx.x < half) board()[threadIdx.x] = combine(board()[threadIdx.x], board()[threadIdx.x + half]);
+    if (threadIdx.x < half) {
+      block_scratch()[threadIdx.x] = combine(block_scratch()[threadIdx.x], block_scratch()[threadIdx.x + half]);
+    }
   }
   __syncthreads();
-  return board()[0];
+  return block_scratch()[0];
 }
 
 template <class Term>
@@ -195,7 +197,7 @@ struct Greatest {
   int at;
 };
 
-// The first greatest of some numbers that are not negative, where NaN counts as infinity. Of none, it is 0.
+// The maximum of some non-negative numbers, and its first position. NaN counts as infinity, and no numbers give 0.
 template <class Term>
 INLINE Greatest greatest(int count, Term term) {
   Wide own = {0, 0};
@@ -210,7 +212,8 @@ INLINE Greatest greatest(int count, Term term) {
   return {own.re, (int)own.im};
 }
 
-// Scales a matrix so that its greatest entry is moderate. Gives the factor that undoes that, or 0 if it is not finite.
+// Scales a matrix so that products of its entries stay in range. Returns the factor that undoes the scaling, or 0 if an
+// entry is not finite.
 template <class Number>
 INLINE double moderate(Matrix<Number> a) {
   constexpr double MODERATE = Traits<Number>::MODERATE;
