@@ -10,6 +10,7 @@ use tenon_compiler::{LibraryCall, Options, Plan};
 use tenon_ir::{Function, Literal, MemorySpace, Module, Precision, TensorType};
 use tenon_kernel::{Statement, walk};
 use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Place, Queue, Span, Work};
+use tenon_sdk::Value;
 
 use crate::library::arrays::difference;
 use crate::programs::comparison::{Tolerance, mismatch};
@@ -17,7 +18,8 @@ use crate::programs::comparison::{Tolerance, mismatch};
 /// With and without BLAS. Without a pool, each buffer is an allocation whose bounds a simulator can check.
 static DEVICES: LazyLock<[Arc<dyn Device>; 2]> = LazyLock::new(|| {
     [true, false].map(|blas| {
-        let settings = DeviceSettings { gpu_blas: Some(blas), gpu_pool: Some(false), ..DeviceSettings::default() };
+        let options = [("gpu_blas", blas), ("gpu_pool", false)].map(|(name, on)| (name.into(), Value::Bool(on)));
+        let settings = DeviceSettings { options: options.into_iter().collect(), ..DeviceSettings::default() };
         <crate::Platform as Backend>::open(&settings).unwrap().remove(0)
     })
 });
