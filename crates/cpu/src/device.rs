@@ -21,7 +21,7 @@ use crate::budget::Budget;
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
 use crate::library::{self, Prepared};
-use crate::target::target;
+use crate::target::{Processor, target};
 use crate::threads::SharedThreads;
 use crate::{allocator, pool::Pool};
 
@@ -39,7 +39,8 @@ impl<L: Libraries> Backend for CpuBackend<L> {
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
-        let isa = instruction_set(settings)?;
+        let (isa, processor) = processor(settings)?;
+        let processor = settings.job.as_ref().map_or(Ok(processor), |job| processor.agreed(job))?;
         let flushes = settings.read("cpu_flush_subnormals", Setting::switch)?.unwrap_or(false);
         let share = settings.job.as_ref().map(crate::cores::share).transpose()?;
         let threads = Arc::new(SharedThreads::new(settings.threads.or(share)));
@@ -47,7 +48,7 @@ impl<L: Libraries> Backend for CpuBackend<L> {
         let budget = settings.memory_fraction.map(|fraction| Arc::new(Budget::of_memory(fraction)));
         let device = |_| {
             let (threads, budget, registry) = (threads.clone(), budget.clone(), registry.clone());
-            let target = target(isa, &registry);
+            let target = target(isa, processor, &registry);
             Arc::new(CpuDevice { isa, flushes, threads, budget, target, registry }) as Arc<dyn Device>
         };
         Ok((0..settings.read("cpu_devices", Setting::count)?.unwrap_or(1)).map(device).collect())
@@ -58,9 +59,9 @@ impl<L: Libraries> Backend for CpuBackend<L> {
             return Err(DeviceError::Invalid(format!("the one target of {} is cpu, not {name:?}", Self::PLATFORM)));
         }
         let registry = registry::<L>();
-        let isa = instruction_set(settings)?;
+        let (isa, processor) = processor(settings)?;
         let threads = Pool::new(settings.threads).threads();
-        Ok(Arc::new(AnyCpu { isa, threads, target: target(isa, &registry), registry }))
+        Ok(Arc::new(AnyCpu { isa, threads, target: target(isa, processor, &registry), registry }))
     }
 
     fn messenger(job: &Job, settings: &DeviceSettings) -> Result<Arc<dyn Messenger>, DeviceError> {
@@ -69,8 +70,9 @@ impl<L: Libraries> Backend for CpuBackend<L> {
     }
 }
 
-fn instruction_set(settings: &DeviceSettings) -> Result<Isa, DeviceError> {
-    Isa::choose(settings.read("cpu_isa", |it| Ok(it.word()))?.as_deref())
+fn processor(settings: &DeviceSettings) -> Result<(Isa, Processor), DeviceError> {
+    let named = settings.read("cpu_isa", |it| Ok(it.word()))?;
+    Ok((Isa::choose(named.as_deref())?, if named.is_some() { Processor::REFERENCE } else { Processor::detect() }))
 }
 
 fn registry<L: Libraries>() -> Registry {

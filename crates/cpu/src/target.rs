@@ -3,28 +3,66 @@
 use tenon_compiler::{Hardware, Library, Target};
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I8, I32, I64};
 use tenon_kernel_api::cpu::Registry;
+use tenon_runtime::device::DeviceError;
+use tenon_runtime::links::Job;
 
 use crate::isa::Isa;
 use crate::library;
 
 /// A quarter of the smallest second-level cache of current server cores, so that a row's values stay there beside its
-/// operands. They live on the stack, which also keeps this from growing with the cache.
+/// operands.
 const LOCAL_BYTES: usize = 128 << 10;
 /// Each core is taken to have at least this much cache. One with a smaller second level has a fast third behind it.
 const MIN_CACHE_BYTES: usize = 2 << 20;
 /// Forking and joining the pool takes a few microseconds, in which a few cores read this much from their caches.
 const LAUNCH_BYTES: usize = 256 << 10;
 
-pub(crate) fn target(isa: Isa, registry: &Registry) -> Target {
-    // SAFETY: `sysconf` only reads the system's configuration.
-    let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|&answer| answer > 0);
-    let cores = ask(libc::_SC_NPROCESSORS_ONLN).unwrap_or(1);
+/// The machine's size. It shapes the plan and so the order of sums, and therefore ignores how many threads a run may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Processor {
+    cores: usize,
+    core_cache_bytes: usize,
+}
+
+impl Processor {
+    /// Stands for every machine when the user names an instruction set, so that results have the same bits on all.
+    pub const REFERENCE: Self = Self { cores: 2, core_cache_bytes: MIN_CACHE_BYTES };
+
+    pub fn detect() -> Self {
+        // SAFETY: `sysconf` only reads the system's configuration.
+        let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
+        Self {
+            cores: ask(libc::_SC_NPROCESSORS_ONLN).max(1),
+            core_cache_bytes: ask(libc::_SC_LEVEL2_CACHE_SIZE).max(MIN_CACHE_BYTES),
+        }
+    }
+
+    /// The first process's machine. All plan for it, or a replicated value could differ between them. Every process of the
+    /// job must call this.
+    pub fn agreed(self, job: &Job) -> Result<Self, DeviceError> {
+        const KEY: &str = "processor";
+        if job.process == 0 {
+            job.publish(KEY, [self.cores, self.core_cache_bytes].map(|it| (it as u32).to_le_bytes()).as_flattened())?;
+        }
+        match job.look_up(KEY, "process 0")?.as_chunks() {
+            (&[cores, bytes], []) => {
+                let [cores, core_cache_bytes] = [cores, bytes].map(|it| u32::from_le_bytes(it) as usize);
+                Ok(Self { cores, core_cache_bytes })
+            }
+            _ => {
+                Err(DeviceError::Unavailable("the job's store has a damaged description of process 0's machine".into()))
+            }
+        }
+    }
+}
+
+pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor, registry: &Registry) -> Target {
     let hardware = Hardware {
         cores,
         block_threads: 1,
         vector_lanes: isa.lanes(),
         local_bytes: LOCAL_BYTES,
-        cache_bytes: cores * ask(libc::_SC_LEVEL2_CACHE_SIZE).unwrap_or(0).max(MIN_CACHE_BYTES),
+        cache_bytes: cores * core_cache_bytes,
         launch_bytes: LAUNCH_BYTES,
         has_atomics: false,
         offloads: false,

@@ -117,7 +117,7 @@ fn unsupported_guarantee(platform: &Platform, options: &CompileOptions) -> Optio
         }
         "cpu" if !has_isa && is_exact("xla_cpu_enable_platform_dependent_math") => Some((
             "xla_cpu_enable_platform_dependent_math",
-            "the last bits depend on the instruction set, unless TENON_CPU_ISA fixes it",
+            "the last bits depend on the processor, unless TENON_CPU_ISA fixes the instruction set",
         )),
         "cpu" => None,
         _ if switch(options, "xla_gpu_ftz", flags.gpu_ftz) => Some(("xla_gpu_ftz", "Tenon keeps subnormal numbers")),
