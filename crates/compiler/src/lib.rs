@@ -32,6 +32,7 @@ mod print;
 mod rewrite;
 mod scattering;
 mod schedule;
+mod streaming;
 mod target;
 mod view;
 

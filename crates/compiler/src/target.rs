@@ -38,6 +38,8 @@ pub struct Hardware {
     pub launch_bytes: usize,
     /// Kernels may update memory atomically.
     pub has_atomics: bool,
+    /// Multiplying a subnormal number may take a hundred times as long as any other.
+    pub has_slow_subnormals: bool,
     /// Pinned host memory is separate from the device's, but routines can access it, so a program can offload values
     /// there.
     pub offloads: bool,
@@ -53,6 +55,7 @@ impl Default for Hardware {
             cache_bytes: 0,
             launch_bytes: usize::MAX,
             has_atomics: false,
+            has_slow_subnormals: false,
             offloads: false,
         }
     }

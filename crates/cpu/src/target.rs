@@ -65,6 +65,7 @@ pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor,
         cache_bytes: cores * core_cache_bytes,
         launch_bytes: LAUNCH_BYTES,
         has_atomics: false,
+        has_slow_subnormals: true,
         offloads: false,
     };
     let library = Library {

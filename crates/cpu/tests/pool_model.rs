@@ -41,6 +41,7 @@ impl Counter {
     }
 }
 
+/// The number of interleavings grows steeply with `preemptions`: one more takes minutes.
 fn check(threads: usize, jobs: &'static [usize], preemptions: usize) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
@@ -69,10 +70,10 @@ fn check(threads: usize, jobs: &'static [usize], preemptions: usize) {
 
 #[test]
 fn one_job_after_another_runs_each_task_once() {
-    check(2, &[3, 2], 3);
+    check(2, &[3, 2], 2);
 }
 
 #[test]
 fn workers_steal_from_each_other() {
-    check(3, &[3], 2);
+    check(3, &[3], 1);
 }

@@ -22,6 +22,7 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         cache_bytes: architecture.cache_bytes,
         launch_bytes: architecture.multiprocessors * LAUNCH_BYTES_PER_MULTIPROCESSOR,
         has_atomics: true,
+        has_slow_subnormals: false,
         offloads: true,
     };
     let library = Library {

@@ -13,6 +13,7 @@ use crate::combiner::{ORDERED_TERMS, commutes, monoids};
 use crate::rewrite::trip_count;
 use crate::scattering::Scattering;
 use crate::view::{View, Windows, strides};
+use crate::{Target, streaming};
 
 /// A fusion root: an instruction whose results a kernel stores, together with the inline expressions that feed it.
 #[derive(Clone)]
@@ -75,10 +76,13 @@ pub(crate) struct Fold {
     pub inner: View,
     /// The terms must be combined in order.
     pub is_ordered: bool,
+    /// Set for a [streamed](crate::streaming) reduction: the results that are computed together.
+    pub tile_columns: Option<usize>,
 }
 
 impl Fold {
-    pub fn of(function: &Function, instruction: &Instruction) -> Option<Self> {
+    pub fn of(function: &Function, instruction: &Instruction, target: &Target) -> Option<Self> {
+        let mut tile_columns = None;
         let shape = &function.ty(*instruction.operands.first()?).shape;
         let split = |reduced: &[usize]| {
             let kept = (0..shape.len()).filter(|dimension| !reduced.contains(dimension));
@@ -87,6 +91,8 @@ impl Fold {
         let ((outer, inner), is_ordered) = match &instruction.operation {
             Operation::Reduce { dimensions, combiner } => {
                 let (outer, inner) = split(dimensions);
+                tile_columns =
+                    streaming::tile_columns(function.ty(instruction.operands[0]), dimensions, combiner, target);
                 let is_ordered = monoids(combiner).is_none() && (inner.size() <= ORDERED_TERMS || !commutes(combiner));
                 ((outer, inner), is_ordered)
             }
@@ -101,7 +107,7 @@ impl Fold {
             }
             _ => return None,
         };
-        Some(Self { outer, inner, is_ordered })
+        Some(Self { outer, inner, is_ordered, tile_columns })
     }
 }
 
@@ -193,13 +199,13 @@ impl Root {
         let mut reads: Vec<Option<Read>> = operands.iter().enumerate().map(unordered).collect();
 
         match &instruction.operation {
-            _ if let Some(fold) = Fold::of(function, instruction) => {
+            _ if let Some(fold) = Fold::of(function, instruction, fusion.target) => {
                 let is_reduce = matches!(instruction.operation, Operation::Reduce { .. });
-                root.rows = fold.outer.size();
-                root.iterations = root.rows.saturating_mul(fold.inner.size());
+                root.rows = fold.outer.size() / fold.tile_columns.unwrap_or(1);
+                root.iterations = fold.outer.size().saturating_mul(fold.inner.size());
                 root.is_flat = is_reduce && fold.inner.is_contiguous() && !fold.is_ordered;
                 root.cost = instruction.operation.functions()[0].instructions().len();
-                let rows = fold.outer.rows(size(operands[0]));
+                let rows = gcd(root.rows, fold.outer.rows(size(operands[0])));
                 let is_cumulative = matches!(instruction.operation, Operation::Cumulative { .. });
                 root.result_rows = if is_cumulative { rows } else { root.rows };
                 (0..instruction.results.len())

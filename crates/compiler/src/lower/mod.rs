@@ -10,6 +10,7 @@ mod reducer;
 mod scalar;
 mod scatter;
 mod stages;
+mod streamed;
 mod values;
 mod whole_loop;
 

@@ -1,7 +1,7 @@
 //! The accumulators of reductions, and the loops that feed them.
 
 use tenon_ir::{BinaryOp, ElementType, Function, Instruction, Literal, Operation};
-use tenon_kernel::{Axis, Builder, Carried, Index, Scan, Statement, Value as Element};
+use tenon_kernel::{Axis, Binary, Builder, Carried, Expression, Index, Scan, Statement, Value as Element};
 
 use super::{Lowering, scalar};
 use crate::combiner::{MAX_ROUNDINGS, ORDERED_TERMS, is_idempotent, monoids};
@@ -42,6 +42,24 @@ impl Reducer<'_> {
             _ => true,
         };
         self.monoids.as_ref().is_some_and(|ops| ops.iter().zip(&self.types).all(is_exact))
+    }
+
+    pub fn accumulator_types(&self) -> impl Iterator<Item = ElementType> {
+        self.types.iter().map(|&(_, wide)| wide)
+    }
+
+    /// Like [`combine`](Self::combine), but adds a float product with one rounding, as a backend's own reductions do.
+    pub fn accumulate(&self, builder: &mut Builder, totals: &[Element], terms: &[Element]) -> Vec<Element> {
+        let mut next = self.combine(builder, totals, terms);
+        for (at, &op) in self.monoids.iter().flatten().enumerate() {
+            if let Expression::Binary(Binary::Multiply, a, b) = *builder.kernel().expression(terms[at])
+                && op == BinaryOp::Add
+                && self.types[at].1.is_float()
+            {
+                next[at] = builder.multiply_add(a, b, totals[at]);
+            }
+        }
+        next
     }
 
     /// Converts terms to the accumulators' types.

@@ -15,8 +15,8 @@ const MAX_COLUMNS_IN_A_LOOP: usize = 12;
 /// One of the equal parts into which a kernel's grid divides every loop.
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
-    number: &'a Index,
-    count: usize,
+    pub number: &'a Index,
+    pub count: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -27,7 +27,12 @@ impl<'a> Lowering<'a> {
         let (operands, results) = (&instruction.operands, &instruction.results);
         match &instruction.operation {
             _ if roots.len() > 1 => self.shared_loop(roots, row),
-            _ if let Some(fold) = Fold::of(function, instruction) => self.fold(instruction, &fold, root.cost, row),
+            _ if let Some(fold) = Fold::of(function, instruction, self.frame.fusion.target) => {
+                match fold.tile_columns {
+                    Some(width) => self.streamed_fold(instruction, &fold, width, root.cost, row),
+                    None => self.fold(instruction, &fold, root.cost, row),
+                }
+            }
             _ if let Some(pieces) = Pieces::of(function, instruction) => {
                 self.pieces(&pieces, results[0], root.cost, row)
             }

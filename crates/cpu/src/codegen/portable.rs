@@ -171,6 +171,7 @@ unsafe fn step(instruction: &Instruction, frame: *mut u8, words: &mut [i64], vec
             vectors[to.0 as usize] =
                 fill(size == 8, |at| lanes[if transfer.pattern == AccessPattern::Uniform { 0 } else { at }]);
         }
+        Instruction::Prefetch(_) => {}
         Instruction::Store { from, ref transfer } => {
             let (size, register) = (transfer.cell.bytes(), &vectors[from.0 as usize]);
             let mut cells = cells(transfer, words, vectors);

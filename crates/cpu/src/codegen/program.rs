@@ -149,6 +149,8 @@ pub(super) enum Instruction {
         from: Vector,
         transfer: Transfer,
     },
+    /// Asks for a line to be brought into the second-level cache. Any address is harmless.
+    Prefetch(Address),
     /// Fills a register with a word, or its low half.
     Splat {
         to: Vector,
@@ -208,12 +210,17 @@ impl Instruction {
     /// Calls `visit` with each register that is read, and then, with `true`, with the one that is written.
     pub fn visit(&mut self, mut visit: impl FnMut(Register, bool)) {
         use Register::{Vector as V, Word as W};
-        if let Self::Load { transfer, .. } | Self::Store { transfer, .. } = self {
-            visit(W(&mut transfer.address.base), false);
-            transfer.address.index.iter_mut().for_each(|(index, _)| visit(W(index), false));
-            if let AccessPattern::Indexed { offsets, .. } = &mut transfer.pattern {
-                visit(V(offsets), false);
-            }
+        if let Self::Load { transfer: Transfer { address, .. }, .. }
+        | Self::Store { transfer: Transfer { address, .. }, .. }
+        | Self::Prefetch(address) = self
+        {
+            visit(W(&mut address.base), false);
+            address.index.iter_mut().for_each(|(index, _)| visit(W(index), false));
+        }
+        if let Self::Load { transfer, .. } | Self::Store { transfer, .. } = self
+            && let AccessPattern::Indexed { offsets, .. } = &mut transfer.pattern
+        {
+            visit(V(offsets), false);
         }
         if let Self::JumpUnlessLess { limit: Limit::Word(limit), .. }
         | Self::Advance { limit: Limit::Word(limit), .. } = self
@@ -235,7 +242,7 @@ impl Instruction {
                 (Some(W(term)), Some(W(to)))
             }
             Self::JumpUnlessLess { value, .. } | Self::Advance { counter: value, .. } => (Some(W(value)), None),
-            Self::Label(_) | Self::Jump(_) => (None, None),
+            Self::Label(_) | Self::Jump(_) | Self::Prefetch(_) => (None, None),
         };
         read.into_iter().for_each(|register| visit(register, false));
         written.into_iter().for_each(|register| visit(register, true));

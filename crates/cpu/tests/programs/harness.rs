@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use tenon_compiler::plan::{BufferId, Step, Storage};
-use tenon_compiler::{Options, Plan};
+use tenon_compiler::{Hardware, Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
 use tenon_ir::{Function, Literal, Module};
@@ -34,6 +34,15 @@ static DEVICES: LazyLock<Vec<(Isa, Arc<dyn Device>)>> = LazyLock::new(|| {
 pub fn compile(module: &Module) -> Plan {
     let options = Options { deny_fallback: true, dump: None };
     tenon_compiler::compile(module, DEVICES[0].1.target(), &options).unwrap_or_else(|error| panic!("{error}\n{module}"))
+}
+
+/// Compiles for caches so small that the tests' arrays are blocked and streamed, as only large ones otherwise are.
+fn compile_for_tiny_caches(module: &Module) -> Plan {
+    let mut target = DEVICES[0].1.target().clone();
+    target.hardware =
+        Hardware { vector_lanes: 1, local_bytes: 256, cache_bytes: 256, launch_bytes: 16, ..target.hardware };
+    let options = Options { deny_fallback: true, dump: None };
+    tenon_compiler::compile(module, &target, &options).unwrap_or_else(|error| panic!("{error}\n{module}"))
 }
 
 const PAGE: usize = 4096;
@@ -142,13 +151,15 @@ pub fn fault_against(
     arguments: &[Literal],
     tolerance: Tolerance,
 ) -> Option<String> {
-    let (expected, plan) = (tenon_eval::evaluate(reference, arguments).unwrap(), compile(module));
-    DEVICES.iter().find_map(|(isa, device)| {
+    let expected = tenon_eval::evaluate(reference, arguments).unwrap();
+    let (usual, blocked) = (compile(module), compile_for_tiny_caches(module));
+    let runs = DEVICES.iter().map(|device| (device, &usual, ""));
+    runs.chain([(&DEVICES[0], &blocked, " with tiny caches")]).find_map(|((isa, device), plan, caches)| {
         let results = match isa.is_available() {
-            true => run(&plan, &**device, arguments),
-            false => run_loaded(&plan, &Emulated::load(&plan.routines, &**device), arguments),
+            true => run(plan, &**device, arguments),
+            false => run_loaded(plan, &Emulated::load(&plan.routines, &**device), arguments),
         };
         let fault = mismatch(&results, &expected, arguments, tolerance)?;
-        Some(format!("on {}, {fault}", isa.name()))
+        Some(format!("on {}{caches}, {fault}", isa.name()))
     })
 }

@@ -6,7 +6,7 @@ use tenon_loader::ErrorCode::{DeadlineExceeded, InvalidArgument, Unavailable};
 use tenon_loader::{Buffer, Client, ClientOptions, CompileOptions, Executable, RunOptions};
 
 use crate::remote::Machine;
-use crate::{assert_fails, through, values};
+use crate::{DOUBLE, assert_fails, compile, four, run, through, values};
 
 const SUM: &str = r#""stablehlo.all_reduce"(%x) ({
     ^bb0(%a: tensor<i32>, %b: tensor<i32>):
@@ -56,6 +56,25 @@ fn each_replica_knows_itself_and_gets_its_part() {
     }
     drop(client);
     assert_eq!(machine.live_blocks(), 0);
+}
+
+#[test]
+fn a_waiting_step_holds_neither_the_caller_nor_the_devices_thread() {
+    let (client, machine) = Machine::open();
+    let (sum, double) = (replicated(&client, &format!("%y = {SUM}")), compile(&client, DOUBLE));
+    // This waits for the host to start the other replica.
+    let first = start(&sum, &four(&client));
+    // More than the queue holds, all waiting on the first run.
+    let chained = (0..100).fold(first, |buffer, _| buffer.copy_to_device(&client.devices()[0]).unwrap());
+    let waiting: Vec<_> = (0..100).map(|_| double.run_with(&[&chained], &RunOptions::new().keep(0)).unwrap()).collect();
+
+    let (gate, second) = (machine.close_gate(), pass(&client, "gate", &four(&client)));
+    gate.complete(Ok(()));
+    assert_eq!(values(&run(&double, &[&second])), [2, 4, 6, 8]);
+    assert!(!chained.ready().unwrap().is_ready().unwrap() && !waiting[0].done.is_ready().unwrap());
+
+    start(&sum, &upload(&client, 1, [0; 4]));
+    waiting.iter().for_each(|execution| assert_eq!(values(&execution.outputs[0]), [2, 4, 6, 8]));
 }
 
 #[test]

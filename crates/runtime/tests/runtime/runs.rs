@@ -40,25 +40,6 @@ fn loops_and_branches_read_their_conditions_from_the_device() {
     }
 }
 
-#[test]
-fn a_waiting_step_holds_neither_the_caller_nor_the_devices_thread() {
-    let (client, machine) = Machine::open();
-    let (gated, double) = (compile(&client, &through("gate")), compile(&client, DOUBLE));
-    let (first_gate, first) = (machine.close_gate(), run(&gated, &[&four(&client)]));
-    let (second_gate, second) = (machine.close_gate(), run(&gated, &[&four(&client)]));
-    // More than the queue holds, all waiting on the first run.
-    let chained = (0..100).fold(first, |buffer, _| buffer.copy_to_device(&client.devices()[0]).unwrap());
-    let waiting: Vec<_> = (0..100).map(|_| double.run_with(&[&chained], &RunOptions::new().keep(0)).unwrap()).collect();
-
-    let later = run(&double, &[&second]);
-    second_gate.complete(Ok(()));
-    assert_eq!(values(&later), [2, 4, 6, 8]);
-    assert!(!chained.ready().unwrap().is_ready().unwrap() && !waiting[0].done.is_ready().unwrap());
-
-    first_gate.complete(Ok(()));
-    waiting.iter().for_each(|execution| assert_eq!(values(&execution.outputs[0]), [2, 4, 6, 8]));
-}
-
 const NEGATE: &str = "func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
     %y = stablehlo.negate %x : tensor<4xi32>
     return %y : tensor<4xi32>

@@ -97,8 +97,16 @@ fn divide(builder: &mut Builder, element: ElementType, a: Value, b: Value) -> Va
     let divisor = builder.select(is_special, one, b);
     let quotient = if element.bits() <= 16 {
         // Numbers this small cannot round to the wrong side of a whole quotient.
+        let is_constant = builder.kernel().constant(divisor).is_some();
         let [a, divisor] = [a, divisor].map(|it| builder.convert(it, Scalar::F32));
-        let quotient = builder.binary(Binary::Divide, a, divisor);
+        let quotient = if is_constant {
+            // A reciprocal that is a little too great never falls short of a whole quotient, nor reaches the next.
+            let just_over_one = builder.float(Scalar::F32, 1.0 + 0.5f64.powi(20));
+            let reciprocal = builder.binary(Binary::Divide, just_over_one, divisor);
+            builder.multiply(a, reciprocal)
+        } else {
+            builder.binary(Binary::Divide, a, divisor)
+        };
         builder.convert(quotient, ty)
     } else {
         builder.binary(if element.is_signed() { Binary::Divide } else { Binary::DivideUnsigned }, a, divisor)

@@ -12,6 +12,7 @@ mod scatters;
 mod sorting;
 mod thread_blocks;
 mod triangular;
+mod vector_products;
 mod windows;
 
 use std::cell::LazyCell;

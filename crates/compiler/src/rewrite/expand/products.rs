@@ -4,6 +4,7 @@
 use smallvec::smallvec;
 use tenon_ir::{BinaryOp, Builder, Convolution, Dimensions, Dot, ElementType, Operation, Precision, SliceRange, Value};
 
+use super::vector_products::{Factor, MAX_VECTORS, by_reduction, is_computed};
 use crate::Target;
 use crate::combiner::MAX_ROUNDINGS;
 use crate::error::Result;
@@ -55,14 +56,22 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
         _ => ElementType::I64,
     };
     let uses_library = is_matrix && target.library.matrix_types.contains(&library_sums);
-    if target.hardware.has_thread_blocks() && !uses_library && rows.min(columns) == 1 && depth > 1 {
-        let sides = [(&dot.left_batch, &left_free, &left_depth), (&dot.right_batch, &right_free, &right_depth)];
-        let [left, right] = [0, 1].map(|side| {
-            let (batch, free, depth) = sides[side];
-            Factor { value: operands[side], batch, free, depth }
-        });
-        let (matrix, vector) = if columns == 1 { (left, right) } else { (right, left) };
-        let product = by_vector(builder, matrix, vector, wide, target)?;
+    let sides = [(&dot.left_batch, &left_free, &left_depth), (&dot.right_batch, &right_free, &right_depth)];
+    let [left_factor, right_factor] = [0, 1].map(|side| {
+        let (batch, free, depth) = sides[side];
+        Factor { value: operands[side], batch, free, depth }
+    });
+    let is_left_matrix = columns <= rows;
+    let (matrix, vectors) = if is_left_matrix { (left_factor, right_factor) } else { (right_factor, left_factor) };
+    let is_reduction = match target.hardware.has_thread_blocks() {
+        true => !uses_library && rows.min(columns) == 1,
+        false => {
+            wide.is_float() && rows.min(columns) <= MAX_VECTORS && is_computed(builder, &matrix, &vectors, wide, target)
+        }
+    };
+    if is_reduction && depth > 1 {
+        let may_flush = dot.precision == Precision::Default && target.hardware.has_slow_subnormals;
+        let product = by_reduction(builder, &matrix, &vectors, is_left_matrix, wide, may_flush, target)?;
         let product = builder.reshape(product, &[batch, row_sizes, column_sizes].concat())?;
         return Ok(builder.convert(product, dot.element)?);
     }
@@ -152,48 +161,6 @@ fn in_parts(
     }
     let last = canonical(builder, rest, precision, ElementType::F32)?;
     Ok(builder.binary(BinaryOp::Add, total, last)?)
-}
-
-/// An operand of a product, with its dimensions by kind.
-struct Factor<'a> {
-    value: Value,
-    batch: &'a [usize],
-    free: &'a [usize],
-    depth: &'a [usize],
-}
-
-/// A product as one reduction in the matrix's own order, so that nothing large is transposed. It gives the batch
-/// dimensions and then the matrix's free ones.
-fn by_vector(
-    builder: &mut Builder,
-    matrix: Factor,
-    vector: Factor,
-    wide: ElementType,
-    target: &Target,
-) -> Result<Value> {
-    let rank = builder.ty(matrix.value).rank();
-    // Where each of the matrix's dimensions lies in memory.
-    let (stored, place) = match builder.function().definition(matrix.value) {
-        Some(it) if let Operation::Transpose(permutation) = &it.operation => (it.operands[0], permutation.clone()),
-        _ => (matrix.value, (0..rank).collect()),
-    };
-    let shape = builder.ty(stored).shape.clone();
-    let own = vector.batch.iter().chain(vector.depth).copied();
-    let mut shared: Vec<_> = matrix.batch.iter().chain(matrix.depth).map(|&it| place[it]).zip(own).collect();
-    shared.sort_unstable();
-    let (places, order): (Vec<usize>, Vec<usize>) = shared.into_iter().unzip();
-    let spread = builder.transpose(vector.value, &[&order, vector.free].concat())?;
-    let spread = builder.reshape(spread, &places.iter().map(|&it| shape[it]).collect::<Vec<_>>())?;
-    let (stored, spread) = (builder.convert(stored, wide)?, builder.convert(spread, wide)?);
-    let spread = builder.broadcast(spread, &shape, &places)?;
-    let terms = builder.binary(BinaryOp::Multiply, stored, spread)?;
-
-    let mut summed: Dimensions = matrix.depth.iter().map(|&it| place[it]).collect();
-    summed.sort_unstable();
-    let remaining = |&it: &usize| place[it] - summed.iter().filter(|&&other| other < place[it]).count();
-    let order: Vec<usize> = matrix.batch.iter().chain(matrix.free).map(remaining).collect();
-    let sums = super::sum(builder, terms, summed, target)?;
-    Ok(builder.transpose(sums, &order)?)
 }
 
 pub(super) fn convolution(

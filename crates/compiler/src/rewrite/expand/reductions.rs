@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use tenon_ir::{BinaryOp, Builder, Dimensions, Function, Operation, Padding, SliceRange, TensorType, Value, Values};
 
-use crate::Target;
 use crate::combiner::{commutes, is_idempotent, monoids};
 use crate::error::Result;
+use crate::{Target, streaming};
 
 /// The fewest elements that are worth a second kernel.
 const LONG: usize = 1 << 16;
@@ -77,8 +77,13 @@ fn split(
     // A partial sum of narrow floats would be rounded.
     let is_exact = !ty.element.is_float() || ty.element.bits() >= 32;
     let regroups = monoids(combiner).is_none_or(|ops| is_exact && ops.iter().zip(initial).all(repeats));
+    let tile_columns = streaming::tile_columns(&ty, dimensions, combiner, target);
     let max_parts = match commutes(combiner) {
         true if ty.elements() < LONG => 1,
+        true if let Some(width) = tile_columns => {
+            let terms = ty.elements() / results;
+            target.hardware.parallelism().div_ceil(results / width).min(terms / streaming::PART_TERMS)
+        }
         true => max_parts(&ty, dimensions, results, target),
         false if !target.hardware.has_thread_blocks() && results >= target.hardware.parallelism() => 1,
         false => (ty.elements() / ORDERED_PART_TERMS).min(ORDERED_PARTS) / results,
@@ -94,7 +99,13 @@ fn split(
     let parts = match (1..=max_parts).rev().find(|parts| length.is_multiple_of(*parts)).unwrap_or(1) {
         // Padding costs a trip through memory, which is less than leaving most of a GPU idle.
         parts if target.hardware.has_thread_blocks() && parts * 8 < max_parts => max_parts,
-        1 if target.hardware.has_thread_blocks() || length < 2 || ty.elements() < VERY_LONG => return Ok(None),
+        1 if target.hardware.has_thread_blocks()
+            || tile_columns.is_some()
+            || length < 2
+            || ty.elements() < VERY_LONG =>
+        {
+            return Ok(None);
+        }
         1 => max_parts,
         parts => parts,
     };

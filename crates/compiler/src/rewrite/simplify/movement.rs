@@ -6,12 +6,15 @@ use super::{Rule, Simplifier, Site};
 use crate::error::Result;
 use crate::view::window_shape;
 
+/// A kernel interleaves up to this many arrays in registers. More are better transposed in tiles.
+const MAX_STACKED: usize = 4;
+
 /// The rules for an operation, in the order in which they are tried.
 pub(super) fn rules(operation: &Operation) -> &'static [Rule] {
     match operation {
         Operation::Reshape(_) | Operation::Concatenate(_) | Operation::Pad(_) => &[as_reshape],
         Operation::Broadcast { .. } => &[as_reshape, move_filled, merge_broadcasts],
-        Operation::Transpose(_) => &[as_reshape, move_filled, merge_transposes],
+        Operation::Transpose(_) => &[as_reshape, move_filled, merge_transposes, transpose_of_stack],
         Operation::Reverse(_) => &[as_reshape, move_filled],
         Operation::Slice(_) => &[as_reshape, move_filled, slice_of_concatenation],
         Operation::DynamicSlice(_) => &[as_reshape, move_filled, slice_at_known_start],
@@ -94,6 +97,30 @@ fn merge_transposes(simplifier: &mut Simplifier, site: &Site) -> Result<Option<V
     };
     let permutation = outer.iter().map(|&dimension| inner[dimension]).collect();
     simplifier.single(Operation::Transpose(permutation), &[source]).map(Some)
+}
+
+/// `transpose(concatenate(a, b)) = concatenate(reshape(a), reshape(b))` if each of a few pieces is one element thick, and
+/// the transposition moves only the dimension along which they are stacked.
+fn transpose_of_stack(simplifier: &mut Simplifier, site: &Site) -> Result<Option<Value>> {
+    let (Operation::Transpose(permutation), Some(stack)) =
+        (site.operation, simplifier.function().definition(site.operands[0]))
+    else {
+        return Ok(None);
+    };
+    let (&Operation::Concatenate(stacked), mut pieces) = (&stack.operation, stack.operands.clone()) else {
+        return Ok(None);
+    };
+    let dimension = permutation.iter().take_while(|&&it| it != stacked).count();
+    let only_moves_stack = permutation.iter().filter(|&&it| it != stacked).is_sorted();
+    if !only_moves_stack || pieces.len() != site.ty.shape[dimension] || pieces.len() > MAX_STACKED {
+        return Ok(None);
+    }
+    let mut shape = site.ty.shape.clone();
+    shape[dimension] = 1;
+    for piece in &mut pieces {
+        *piece = simplifier.single(Operation::Reshape(shape.clone()), &[*piece])?;
+    }
+    simplifier.single(Operation::Concatenate(dimension), &pieces).map(Some)
 }
 
 /// `slice(concatenate(.., x, ..)) = slice(x)` if the slice lies within `x`.

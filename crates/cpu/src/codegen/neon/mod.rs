@@ -167,6 +167,7 @@ impl Emitter<'_> {
                 self.write(to, result);
             }
             Instruction::Store { from, ref transfer } => self.store(from, transfer),
+            Instruction::Prefetch(address) => self.prefetch(address),
             Instruction::Splat { to, from, is_wide } => {
                 let (register, from) = (self.destination(to), self.read_word(from, 2));
                 self.splat(register, from, is_wide);

@@ -37,6 +37,14 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn prefetch(&mut self, address: Address) {
+        // `prfm pldl2keep, [base, offset]`, a form that the assembler lacks.
+        const PRFM: u32 = 0xF980_0002;
+        let location = self.locate(address);
+        let (base, offset) = self.reach(location, 8);
+        emit!(self; .u32 PRFM | (offset / 8) << 10 | u32::from(base) << 5);
+    }
+
     /// Computes an address as a base and an offset. The base may be `x2`.
     fn locate(&mut self, Address { base, index, displacement }: Address) -> Location {
         let base = self.read_word(base, 2);

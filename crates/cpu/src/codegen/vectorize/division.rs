@@ -11,7 +11,7 @@ impl Vectorizer<'_> {
     pub(super) fn divide_narrow(&mut self, op: Binary, a: &Lanes, b: &Lanes) -> Lanes {
         let [a, b] = [a, b].map(|it| self.as_double(op, it));
         let quotient = self.binary(Binary::Divide, F64, &a, &b);
-        self.truncate_to_narrow(&quotient)
+        self.truncate_to_narrow(op, &quotient)
     }
 
     pub(super) fn divide_by_constant(&mut self, op: Binary, ty: Scalar, a: &Lanes, divisor: u64) -> Option<Lanes> {
@@ -23,7 +23,7 @@ impl Vectorizer<'_> {
             // A reciprocal that is a little too great never falls short of a whole quotient, nor reaches the next.
             let (a, reciprocal) = (self.as_double(op, a), (1.0 + 0.5f64.powi(48)) / signed as f64);
             let quotient = self.with_bits(Binary::Multiply, F64, &a, reciprocal.to_bits());
-            return Some(self.truncate_to_narrow(&quotient));
+            return Some(self.truncate_to_narrow(op, &quotient));
         }
         if op == Binary::DivideUnsigned {
             return Some(self.divide_wide(a, divisor));
@@ -79,7 +79,10 @@ impl Vectorizer<'_> {
         self.with_bits(Binary::Subtract, F64, &biased, offset)
     }
 
-    fn truncate_to_narrow(&mut self, quotient: &Lanes) -> Lanes {
+    fn truncate_to_narrow(&mut self, op: Binary, quotient: &Lanes) -> Lanes {
+        if op == Binary::Divide {
+            return self.unary(Unary::Convert, F64, I32, quotient);
+        }
         let whole = self.unary(Unary::Truncate, F64, F64, quotient);
         // This brings the integer down to the low bits of the mantissa.
         let shifted = self.with_bits(Binary::Add, F64, &whole, (1.5 * 2f64.powi(52)).to_bits());

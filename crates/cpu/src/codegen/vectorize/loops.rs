@@ -233,11 +233,14 @@ impl<'a> Vectorizer<'a> {
 
     pub(super) fn serial_loop(&mut self, axis: Axis, carried: &[Carried], body: &Block) {
         let initial = self.get_all(carried.iter().map(|variable| variable.initial));
+        let outer = self.serial_axis;
+        self.serial_axis = self.vector_axis.is_none().then_some(axis);
         let last = self.count_along(axis, 1, &written(body), initial, &mut |this, current| {
             this.set_all(carried.iter().map(|variable| variable.current), &current);
             this.block(body);
             this.get_all(carried.iter().map(|variable| variable.next))
         });
+        self.serial_axis = outer;
         self.set_all(carried.iter().map(|variable| variable.current), &last);
     }
 

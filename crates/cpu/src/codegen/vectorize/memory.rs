@@ -8,6 +8,11 @@ use crate::codegen::program::{AccessPattern, Address, FIRST_ARGUMENT, Instructio
 
 /// The greatest displacement to which the offsets of a strip's lanes can still be added.
 const MAX_DISPLACEMENT: i64 = 1 << 29;
+const LINE_BYTES: usize = 64;
+/// An array this large is unlikely to be in a core's own caches.
+const UNCACHED_BYTES: usize = 512 << 10;
+/// The hardware covers a shorter distance by itself. What is fetched from further ahead would be evicted before its use.
+const PREFETCH_DISTANCES: std::ops::RangeInclusive<i64> = 4 << 10..=512 << 10;
 
 /// An index, sorted by how its terms change between lanes.
 #[derive(Default)]
@@ -150,8 +155,24 @@ impl Vectorizer<'_> {
         is_whole.then(|| parts.constant.rem_euclid(size))
     }
 
+    /// If each iteration of the enclosing serial loop reads other rows of a large array, asks for those of the next one.
+    /// The hardware's prefetcher has to start again at every row, and then reaches about two thirds of the bandwidth.
+    fn prefetch(&mut self, access: &Access, transfers: &[Transfer]) {
+        let (Some(axis), Buffer::Argument(argument)) = (self.serial_axis, access.buffer) else { return };
+        let distance = access.index.coefficient(Term::Axis(axis)) * access.cell.bytes() as i64;
+        if self.kernel.arguments[argument] < UNCACHED_BYTES || !PREFETCH_DISTANCES.contains(&distance) {
+            return;
+        }
+        let per_line = (LINE_BYTES / (usize::from(transfers[0].lanes) * access.cell.bytes())).max(1);
+        for transfer in transfers.iter().filter(|it| it.pattern == AccessPattern::Contiguous).step_by(per_line) {
+            let displacement = transfer.address.displacement + distance as i32;
+            self.writer.push(Instruction::Prefetch(Address { displacement, ..transfer.address }));
+        }
+    }
+
     pub(super) fn load(&mut self, access: &Access) -> Lanes {
         let transfers = self.transfers(access);
+        self.prefetch(access, &transfers);
         let load = |transfer: &Transfer| match short_stride(transfer, self.machine) {
             Some(stride) if !self.changing.contains(&access.buffer) => {
                 let member = self.member(access, stride);

@@ -74,6 +74,7 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (VectorProgram, Wo
         changing: changing.collect(),
         divided,
         vector_axis: None,
+        serial_axis: None,
         count: 1,
         local_offsets: kernel.locals.iter().map(&mut place).collect(),
         local_lanes,
@@ -126,6 +127,8 @@ struct Vectorizer<'a> {
     divided: Option<Axis>,
     /// The axis being vectorized here.
     vector_axis: Option<Axis>,
+    /// The innermost serial loop around the vectorized one.
+    serial_axis: Option<Axis>,
     /// The positions in the current strip.
     count: usize,
     local_offsets: Vec<usize>,

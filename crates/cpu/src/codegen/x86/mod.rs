@@ -191,6 +191,7 @@ impl Emitter<'_> {
             Instruction::Compute { to, operation, ref operands } => self.compute(to, operation, operands),
             Instruction::Load { to, ref transfer } => self.define(to, |this, to| this.load(to, transfer)),
             Instruction::Store { from, ref transfer } => self.store(from, transfer),
+            Instruction::Prefetch(address) => self.prefetch(address),
             Instruction::Splat { to, from, is_wide } => self.define(to, |this, to| {
                 emit!(this, Code::VEX_Vmovq_xmm_rm64, Register::XMM0, this.word(from));
                 this.broadcast(to, Register::XMM0.into(), is_wide);

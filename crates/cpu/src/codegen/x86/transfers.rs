@@ -2,12 +2,12 @@
 
 use iced_x86::Code::{self, *};
 use iced_x86::MemoryOperand;
-use iced_x86::Register::{self, CL, CX, ECX, K1, RAX, RCX, RDX, XMM0, XMM1};
+use iced_x86::Register::{self, CL, CX, ECX, K0, K1, RAX, RCX, RDX, XMM0, XMM1};
 use tenon_kernel::Cell;
 
 use super::assembler::{Operand, displaced, memory};
 use super::{Emitter, emit, resized};
-use crate::codegen::program::{AccessPattern, Transfer, Vector};
+use crate::codegen::program::{AccessPattern, Address, Transfer, Vector};
 
 /// The instruction that loads a narrow cell into a general register.
 fn extension(cell: Cell) -> Option<Code> {
@@ -20,13 +20,29 @@ fn extension(cell: Cell) -> Option<Code> {
     }
 }
 
+/// Sapphire Rapids and its successors. Gathers are microcoded on AMD's processors, and slowed by a security fix on Intel's
+/// earlier ones.
+fn has_fast_gather() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("avx512fp16");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl Emitter<'_> {
+    fn operand(&mut self, Address { base, index, displacement }: Address) -> MemoryOperand {
+        let base = self.word_in_register(base, RAX);
+        let (index, scale) = index.map_or((Register::None, 1), |(it, scale)| (self.word_in_register(it, RDX), scale));
+        memory(base, index, scale.into(), displacement.into())
+    }
+
+    pub(super) fn prefetch(&mut self, address: Address) {
+        emit!(self, Prefetcht1_m8, self.operand(address));
+    }
+
     /// The address of a transfer. For one with offsets, this readies them for [`cell`](Self::cell) too.
     fn address(&mut self, transfer: &Transfer) -> MemoryOperand {
-        let base = self.word_in_register(transfer.address.base, RAX);
-        let (index, scale) =
-            transfer.address.index.map_or((Register::None, 1), |(it, scale)| (self.word_in_register(it, RDX), scale));
-        let address = memory(base, index, scale.into(), transfer.address.displacement.into());
+        let address = self.operand(transfer.address);
         let AccessPattern::Indexed { offsets, .. } = transfer.pattern else { return address };
         let offsets = self.vector(offsets);
         self.move_vector(self.staging(1).into(), offsets);
@@ -62,7 +78,30 @@ impl Emitter<'_> {
         K1
     }
 
+    /// Loads a whole register of 32-bit cells with one instruction.
+    fn gather(&mut self, to: Operand, transfer: &Transfer, offsets: Vector) {
+        let address = self.operand(transfer.address);
+        emit!(self, Lea_r64_m, RAX, address);
+        let offsets = self.vector(offsets);
+        let Operand::Register(offsets) = self.in_register(offsets, 1) else {
+            unreachable!("it was moved to a register")
+        };
+        emit!(self, VEX_Kxnorw_kr_kr_kr, K1, K0, K0);
+        // Clearing the destination breaks its dependence on the last gather.
+        emit!(self, VEX_Vpxor_xmm_xmm_xmmm128, XMM0, XMM0, XMM0);
+        let operands = [self.scratch(0), memory(RAX, offsets, 4, 0).into()];
+        self.assembler.emit_masked(EVEX_Vpgatherdd_zmm_k1_vm32z, &operands, K1, false);
+        self.move_vector(to, self.scratch(0));
+    }
+
     pub(super) fn load(&mut self, to: Operand, transfer: &Transfer) {
+        if let AccessPattern::Indexed { offsets, .. } = transfer.pattern
+            && self.is_avx512
+            && (transfer.cell.bytes(), transfer.lanes) == (4, 16)
+            && has_fast_gather()
+        {
+            return self.gather(to, transfer, offsets);
+        }
         let (address, cell) = (self.address(transfer), transfer.cell);
         let whole = match cell {
             Cell::I8 => self.pick(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
@@ -102,7 +141,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Builds each 16 bytes of the register from single cells. That is no slower than a gather instruction.
+    /// Builds each 16 bytes of the register from single cells. On most processors that is no slower than a gather.
     fn load_by_lanes(&mut self, to: Operand, transfer: &Transfer, address: MemoryOperand) {
         let is_wide = transfer.cell.bytes() == 8;
         let (lanes, per_part) = (i64::from(transfer.lanes), if is_wide { 2 } else { 4 });

@@ -14,6 +14,7 @@ use super::epilogue::{self, Parts};
 use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
 #[cfg(target_arch = "x86_64")]
 use super::matrix_unit::{self, Factor};
+use super::narrow::{self, NarrowBlock};
 use super::pack::{self, Block, Source};
 use super::plan::WIDENING_ROWS;
 use super::tiles::{self, STRIP_ROWS, Strip};
@@ -37,6 +38,7 @@ pub struct MicroKernels {
     /// For strips of one row, two rows and so on.
     pub(super) strips: [StripKernel; STRIP_ROWS],
     pub(super) channel_strip: StripKernel,
+    pub(super) narrow: Option<unsafe fn(&NarrowBlock) -> usize>,
     /// For one row and for up to [`WIDENING_ROWS`], with a right operand that is still narrow.
     pub(super) widening_strips: Option<[StripKernel; 2]>,
     pub(super) dots: unsafe fn(&Dots),
@@ -80,6 +82,7 @@ impl MicroKernels {
             tile_columns: VECTORS * V::LANES,
             strips: [tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, false>; STRIP_ROWS],
             channel_strip: tiles::strip::<V, V::Element, STRIP_ROWS, VECTORS, true>,
+            narrow: Some(narrow::multiply::<V>),
             widening_strips: if size_of::<S>() < size_of::<V::Element>() {
                 Some([tiles::strip::<V, S, 1, VECTORS, false>, tiles::strip::<V, S, WIDENING_ROWS, VECTORS, false>])
             } else {
@@ -111,6 +114,7 @@ impl MicroKernels {
             tile_columns: VECTORS * V::LANES,
             strips: [short, short, strip, strip, strip, strip],
             channel_strip: strip,
+            narrow: None,
             widening_strips: None,
             dots: |_| unreachable!("words are only for tiles"),
             unit: None,
@@ -131,6 +135,7 @@ impl MicroKernels {
             tile_columns: 2 * super::amx_tiles::AMX_SIDE,
             strips: [strip; STRIP_ROWS],
             channel_strip: strip,
+            narrow: None,
             widening_strips: None,
             dots: |_| unreachable!("the unit takes bands"),
             unit: Some(MatrixUnit { enable: matrix_unit::with_registers, multiply: matrix_unit::multiply::<T> }),

@@ -18,6 +18,7 @@ mod grouped;
 mod kernels;
 #[cfg(target_arch = "x86_64")]
 mod matrix_unit;
+mod narrow;
 mod pack;
 mod plan;
 mod prefetch;

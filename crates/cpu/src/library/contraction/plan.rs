@@ -5,7 +5,7 @@ use super::dots::DOT_ROWS;
 use super::pack::Contiguity;
 use super::tiles::STRIP_ROWS;
 use super::{Axis, Contraction, MicroKernels};
-use crate::library::axis::{Dimension, LEFT, PRODUCT, RIGHT};
+use crate::library::axis::{LEFT, PRODUCT, RIGHT};
 use crate::library::simd::MAX_TRANSPOSE;
 
 /// The depth of a cache block (BLIS's KC). A strip of the left operand stays in L1 while panels stream past it.
@@ -176,7 +176,6 @@ impl Plan {
             }
         }
         best.split_depth();
-        best.lengthen_streams();
         best
     }
 
@@ -344,23 +343,6 @@ impl Plan {
         let passes = columns.div_ceil(self.block_columns) as f64;
         let lines = rows as f64 * passes * per_byte(self.left) + columns as f64 * per_byte(self.right);
         lines * (depth.div_ceil(self.kernels.steps) * self.kernels.sum_bytes) as f64
-    }
-
-    /// Reorders a streamed sum so that block `i` takes steps `i`, `i + depth / STREAMS`, and so on. The hardware
-    /// prefetcher then sees a few long streams instead of many short ones.
-    fn lengthen_streams(&mut self) {
-        let depth = self.sizes[3];
-        if let [whole] = self.shape.depth.dimensions().collect::<Vec<_>>()[..]
-            && self.streams
-            && self.sizes[2] <= self.block_columns
-            && depth.is_multiple_of(STREAMS)
-        {
-            let along = Dimension { size: depth / STREAMS, ..whole };
-            let across = Dimension { size: STREAMS, strides: whole.strides.map(|stride| stride * along.size) };
-            self.shape.depth = Axis::from_iter([along, across]);
-            self.left.contiguity = Contiguity::None;
-            self.left.prefetch_strides = None;
-        }
     }
 
     /// Cuts the depth into parts if the product alone is too small to share among many threads.

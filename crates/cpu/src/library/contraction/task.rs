@@ -9,6 +9,7 @@ use tenon_runtime::device::Address;
 
 use super::amx_tiles::{AMX_SIDE, BAND_ROWS, Band, MatrixUnit};
 use super::dots::{DOT_ROWS, Dots};
+use super::narrow::NarrowBlock;
 use super::pack::{Block, Contiguity};
 use super::plan::{Access, Method, Operand};
 use super::prefetch::Prefetcher;
@@ -300,7 +301,13 @@ impl<'a> Walk<'a> {
                 streams: plan.streams && in_place,
                 ahead: [Prefetcher::default(), ahead],
             };
-            let mut end = 0;
+            let is_narrow =
+                strip.columns <= kernels.lanes && plan.left.access == Access::InPlace && own_kernel.is_none();
+            let mut end = kernels.narrow.filter(|_| is_narrow).map_or(0, |multiply| {
+                let (product, product_rows) = (product.add(self.product_columns[0]), self.product_rows);
+                let (columns, store) = (strip.columns, self.store);
+                multiply(&NarrowBlock { left, right, right_stride, product, product_rows, columns, store })
+            });
             while end < rows {
                 let first = end;
                 end = rows.min(first + group_rows);

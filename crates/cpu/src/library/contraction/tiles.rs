@@ -99,7 +99,12 @@ unsafe fn stream<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usize>
             let mut sums = [[zero; 2]; ROWS];
             for step in 0..STREAMS {
                 for vector in 0..2 {
-                    let factor = S::load(right.add(step * right_stride).cast::<S>().add(column + vector * V::LANES));
+                    let from = right.add(step * right_stride).cast::<S>().add(column + vector * V::LANES);
+                    if (vector * V::LANES * size_of::<S>()).is_multiple_of(64) {
+                        // The next block's rows. The hardware's prefetcher would have to start again at each.
+                        prefetch(from.wrapping_byte_add(STREAMS * right_stride).cast());
+                    }
+                    let factor = S::load(from);
                     for row in 0..ROWS {
                         sums[row][vector] = S::accumulate(left[row][step], factor, sums[row][vector]);
                     }
