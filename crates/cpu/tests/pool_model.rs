@@ -69,11 +69,11 @@ fn check(threads: usize, jobs: &'static [usize], preemptions: usize) {
 }
 
 #[test]
-fn one_job_after_another_runs_each_task_once() {
-    check(2, &[3, 2], 2);
+fn each_task_runs_once() {
+    check(2, &[3], 3);
 }
 
 #[test]
-fn workers_steal_from_each_other() {
-    check(3, &[3], 1);
+fn a_worker_never_mistakes_one_job_for_the_next() {
+    check(2, &[2, 2], 2);
 }
