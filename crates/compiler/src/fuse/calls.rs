@@ -151,10 +151,25 @@ pub(super) fn unknown_custom_call(call: &CustomCall, instruction: &Instruction) 
     Error::Unsupported { what, location: instruction.location.clone() }
 }
 
-/// Whether a loop's condition or body can run inside one kernel: it has only serial kernels, and no array constants.
+/// Whether a loop's condition or body can run inside one kernel: it has only serial kernels, branches between such, and no
+/// array constants. The threads of a block could not wait for each other within a branch.
 fn fits_in_kernel(fusion: &Fusion) -> bool {
-    fusion.tasks.iter().all(|task| matches!(task, Task::Kernel(group) if group.is_serial()))
-        && fusion.roles.iter().all(|role| !matches!(role, Role::Constant))
+    let fits = |task: &Task| match *task {
+        Task::Kernel(ref group) => group.is_serial(),
+        Task::Single(position) => {
+            let instruction = &fusion.function.instructions()[position];
+            let (Role::Control(branches), Operation::Case(_)) = (&fusion.roles[position], &instruction.operation)
+            else {
+                return false;
+            };
+            let is_plain =
+                |&it: &Value| fusion.function.ty(it).bytes() > 0 && !fusion.function.ty(it).element.is_complex();
+            !fusion.target.hardware.has_thread_blocks()
+                && instruction.operands.iter().chain(&instruction.results).all(is_plain)
+                && branches.iter().all(fits_in_kernel)
+        }
+    };
+    fusion.tasks.iter().all(fits) && fusion.roles.iter().all(|role| !matches!(role, Role::Constant))
 }
 
 fn fallback<'a>(function: &Function, instruction: &Instruction) -> Result<Role<'a>> {

@@ -16,6 +16,8 @@ use super::{Fusion, Role, Root};
 
 /// A greedy order replaces the program's only if it saves at least `1 / MIN_SAVING` of the peak memory.
 const MIN_SAVING: usize = 8;
+/// Copying this much takes no longer than starting any other step.
+const TINY_BYTES: usize = 1024;
 
 /// A root, a call, a loop, a branch or a barrier.
 pub(super) struct Node {
@@ -117,7 +119,13 @@ impl State {
 pub(super) fn order(fusion: &Fusion) -> (Vec<Node>, usize) {
     let mut nodes: Vec<_> = (0..fusion.roles.len()).map(|position| Node::new(fusion, position)).collect();
     add_control_dependencies(fusion, &mut nodes);
-    let nodes: Vec<Node> = nodes.into_iter().flatten().collect();
+    let mut nodes: Vec<Node> = nodes.into_iter().flatten().collect();
+    // Waiting is not worth it for a tiny array, nor for one that several nodes update, since all but one must copy it.
+    let mut updaters = vec![0; fusion.function.value_count()];
+    nodes.iter().flat_map(|node| &node.updated).for_each(|value| updaters[value.index()] += 1);
+    let is_worth_waiting =
+        |value: &Value| updaters[value.index()] == 1 && fusion.function.ty(*value).bytes() > TINY_BYTES;
+    nodes.iter_mut().for_each(|node| node.updated.retain(is_worth_waiting));
     let graph = Graph::new(fusion, &nodes);
     let written: Vec<usize> = (0..nodes.len()).collect();
     let mut best @ (_, peak) = graph.schedule(&written, usize::MAX);

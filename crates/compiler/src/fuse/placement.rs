@@ -8,6 +8,8 @@ use super::{Fusion, Role, is_alias, is_regrouping};
 
 /// An expression of at most this cost is cheaper to compute again than to store and load.
 const CHEAP: usize = 3;
+/// The same for a large array that is computed without reading memory, such as the counters behind random numbers.
+const CHEAP_GENERATION: usize = 8;
 /// Kernels are built by recursion over inline expressions, so their depth is limited.
 const MAX_DEPTH: usize = 128;
 /// A slice of at most `1 / SAVED_SHARE` of an array is stored if that may avoid copying the whole array.
@@ -137,6 +139,8 @@ pub(super) fn place(fusion: &mut Fusion) {
 /// For each value, the cost of computing it inline, if every costly value with several users is stored.
 fn expression_costs(fusion: &Fusion) -> Vec<usize> {
     let mut costs = vec![1; fusion.function.value_count()];
+    // For a value that is made from positions and scalar constants alone, the cost of that.
+    let mut generation_costs: Vec<Option<usize>> = vec![None; fusion.function.value_count()];
     for (instruction, role) in fusion.function.instructions().iter().zip(&fusion.roles) {
         let (Role::Inline, &[result]) = (role, &instruction.results[..]) else { continue };
         let operand = |value: &Value| match costs[value.index()] {
@@ -148,6 +152,13 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
             Operation::Broadcast { .. } if costs[instruction.operands[0].index()] > CHEAP => 0,
             _ => cost(fusion.function, instruction) + instruction.operands.iter().map(operand).sum::<usize>(),
         };
+        let mut operands = instruction.operands.iter().map(|operand| generation_costs[operand.index()]);
+        let generation = operands.try_fold(cost(fusion.function, instruction), |sum, cost| Some(sum + cost?));
+        generation_costs[result.index()] = generation.filter(|&cost| cost <= CHEAP_GENERATION);
+        let is_large = fusion.function.ty(result).bytes() > fusion.target.hardware.local_bytes;
+        if is_large && generation_costs[result.index()].is_some() {
+            costs[result.index()] = 1;
+        }
     }
     costs
 }

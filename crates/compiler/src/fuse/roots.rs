@@ -173,6 +173,16 @@ fn trace(fusion: &Fusion, reads: impl IntoIterator<Item = Read>) -> (Vec<Read>, 
     (stored, total, barriers)
 }
 
+/// The work of the kernels of some functions, and of all their branches.
+fn nested_work(functions: &[Fusion]) -> usize {
+    let work = |fusion: &Fusion, task: &Task| match *task {
+        Task::Kernel(ref group) => group.work,
+        Task::Single(position) if let Role::Control(branches) = &fusion.roles[position] => nested_work(branches),
+        Task::Single(_) => 0,
+    };
+    functions.iter().flat_map(|it| it.tasks.iter().map(move |task| work(it, task))).fold(0, usize::saturating_add)
+}
+
 impl Root {
     pub fn new(fusion: &Fusion, position: usize) -> Self {
         let function = fusion.function;
@@ -232,8 +242,7 @@ impl Root {
             }
             Operation::While { .. } => {
                 let Role::Loop(nested) = &fusion.roles[position] else { unreachable!("only a whole loop is a root") };
-                let work = |task: &Task| if let Task::Kernel(group) = task { group.work } else { 0 };
-                root.cost = nested.iter().flat_map(|it| &it.tasks).map(work).fold(0, usize::saturating_add);
+                root.cost = nested_work(nested);
                 root.iterations = trip_count(function, instruction).map_or(usize::MAX, |count| count as usize);
             }
             _ => {

@@ -1,8 +1,8 @@
 //! A loop with a small body, inside one kernel. Its smallest variables stay in registers.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_ir::Value;
-use tenon_kernel::{Access, Carried, Cell, Index, Statement, Value as Element};
+use tenon_kernel::{Access, Carried, Cell, Comparison, Index, Scalar, Statement, Value as Element};
 
 use super::{Frame, Home, Lowering, scalar};
 use crate::fuse::{Fusion, Role, Root, Task, overwritable, stages};
@@ -10,11 +10,12 @@ use crate::fuse::{Fusion, Role, Root, Task, overwritable, stages};
 /// A variable of at most this many elements is kept in registers.
 const IN_REGISTERS: usize = 4;
 
-/// One of a loop's operands.
+/// An operand of a loop or a branch, or the place for a branch's result.
 struct Variable {
     home: Home,
     /// Its elements in the current iteration, if they are in registers.
     current: Vec<Element>,
+    /// The nested function's results are moved into it.
     is_carried: bool,
 }
 
@@ -49,8 +50,10 @@ impl<'a> Lowering<'a> {
 
         let was_within_loop = std::mem::replace(&mut self.is_within_loop, true);
         let (test, condition) =
-            self.within(&nested[0], &variables, false, |this, results| this.element(results[0], &Index::default()));
-        let (body, next) = self.within(&nested[1], &variables, true, |this, results| this.carry(results, &variables));
+            self.within(&nested[0], &variables, &[], |this, results| this.element(results[0], &Index::default()));
+        let carried: Vec<_> = (0..instruction.results.len()).map(|position| (position, position)).collect();
+        let (body, next) =
+            self.within(&nested[1], &variables, &carried, |this, results| this.carry(results, &variables));
         self.is_within_loop = was_within_loop;
 
         let current: Vec<Element> = variables.iter().flat_map(|variable| variable.current.clone()).collect();
@@ -62,12 +65,60 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// A block that runs one of the loop's functions, and then `finish` on its results.
+    /// A `Case` in a whole loop, as one conditional block for each branch. `is_last_use` says which arrays it may change.
+    fn whole_branch(&mut self, position: usize, branches: &'a [Fusion<'a>], is_last_use: impl Fn(Value) -> bool) {
+        let fusion = self.frame.fusion;
+        let instruction = &fusion.function.instructions()[position];
+        let (index, arguments) = (self.element(instruction.operands[0], &Index::default()), &instruction.operands[1..]);
+        let mut parameters = Vec::new();
+        for &argument in arguments {
+            let elements = self.ty(argument).elements();
+            parameters.push(if elements <= IN_REGISTERS {
+                let current = positions(elements).map(|at| self.element(argument, &at)).collect();
+                Variable { home: self.local(argument, &Index::default(), 1), current, is_carried: false }
+            } else {
+                Variable { home: self.home(argument), current: Vec::new(), is_carried: false }
+            });
+        }
+        let may_update = |&(argument, _): &(usize, usize)| {
+            let source = fusion.source(arguments[argument]);
+            let is_passed_once = arguments.iter().filter(|&&it| fusion.source(it) == source).count() == 1;
+            parameters[argument].current.is_empty() && is_passed_once && is_last_use(source)
+        };
+        let pairs = fusion.update_pairs(position).into_iter().map(|(operand, result)| (operand - 1, result));
+        let in_place: Vec<_> = pairs.filter(may_update).collect();
+        let mut destinations = Vec::new();
+        for (number, &result) in instruction.results.iter().enumerate() {
+            let home = match in_place.iter().find(|pair| pair.1 == number) {
+                Some(&(argument, _)) => parameters[argument].home.clone(),
+                None => self.local(result, &Index::default(), 1),
+            };
+            self.frame.homes.insert(result, home.clone());
+            destinations.push(Variable { home, current: Vec::new(), is_carried: true });
+        }
+
+        for (number, branch) in branches.iter().enumerate() {
+            let own = self.builder.integer(Scalar::I32, number as i64);
+            // An index out of range picks the last branch.
+            let condition = if number + 1 < branches.len() {
+                self.builder.equal(index, own)
+            } else {
+                let is_earlier = self.builder.compare(Comparison::LessUnsigned, index, own);
+                self.builder.not(is_earlier)
+            };
+            let (body, _) =
+                self.within(branch, &parameters, &in_place, |this, results| this.carry(results, &destinations));
+            self.builder.push(Statement::If { condition, body, merges: Vec::new() });
+        }
+    }
+
+    /// A block that runs a nested function, and then `finish` on its results. `in_place` pairs each parameter that may be
+    /// overwritten with the result that belongs in its memory.
     fn within<T>(
         &mut self,
         fusion: &'a Fusion<'a>,
         variables: &[Variable],
-        may_write: bool,
+        in_place: &[(usize, usize)],
         finish: impl FnOnce(&mut Self, &[Value]) -> T,
     ) -> (tenon_kernel::Block, T) {
         let outer = std::mem::replace(&mut self.frame, Frame::new(fusion));
@@ -79,26 +130,42 @@ impl<'a> Lowering<'a> {
                     .zip(&variable.current)
                     .for_each(|(at, &element)| this.produce(parameter, &at, element));
             }
-            this.tasks(if may_write { variables.iter().take_while(|variable| variable.is_carried).count() } else { 0 });
+            this.tasks(in_place);
             finish(this, fusion.function.results())
         });
         self.frame = outer;
         result
     }
 
-    /// Writes every kernel of the current function, one after another and each as a single row. The first
-    /// `carried` parameters may be overwritten.
-    fn tasks(&mut self, carried: usize) {
+    /// Writes every task of the current function, one after another and each as a single row.
+    fn tasks(&mut self, in_place: &[(usize, usize)]) {
         let fusion = self.frame.fusion;
-        let (carried, read_only) = fusion.function.parameters().split_at(carried);
+        let (parameters, results) = (fusion.function.parameters(), fusion.function.results());
+        let mut read_only: FxHashSet<Value> = parameters.iter().copied().collect();
+        in_place.iter().for_each(|&(parameter, _)| _ = read_only.remove(&parameters[parameter]));
         let mut last_uses = FxHashMap::default();
         for (task_index, task) in fusion.tasks.iter().enumerate() {
             last_uses.extend(fusion.inputs(task).into_iter().map(|input| (input, task_index)));
         }
-        let results = fusion.function.results().iter().map(|&result| fusion.source(result));
-        last_uses.extend(results.clone().chain(read_only.iter().copied()).map(|value| (value, usize::MAX)));
+        let kept = results.iter().map(|&result| fusion.source(result)).chain(read_only);
+        last_uses.extend(kept.map(|value| (value, usize::MAX)));
         for (task_index, task) in fusion.tasks.iter().enumerate() {
-            let Task::Kernel(group) = task else { unreachable!("a whole loop has only kernels") };
+            let group = match *task {
+                Task::Kernel(ref group) => group,
+                Task::Single(position) => {
+                    let Role::Control(branches) = &fusion.roles[position] else {
+                        unreachable!("a whole loop makes no call")
+                    };
+                    self.whole_branch(position, branches, |source| last_uses[&source] == task_index);
+                    // A parameter's memory may now hold a result of the branch, so nothing else may take it over.
+                    for (source, _) in fusion.updates(position) {
+                        last_uses
+                            .entry(source)
+                            .and_modify(|last| *last = if *last == task_index { usize::MAX } else { *last });
+                    }
+                    continue;
+                }
+            };
             let stages = stages(fusion, &group.roots, 1);
             for &(source, result) in group.roots.iter().flat_map(|root| &root.updates) {
                 let home = self.home(source);
@@ -111,7 +178,8 @@ impl<'a> Lowering<'a> {
                     self.frame.homes.insert(result, copy);
                 }
             }
-            for (&parameter, result) in carried.iter().zip(results.clone()) {
+            for &(parameter, result) in in_place {
+                let (parameter, result) = (parameters[parameter], fusion.source(results[result]));
                 if last_uses.get(&parameter).is_none_or(|&last| last <= task_index)
                     && !self.frame.homes.contains_key(&result)
                     && overwritable(fusion, &stages, 1, result, parameter)
@@ -132,6 +200,15 @@ impl<'a> Lowering<'a> {
         for (variable, &result) in variables.iter().zip(results) {
             next.extend(positions(variable.current.len()).map(|at| self.element(result, &at)));
             if !variable.current.is_empty() {
+                continue;
+            }
+            // A small result of a branch may be a constant, which has no home.
+            if let elements @ ..=IN_REGISTERS = self.ty(result).elements() {
+                for index in positions(elements) {
+                    let (element, ty) = (self.element(result, &index), self.ty(result).element);
+                    let cell = scalar::to_cell(&mut self.builder, ty, element);
+                    self.builder.store(Access { buffer: variable.home.buffer, cell: scalar::cell(ty), index }, cell);
+                }
                 continue;
             }
             let mut from = self.home(result);

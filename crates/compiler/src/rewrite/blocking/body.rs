@@ -192,7 +192,9 @@ impl Body<'_> {
         let function = self.search.function;
         let is_recomputed = |instruction: &&Instruction| match dimension {
             _ if depth >= MAX_DEPTH => false,
-            None => is_broadcast_expression(function, instruction, MASK_REACH),
+            None => {
+                self.search.is_generated[value.index()] || is_broadcast_expression(function, instruction, MASK_REACH)
+            }
             Some(along) => {
                 (self.search.is_generated[value.index()] || is_broadcast_expression(function, instruction, MASK_REACH))
                     && operand_dimensions(function, instruction, along).is_some()

@@ -52,7 +52,8 @@ impl<'a> Search<'a> {
         let is_large = |value: Value| function.ty(value).bytes() >= target.hardware.large_bytes();
         for (position, Instruction { operation, operands, results, .. }) in function.instructions().iter().enumerate() {
             operands.iter().for_each(|operand| users[operand.index()].push(position));
-            let is_plain = may_be_cut(operation) && !matches!(operation, Operation::Dot(_));
+            let is_plain = matches!(operation, Operation::Iota { .. })
+                || may_be_cut(operation) && !matches!(operation, Operation::Dot(_));
             if is_plain && operands.iter().all(|&it| is_generated[it.index()] || !is_large(it)) {
                 results.iter().for_each(|&result| is_generated[result.index()] = is_large(result));
             }
