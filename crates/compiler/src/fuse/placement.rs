@@ -157,7 +157,7 @@ fn expression_costs(fusion: &Fusion) -> Vec<usize> {
         generation_costs[result.index()] = generation.filter(|&cost| cost <= CHEAP_GENERATION);
         let is_large = fusion.function.ty(result).bytes() > fusion.target.hardware.local_bytes;
         if is_large && generation_costs[result.index()].is_some() {
-            costs[result.index()] = 1;
+            costs[result.index()] = costs[result.index()].min(1);
         }
     }
     costs

@@ -11,6 +11,11 @@ use crate::plan::{ALIGNMENT, Arena, Buffer, Storage};
 
 /// More working memory than any machine has. It keeps offsets from overflowing.
 const MAX_BYTES: usize = 1 << 56;
+/// Packing by size takes quadratic time, which is a few milliseconds for this many buffers.
+const MAX_PACKED_BY_SIZE: usize = 2048;
+
+/// A slot's first step, size, last step and position.
+type Temporary = (usize, Reverse<usize>, usize, usize);
 
 /// A buffer for each slot, and the arenas: the device's, and the host's if anything is offloaded.
 pub(super) fn lay_out(slots: &[Slot]) -> Result<(Vec<Buffer>, Vec<Arena>)> {
@@ -54,8 +59,8 @@ fn buffer(slot: &Slot) -> Buffer {
     }
 }
 
-/// The first step, size, last step and position of each slot that needs memory in an arena, in that order.
-fn temporaries(slots: &[Slot], buffers: &[Buffer], number: usize) -> Vec<(usize, Reverse<usize>, usize, usize)> {
+/// The slots that need memory in an arena, by their first steps.
+fn temporaries(slots: &[Slot], buffers: &[Buffer], number: usize) -> Vec<Temporary> {
     let mut temporaries: Vec<_> = (slots.iter().enumerate())
         .filter(|&(index, slot)| buffers[index].storage == Storage::Arena(number) && slot.bytes > 0)
         .filter_map(|(index, slot)| slot.lifetime.map(|(first, last)| (first, Reverse(slot.bytes), last, index)))
@@ -66,8 +71,19 @@ fn temporaries(slots: &[Slot], buffers: &[Buffer], number: usize) -> Vec<(usize,
 
 /// Sets the offsets of one arena's buffers, and gives its size.
 fn pack(slots: &[Slot], buffers: &mut [Buffer], number: usize) -> Result<usize> {
-    let (mut arena, mut alive) = (Gaps::default(), BinaryHeap::new());
-    for (first, Reverse(bytes), last, index) in temporaries(slots, buffers, number) {
+    let temporaries = temporaries(slots, buffers, number);
+    let (mut size, mut offsets) = pack_by_start(&temporaries)?;
+    if temporaries.len() <= MAX_PACKED_BY_SIZE {
+        (size, offsets) = std::cmp::min_by_key((size, offsets), pack_by_size(&temporaries), |packing| packing.0);
+    }
+    temporaries.iter().zip(offsets).for_each(|(&(.., index), offset)| buffers[index].offset = offset);
+    Ok(size)
+}
+
+/// Allocates and frees as the steps go by, with best fit. Gives the size and the offsets.
+fn pack_by_start(temporaries: &[Temporary]) -> Result<(usize, Vec<usize>)> {
+    let (mut arena, mut alive, mut offsets) = (Gaps::default(), BinaryHeap::new(), Vec::new());
+    for &(first, Reverse(bytes), last, _) in temporaries {
         while let Some(&Reverse((end, offset, bytes))) = alive.peek()
             && end < first
         {
@@ -75,8 +91,7 @@ fn pack(slots: &[Slot], buffers: &mut [Buffer], number: usize) -> Result<usize> 
             alive.pop();
         }
         let bytes = bytes.next_multiple_of(ALIGNMENT);
-        buffers[index].offset = arena.take(bytes);
-        alive.push(Reverse((last, buffers[index].offset, bytes)));
+        alive.push(Reverse((last, *offsets.push_mut(arena.take(bytes)), bytes)));
         if arena.size > MAX_BYTES {
             return Err(Error::OverLimit {
                 what: "bytes of working memory",
@@ -85,7 +100,30 @@ fn pack(slots: &[Slot], buffers: &mut [Buffer], number: usize) -> Result<usize> 
             });
         }
     }
-    Ok(arena.size)
+    Ok((arena.size, offsets))
+}
+
+/// Places the largest buffers first, each as low as it fits, so that small ones cannot split the room for a large one.
+fn pack_by_size(temporaries: &[Temporary]) -> (usize, Vec<usize>) {
+    let mut order: Vec<usize> = (0..temporaries.len()).collect();
+    order.sort_by_key(|&position| temporaries[position].1);
+    // The offset, end, first step and last step of each buffer so far, by offset.
+    let mut placed: Vec<[usize; 4]> = Vec::new();
+    let (mut size, mut offsets) = (0, vec![0; temporaries.len()]);
+    for position in order {
+        let (first, Reverse(bytes), last, _) = temporaries[position];
+        let (bytes, mut offset) = (bytes.next_multiple_of(ALIGNMENT), 0usize);
+        for &[start, end, ..] in placed.iter().filter(|other| other[2] <= last && first <= other[3]) {
+            if offset.saturating_add(bytes) <= start {
+                break;
+            }
+            offset = offset.max(end);
+        }
+        let end = offset.saturating_add(bytes);
+        placed.insert(placed.partition_point(|other| other[0] < offset), [offset, end, first, last]);
+        (size, offsets[position]) = (size.max(end), offset);
+    }
+    (size, offsets)
 }
 
 #[derive(Default)]

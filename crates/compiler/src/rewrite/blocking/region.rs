@@ -188,6 +188,7 @@ impl<'a> Search<'a> {
     /// How each instruction is cut if the first is cut along `dimension`. Returns `None` if an instruction needs data
     /// from several blocks.
     fn follow(&self, positions: &BTreeSet<usize>, dimension: usize, may_accumulate: bool) -> Option<Vec<(usize, Cut)>> {
+        let first = self.result_type(*positions.first()?);
         let (mut members, mut dimensions) = (Vec::new(), FxHashMap::default());
         for &position in positions {
             let instruction = &self.function.instructions()[position];
@@ -199,8 +200,16 @@ impl<'a> Search<'a> {
                     dimensions.get(operand).is_none_or(|own| wanted.is_some() && own == wanted)
                 }),
             };
-            let (cut, _) =
-                may_be_cut(&instruction.operation).then(|| cuts(self.function, instruction))?.into_iter().find(fits)?;
+            // Every block would read a product's uncut operand again.
+            let rereads_little = |(_, wanted): &(Cut, Vec<Option<usize>>)| {
+                let mut uncut = instruction.operands.iter().zip(wanted).filter(|(_, cut)| cut.is_none());
+                !self.is_product(position) || uncut.all(|(&operand, _)| !self.is_comparable(operand, first))
+            };
+            let (cut, _) = may_be_cut(&instruction.operation)
+                .then(|| cuts(self.function, instruction))?
+                .into_iter()
+                .filter(rereads_little)
+                .find(fits)?;
             let own = if let Cut::Along(own) = cut { Some(own) } else { None };
             dimensions.extend(instruction.results.iter().map(|&result| (result, own)));
             members.push((position, cut));
