@@ -48,7 +48,7 @@ pub(crate) fn compute_in_blocks(
     let mut builder = Builder::with_room_for(function);
     let parameters = declare(&mut builder, function.parameter_types())?;
     let mut copies: FxHashMap<Value, Value> = function.parameters().iter().copied().zip(parameters).collect();
-    for position in 0..function.instructions().len() {
+    for (position, &is_taken) in is_taken.iter().enumerate() {
         // A region's loop is emitted at the position of its last member, followed by the deferred users of its results.
         let rest = match regions.get(&position) {
             Some(region) => {
@@ -57,7 +57,7 @@ pub(crate) fn compute_in_blocks(
                 copies.extend(region.outputs.iter().copied().zip(results));
                 &region.deferred[..]
             }
-            None if is_taken[position] => &[],
+            None if is_taken => &[],
             None => std::slice::from_ref(&position),
         };
         for instruction in rest.iter().map(|&position| &function.instructions()[position]) {

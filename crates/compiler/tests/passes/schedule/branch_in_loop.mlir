@@ -1,4 +1,5 @@
 // An array stays where it is through a branch in a loop.
+// target: gpu
 func.func @main(%x: tensor<262144xf32> {jax.buffer_donor = true}, %u: tensor<1xf32>) -> (tensor<262144xf32>) {
   %start = stablehlo.constant dense<0> : tensor<i32>
   %r:2 = stablehlo.while(%i = %start, %h = %x) : tensor<i32>, tensor<262144xf32> cond {
@@ -27,8 +28,8 @@ func.func @main(%x: tensor<262144xf32> {jax.buffer_donor = true}, %u: tensor<1xf
 // steps
 //     0  copy 4 bytes from constant0 to arena0+0
 //     1  by arena0+0, go to one of [2, 4]
-//     2  routine0(result0, arena0+0, parameter1) for line 10, column 7
+//     2  routine0(result0, arena0+0, parameter1) for line 11, column 7
 //     3  go to 5
 //     4  go to 5
-//     5  routine1(arena0+0, arena0+0) for line 16, column 5
+//     5  routine1(arena0+0, arena0+0) for line 17, column 5
 //     6  repeat from 1, 9 times in all
