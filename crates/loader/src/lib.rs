@@ -7,7 +7,7 @@
 //!     %y = stablehlo.multiply %x, %x : tensor<3xf32>
 //!     return %y : tensor<3xf32>
 //! }";
-//! let client = Client::open()?; // The best platform that has a device.
+//! let client = Client::open()?; // An accelerator if there is one, or else the CPU.
 //! let square = client.compile(program, &CompileOptions::new())?;
 //! let x = client.upload(&[1.0f32, 2.0, 3.0], &[3])?;
 //! assert_eq!(square.run(&[&x])?[0].to_vec::<f32>()?, [1.0, 4.0, 9.0]);
@@ -17,10 +17,11 @@
 //! # Invariants
 //!
 //! - [`discover`] loads nothing, and loading a [`Plugin`] claims no device: only a [`Client`] does.
-//! - With no TPU chip, libtpu is loaded only when it is asked for, and then asks no cloud metadata service.
+//! - With no TPU chip, libtpu is loaded only if the caller names it, and its queries to the cloud's metadata service
+//!   are then switched off.
 //! - The working directory is never searched.
 //! - A plugin is initialized once and never unloaded. It is native code, and is trusted like any other library.
-//! - No slot past the end of an older plugin's table is read; a missing function is an `Unimplemented` error.
+//! - Nothing past the end of an older plugin's `PJRT_Api` is read; a missing function is an `Unimplemented` error.
 //! - Every object keeps its client open, may be dropped in any order, and may be shared between threads.
 
 #![warn(missing_docs)]

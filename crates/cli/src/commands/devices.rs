@@ -21,6 +21,7 @@ pub struct Options {
 
 struct DeviceListing {
     platform: String,
+    /// The number that an accelerator shares with the CPU device that is paired with it. Only `--all` asks for it.
     colocation_id: Option<i64>,
     id: i32,
     kind: String,

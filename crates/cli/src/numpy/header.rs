@@ -9,11 +9,11 @@ use super::dtype::Dtype;
 use super::read::read_up_to;
 use super::{ARRAY_MAGIC, ReadError};
 
-/// The most bytes in a dictionary. That of the largest array that NumPy can make has under two thousand.
+/// The longest dictionary that is read, in bytes. Even with all 64 axes, NumPy writes under two thousand.
 const LONGEST: usize = u16::MAX as usize;
 /// The most axes that NumPy allows.
 pub const MOST_AXES: usize = 64;
-/// The elements start at a multiple of this.
+/// The elements start at a multiple of this many bytes into the file.
 const ALIGNMENT: usize = 64;
 
 pub struct Header {
@@ -51,6 +51,7 @@ impl Header {
         let sizes: String = shape.dimensions.iter().map(|size| format!("{size}, ")).collect();
         let (descriptor, sizes) = (Dtype::descriptor(shape.element_type), sizes.trim_end());
         let text = format!("{{'descr': '{descriptor}', 'fortran_order': False, 'shape': ({sizes})}}");
+        // Two bytes of version and two of length come before the text, which is padded and ends in a newline.
         let before = ARRAY_MAGIC.len() + 4;
         let length = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before;
         let text = format!("{text:0$}\n", length - 1);

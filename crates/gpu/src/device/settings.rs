@@ -1,4 +1,4 @@
-//! A GPU client's own settings.
+//! Reads the settings of a GPU client, from its options or the environment. `docs/settings.md` lists them.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub(super) const OPTIONS: &[&str] = &[
     "memory_fraction",
 ];
 
-/// `None` leaves the choice to the backend.
+/// A switch or a limit that is `None` has its default.
 #[derive(Clone, Debug)]
 pub(super) struct GpuSettings {
     /// The GPUs to use, by the driver's numbers.
@@ -29,14 +29,19 @@ pub(super) struct GpuSettings {
     pub memory_limits: Vec<MemoryLimit>,
     /// Whether freed memory is kept for reuse.
     pub pool: Option<bool>,
+    /// Whether matrix products use the vendor's BLAS rather than Tenon's own kernels.
     pub blas: Option<bool>,
+    /// Whether repeated launches are captured and replayed as graphs.
     pub graphs: Option<bool>,
     /// Whether collectives use the vendor's library.
     pub nccl: Option<bool>,
     /// Where compiled code is kept between processes, if anywhere.
     pub cache_folder: Option<PathBuf>,
+    /// The limit on the size of that folder.
     pub cache_bytes: Option<usize>,
+    /// The folder for generated source and code, if they are to be written out.
     pub dump: Option<PathBuf>,
+    /// Set if there are other processes.
     pub job: Option<Job>,
 }
 

@@ -3,8 +3,10 @@
 //! Each takes `F32` or `F64` values and gives a value of the same type. Results are within 4 units in the last place,
 //! subnormal ones included, and follow C on NaN, infinities and signed zeros.
 //!
-//! Ordinary arguments take no branch and read no table. Each function keeps to floats and integers of its own width,
-//! so that it fills the same lanes as its argument.
+//! Only rare arguments, such as a huge angle, take a branch or read a table. An `F32` function otherwise uses only 32-bit
+//! floats and integers, so it keeps the full number of SIMD lanes.
+//!
+//! `reduction` has the range reductions, and `term` the wrapper that lets formulas be written with Rust's operators.
 
 mod coefficients;
 mod exponential;
