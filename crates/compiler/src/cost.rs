@@ -73,6 +73,7 @@ fn instruction(function: &Function, instruction: &Instruction) -> Cost {
             let terms: f64 = dot.left_contracting.iter().map(|&it| operand(0).shape[it] as f64).product();
             Cost::flops(2.0 * results * terms)
         }
+        RaggedDot(_) => Cost::flops(2.0 * size(0) * operand(1).shape.last().map_or(0.0, |&columns| columns as f64)),
         Convolution(convolution) => {
             Cost::flops(2.0 * results * size(1) / operand(1).shape[convolution.filter.batch].max(1) as f64)
         }

@@ -9,6 +9,9 @@ use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precisi
 pub enum LibraryCall {
     /// `(left, right) -> product`. One that accumulates has its output as a third input too.
     MatrixProduct(MatrixProduct),
+    /// `(left, right, I64 sizes) -> product`, as [`Operation::RaggedDot`](tenon_ir::Operation::RaggedDot). The product has
+    /// one batch dimension, for the groups. Each group takes its own part of the rows, or else of the depth.
+    RaggedProduct { product: MatrixProduct, has_ragged_rows: bool },
     /// `(input, filter) -> output`. All three have the same element type.
     Convolution { convolution: Convolution, input: TensorType, filter: TensorType, output: TensorType },
     /// `(operand) -> result`. Result dimension `i` is operand dimension `permutation[i]`.
@@ -37,7 +40,9 @@ impl LibraryCall {
     /// Whether the program lets this call treat subnormal numbers as zero.
     pub fn may_flush_subnormals(&self) -> bool {
         match self {
-            Self::MatrixProduct(product) => product.precision == Precision::Default,
+            Self::MatrixProduct(product) | Self::RaggedProduct { product, .. } => {
+                product.precision == Precision::Default
+            }
             Self::Convolution { convolution, .. } => convolution.precision == Precision::Default,
             _ => false,
         }

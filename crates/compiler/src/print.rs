@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use tenon_ir::Location;
 
-use crate::LibraryCall;
+use crate::library::{LibraryCall, MatrixProduct};
 use crate::plan::{BufferId, Plan, Routine, Step, Storage};
 
 impl Display for Plan {
@@ -128,6 +128,17 @@ impl Display for LibraryCall {
                     formatter,
                     "{0}x{1} with strides {left:?} by {1}x{2} with strides {right:?}",
                     it.rows, it.depth, it.columns
+                )
+            }
+            Self::RaggedProduct {
+                product: MatrixProduct { element, batch, rows, depth, columns, .. },
+                has_ragged_rows,
+            } => {
+                let ragged = if *has_ragged_rows { "rows" } else { "terms" };
+                write!(
+                    formatter,
+                    "{element} product, {rows}x{depth} by {depth}x{columns}, in {} groups of {ragged}",
+                    batch[0]
                 )
             }
             Self::Convolution { input, filter, output, .. } => {

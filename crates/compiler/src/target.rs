@@ -121,6 +121,7 @@ pub struct Library {
     pub convolution_types: Vec<ElementType>,
     /// The types of factorizations and solves.
     pub linear_algebra_types: Vec<ElementType>,
+    pub offers_ragged_products: bool,
     pub offers_transpose: bool,
     /// Covers top-k too.
     pub offers_sort: bool,

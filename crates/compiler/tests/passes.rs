@@ -54,6 +54,7 @@ fn target(name: &str) -> Target {
         fused_vector_product_terms: 512,
         convolution_types: vec![F32, F64],
         linear_algebra_types: vec![F32, F64],
+        offers_ragged_products: is_cpu,
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,

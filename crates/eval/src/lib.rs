@@ -154,6 +154,7 @@ fn apply_single(operation: &Operation, operands: &[&Literal], ty: &TensorType) -
             reduction::select_and_scatter(operands, windows, select, combiner)
         }
         Operation::Dot(dot) => product::dot(operands[0], operands[1], dot, ty),
+        Operation::RaggedDot(_) => product::ragged_dot(operands[0], operands[1], operands[2], ty),
         Operation::Convolution(convolution) => product::convolution(operands[0], operands[1], convolution, ty),
         Operation::Fft(fft) => fourier::transform(operands[0], fft, ty),
         Operation::Cholesky { lower } => triangular::cholesky(operands[0], *lower),

@@ -72,6 +72,25 @@ fn sums_of_products<Terms: Iterator<Item = (usize, usize)>>(
     }
 }
 
+pub fn ragged_dot(left: &Literal, right: &Literal, sizes: &Literal, ty: &TensorType) -> Result<Literal> {
+    let (rows, depth, columns) = (left.ty().shape[0], left.ty().shape[1], ty.shape[ty.rank() - 1]);
+    let mut ends = vec![0];
+    for group in 0..sizes.ty().elements() {
+        ends.push(ends[group] + sizes.integer(group).max(0));
+    }
+    sums_of_products([left, right], ty, |position| {
+        let (matrix, row, column) = (position / (rows * columns), position / columns % rows, position % columns);
+        let (first_term, terms) = if ty.rank() == 2 {
+            let group = ends[1..].partition_point(|&end| end <= row as i128);
+            (group * depth, if group + 1 < ends.len() { 0..depth } else { 0..0 })
+        } else {
+            let [start, end] = [matrix, matrix + 1].map(|it| ends[it].min(depth as i128) as usize);
+            (0, start..end)
+        };
+        terms.map(move |term| (row * depth + term, (first_term + term) * columns + column))
+    })
+}
+
 /// The offsets along an operand's batch, free and contracting dimensions.
 fn dot_offsets(operand: &Literal, batch: &[usize], contracting: &[usize]) -> Result<[Vec<usize>; 3]> {
     let shape = &operand.ty().shape;

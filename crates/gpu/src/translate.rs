@@ -37,6 +37,7 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         fused_vector_product_terms: usize::MAX,
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
+        offers_ragged_products: false,
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,

@@ -194,6 +194,12 @@ pub enum Operation {
     TopK(usize),
 
     Dot(Box<Dot>),
+    /// `(left [m, k], right, I64 sizes [g])`: a product in which one dimension is divided into consecutive groups.
+    ///
+    /// With `right [g, k, n]`, each group of rows has its own matrix, and the result is `[m, n]`. With `right [k, n]`, each
+    /// group of terms has its own sum, and the result is `[g, m, n]`. A negative size counts as 0, and what lies past the last
+    /// group counts as zero. The operands have one real float type, and the result has that or `F32`, whichever is wider.
+    RaggedDot(crate::Precision),
     Convolution(Box<Convolution>),
     Fft(Fft),
     /// Reads and fills one triangle; the other is zero. A matrix that is not positive definite gives NaN.

@@ -180,6 +180,7 @@ impl Operation {
             Self::Sort { .. } => "sort",
             Self::TopK(_) => "top_k",
             Self::Dot(_) => "dot",
+            Self::RaggedDot(_) => "ragged_dot",
             Self::Convolution(_) => "convolution",
             Self::Fft(_) => "fft",
             Self::Cholesky { .. } => "cholesky",

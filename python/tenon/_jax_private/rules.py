@@ -4,7 +4,7 @@ import dataclasses
 from functools import cache, partial
 from typing import Any
 
-from tenon._jax_private import backends
+from tenon._jax_private import backends, ragged
 from tenon._jax_private.patching import guarded, optional
 
 # For these, a platform's rule works around XLA or calls a library of jaxlib's. JAX's general rule compiles better.
@@ -54,6 +54,8 @@ def preferred(primitive: Any, platform: str, other_name: str) -> Any:
         return tables["tpu"].get(primitive)
     if name in _AS_ON_CPU.split() and "cpu" not in (platform, other_name) and (entry := tables["cpu"].get(primitive)):
         return dataclasses.replace(entry, rule=partial(_without_choice, entry.rule))
+    if name == "ragged_dot_general" and "cpu" in (platform, other_name) and general:
+        return dataclasses.replace(general, rule=guarded(general.rule, "its own ragged_dot", ragged.lower))
     return general if name in GENERAL else None
 
 

@@ -2,17 +2,17 @@
 
 use rustc_hash::FxHashSet;
 use tenon_ir::{
-    BinaryOp, Builder, CustomCall, Dot, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
+    BinaryOp, Builder, CustomCall, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
 };
-use tenon_kernel::{Index, Term};
 
+use super::products::{matrix_product, ragged_product};
 use super::{Fusion, Role, Task, is_alias};
 use crate::Target;
 use crate::error::{Error, Result};
-use crate::library::{self, LibraryCall, MatrixProduct};
+use crate::library::{self, LibraryCall};
 use crate::plan::Routine;
 use crate::rewrite::sort_key_count;
-use crate::view::{self, View};
+use crate::view::View;
 
 /// A transpose of at least this many elements is worth a library call, despite the extra pass over memory.
 const LARGE_TRANSPOSE: usize = 4096;
@@ -77,6 +77,11 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
             roles[function.position(result).unwrap_or_default()] = role;
         }
     }
+    for (position, instruction) in function.instructions().iter().enumerate() {
+        if let (&Operation::RaggedDot(precision), Role::Unused) = (&instruction.operation, &roles[position]) {
+            roles[position] = ragged_product(function, &roles, instruction, precision);
+        }
+    }
     for (instruction, role) in function.instructions().iter().zip(&mut roles) {
         if let (Role::Inline, Some(call)) = (&role, transposition(function, instruction, target)) {
             *role = Call::library(call, &instruction.operands, &instruction.results);
@@ -125,6 +130,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
             Some(Call::whole(Callee::Host, instruction))
         }
         Operation::Dot(_) => Some(Role::Unused),
+        Operation::RaggedDot(_) => target.library.offers_ragged_products.then_some(Role::Unused),
         Operation::Convolution(_)
         | Operation::Fft(_)
         | Operation::Cholesky { .. }
@@ -227,135 +233,4 @@ fn linear_algebra<'a>(fusion: &Fusion, instruction: &Instruction, mut operation:
     let is_offered = fusion.target.library.linear_algebra_types.contains(&operands[0].element)
         && inputs.iter().chain(outputs).all(|&value| function.ty(value).elements() > 0);
     is_offered.then(|| Call::library(LibraryCall::LinearAlgebra { operation, operands }, inputs, outputs))
-}
-
-/// A position in a stack of matrices, as an affine function of its coordinates.
-struct Coordinates {
-    space: tenon_kernel::Builder,
-    terms: Vec<Option<Term>>,
-    position: Index,
-}
-
-impl Coordinates {
-    fn dense(shape: &[usize]) -> Self {
-        let mut space = tenon_kernel::Builder::new();
-        let terms: Vec<_> = shape.iter().map(|&size| (size > 1).then(|| Term::Axis(space.axis(size)))).collect();
-        let mut position = Index::default();
-        for (term, stride) in terms.iter().zip(view::strides(shape)) {
-            term.iter().for_each(|&term| position.add_term(term, stride));
-        }
-        Self { space, terms, position }
-    }
-
-    /// Composes the position with `view`, if the result is still strided and `accept` returns true. Returns whether it
-    /// did.
-    fn follow(&mut self, view: &View, accept: impl Fn(&library::View) -> bool) -> bool {
-        let Ok(next) = view.apply(&self.position, |index, divisor| view::divide(&self.space, index, divisor)) else {
-            return false;
-        };
-        let previous = std::mem::replace(&mut self.position, next);
-        let accepted = self.position.terms().iter().all(|&(_, stride)| stride > 0) && accept(&self.view());
-        if !accepted {
-            self.position = previous;
-        }
-        accepted
-    }
-
-    /// A dimension of size 1 is given a stride of 1.
-    fn view(&self) -> library::View {
-        let stride = |term: &Option<Term>| term.map_or(1, |term| self.position.coefficient(term) as usize);
-        let (batch, matrix) = self.terms.split_at(self.terms.len() - 2);
-        library::View {
-            offset: self.position.constant as usize,
-            batch_strides: batch.iter().map(stride).collect(),
-            row_stride: stride(&matrix[0]),
-            column_stride: stride(&matrix[1]),
-        }
-    }
-}
-
-/// The array behind an operand's transpositions, slices and reshapes, and the operand's view of it.
-fn operand_view(function: &Function, roles: &[Role], mut value: Value) -> (Value, library::View) {
-    let elements = function.ty(value).elements();
-    let mut coordinates = Coordinates::dense(&function.ty(value).shape);
-    let is_matrix = |view: &library::View| view.row_stride.min(view.column_stride) == 1;
-    // A transposition that an earlier product writes directly has no operand in memory.
-    while let Some(position) = function.position(value).filter(|&position| matches!(roles[position], Role::Inline))
-        && let instruction = &function.instructions()[position]
-        && !matches!(instruction.operation, Operation::DynamicSlice(_))
-        && let Some(view) = View::of(function, instruction)
-        // Looking through a slice puts all of its operand in memory.
-        && (function.position(instruction.operands[0]).is_none() || function.ty(instruction.operands[0]).elements() <= 4 * elements)
-        && coordinates.follow(&view, is_matrix)
-    {
-        value = instruction.operands[0];
-    }
-    (value, coordinates.view())
-}
-
-/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, a transpose of
-/// it, or its sum with the operand that `addend` finds.
-fn matrix_product<'a>(
-    function: &Function,
-    roles: &[Role],
-    instruction: &Instruction,
-    dot: &Dot,
-    only_user: &[Option<&Instruction>],
-    addend: impl Fn(&Instruction) -> Option<Value>,
-) -> Result<(Value, Role<'a>)> {
-    let left_type = function.ty(instruction.operands[0]);
-    let shape = &function.ty(instruction.results[0]).shape;
-    let (&[ref batch @ .., rows, columns], 32..) = (&shape[..], dot.element.bits()) else {
-        return Err(Error::Bug(format!("the product at {} was not expanded", instruction.location)));
-    };
-    let mut coordinates = Coordinates::dense(shape);
-    let (mut result, mut end) = (instruction.results[0], instruction.results[0]);
-    let mut added = None;
-    while let Some(user) = only_user[end.index()] {
-        end = user.results.first().copied().unwrap_or(end);
-        match &user.operation {
-            Operation::Reshape(_) => {}
-            Operation::Transpose(permutation) => {
-                let inverse =
-                    (0..permutation.len()).filter_map(|it| permutation.iter().position(|&source| source == it));
-                let is_dense = |view: &library::View| {
-                    (columns > 1 && view.column_stride == 1) || (rows > 1 && view.row_stride == 1)
-                };
-                if !coordinates.follow(&View::along(&function.ty(end).shape, inverse), is_dense) {
-                    break;
-                }
-                result = end;
-            }
-            _ => {
-                added = addend(user);
-                result = if added.is_some() { end } else { result };
-                break;
-            }
-        }
-    }
-    let [(left_value, left), (right_value, right)] =
-        [0, 1].map(|side| operand_view(function, roles, instruction.operands[side]));
-    let mut inputs = [left_value, right_value];
-    let mut call = MatrixProduct {
-        element: left_type.element,
-        precision: dot.precision,
-        batch: batch.into(),
-        rows,
-        columns,
-        depth: left_type.shape[left_type.rank() - 1],
-        left,
-        right,
-        product: coordinates.view(),
-        accumulates: added.is_some(),
-    };
-    if call.product.column_stride != 1 {
-        // The transposed product is the product of the transposes, exchanged.
-        (call.rows, call.columns, inputs) = (columns, rows, [right_value, left_value]);
-        std::mem::swap(&mut call.left, &mut call.right);
-        for view in [&mut call.left, &mut call.right, &mut call.product] {
-            std::mem::swap(&mut view.row_stride, &mut view.column_stride);
-        }
-    }
-    let inputs: Values = inputs.into_iter().chain(added).collect();
-    Ok((result, Call::library(LibraryCall::MatrixProduct(call), &inputs, &[result])))
 }

@@ -18,6 +18,7 @@ mod order;
 mod pieces;
 mod placement;
 mod print;
+mod products;
 mod roots;
 mod stages;
 mod updates;

@@ -230,6 +230,7 @@ fn library_work(call: &LibraryCall, bytes: usize) -> usize {
     let product = |sizes: &[usize]| sizes.iter().copied().fold(1, usize::saturating_mul);
     match call {
         LibraryCall::MatrixProduct(it) => product(&[product(&it.batch), it.rows, it.columns, it.depth]).max(bytes),
+        LibraryCall::RaggedProduct { product: it, .. } => product(&[it.rows, it.columns, it.depth]).max(bytes),
         LibraryCall::Convolution { convolution, filter, output, .. } => {
             product(&[output.elements(), filter.elements() / filter.shape[convolution.filter.batch]])
         }

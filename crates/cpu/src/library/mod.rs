@@ -8,6 +8,7 @@ mod convolution;
 mod fourier;
 mod linear_algebra;
 mod matrix;
+mod ragged;
 mod rearrange;
 mod simd;
 mod sort;
@@ -61,6 +62,10 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
     }
     Ok(match call {
         LibraryCall::MatrixProduct(call) => Box::new(matrix::Product::new(call, kernels(call.element)?, isa)),
+        &LibraryCall::RaggedProduct { ref product, has_ragged_rows } => {
+            let kernels = kernels(product.element)?;
+            Box::new(ragged::RaggedProduct { whole: product.clone(), has_ragged_rows, kernels, isa })
+        }
         LibraryCall::Convolution { convolution, input, filter, output } => match kernels(input.element)? {
             narrow if narrow.operand_bytes != narrow.sum_bytes => return Err(unsupported(input.element)),
             kernels => Box::new(Convolver::new(convolution, [input, filter, output], kernels, isa)?),

@@ -22,6 +22,7 @@ use crate::unit::Unit;
 pub(crate) fn write(unit: &mut Unit, call: &LibraryCall) -> Result<(), DeviceError> {
     match call {
         LibraryCall::MatrixProduct(product) => matrix::write(unit, product),
+        LibraryCall::RaggedProduct { .. } => return Err(DeviceError::Bug("a GPU offers no ragged product".into())),
         LibraryCall::Convolution { convolution, input, filter, output } => {
             convolution::write(unit, convolution, [input, filter, output]);
         }

@@ -22,6 +22,22 @@ pub fn dot(dot: &Dot, [left, right]: [&TensorType; 2]) -> Result {
     Ok(TensorType { element: dot.element, shape })
 }
 
+pub fn ragged_dot([left, right, sizes]: [&TensorType; 3]) -> Result {
+    use crate::ElementType::{Bf16, F16, F32, F64, I64};
+    let is_float = left.element == right.element && matches!(left.element, Bf16 | F16 | F32 | F64);
+    require!(is_float && sizes.element == I64, "the operands must have one type of float, and the sizes must be i64");
+    let element = if left.element == F64 { F64 } else { F32 };
+    match (&left.shape[..], &right.shape[..], &sizes.shape[..]) {
+        (&[rows, depth], &[groups, other_depth, columns], &[count]) if (depth, groups) == (other_depth, count) => {
+            Ok(TensorType::new(element, &[rows, columns]))
+        }
+        (&[rows, depth], &[other_depth, columns], &[groups]) if depth == other_depth => {
+            Ok(TensorType::new(element, &[groups, rows, columns]))
+        }
+        _ => Err(invalid(format_args!("{left} and {right} make no ragged product with the sizes {sizes}"))),
+    }
+}
+
 fn layout(what: &str, layout: &ConvolutionLayout, rank: usize) -> Result<()> {
     checks::one_each(what, layout.spatial.len() + 2, rank)?;
     DimensionSet::new(what, &[&[layout.batch, layout.feature], &layout.spatial], rank).map(drop)

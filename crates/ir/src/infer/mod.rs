@@ -143,6 +143,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
         TopK(count) => return reduction::top_k(*count, exactly(operands)?),
 
         Dot(dot) => linear::dot(dot, exactly(operands)?)?,
+        RaggedDot(_) => linear::ragged_dot(exactly(operands)?)?,
         Convolution(convolution) => linear::convolution(convolution, exactly(operands)?)?,
         Fft(fft) => linear::fft(fft, exactly(operands)?)?,
         Cholesky { .. } => linear::cholesky(exactly(operands)?)?,

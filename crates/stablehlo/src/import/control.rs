@@ -67,14 +67,23 @@ impl<'p> Importer<'p> {
 
     /// A composite is its decomposition, unless the tensor program has an operation for it.
     pub(super) fn composite(&mut self, operation: &'p Operation<'p>, operands: &[Value]) -> Result<Values> {
-        let count = || operation.attribute("composite_attributes")?.dictionary()?.get("k")?.size();
+        let attribute = |name| operation.attribute("composite_attributes")?.dictionary()?.get(name)?.size();
         match operation.text("name")? {
             b"chlo.erf" => Ok(self.builder().push(ir::Operation::Unary(UnaryOp::Erf), operands)?),
             name if let Some(name) = self.own_function(name, operands) => {
                 Ok([chlo::elementwise(self.builder(), name, operands)?][..].into())
             }
-            b"chlo.top_k" if let Some(count) = count() => {
+            b"chlo.top_k" if let Some(count) = attribute("k") => {
                 Ok(self.builder().push(ir::Operation::TopK(count), operands)?)
+            }
+            // The partitioner can shard the decomposition, but not the operation.
+            b"tenon.ragged_dot" if self.devices.partitions == 1 => {
+                let is_exact = attribute("exact").is_some_and(|exact| exact != 0);
+                let precision = if is_exact { ir::Precision::Highest } else { ir::Precision::Default };
+                let ([left, right, sizes], builder) = (exactly(operands)?, self.builder());
+                let sizes = builder.convert(sizes, ElementType::I64)?;
+                let product = builder.single(ir::Operation::RaggedDot(precision), &[left, right, sizes])?;
+                Ok([builder.convert(product, operation.declared(0)?.element)?][..].into())
             }
             _ => self.call(operation.text("decomposition")?, operands),
         }

@@ -87,7 +87,10 @@ impl Hoisting {
             let stores = match instruction.operation {
                 Operation::Reshape(_) | Operation::Transpose(_) => is_stored[instruction.results[0].index()],
                 Operation::Dot(_) => !self.may_block,
-                Operation::Convolution(_) | Operation::CustomCall(_) | Operation::TriangularSolve(_) => true,
+                Operation::RaggedDot(_)
+                | Operation::Convolution(_)
+                | Operation::CustomCall(_)
+                | Operation::TriangularSolve(_) => true,
                 _ => false,
             };
             instruction.operands.iter().for_each(|operand| is_stored[operand.index()] |= stores);

@@ -168,7 +168,11 @@ impl Simplifier<'_> {
             Operation::DynamicUpdateSlice => smallvec![operands[0]],
             Operation::Scatter { .. } if is_empty(operands[operands.len() - 1]) => operands[..types.len()].into(),
             Operation::Gather { .. } if !is_empty(operands[0]) => return Ok(None),
-            Operation::Gather { .. } | Operation::Dot(_) | Operation::Convolution(_) | Operation::Fft(_) => {
+            Operation::Gather { .. }
+            | Operation::Dot(_)
+            | Operation::RaggedDot(_)
+            | Operation::Convolution(_)
+            | Operation::Fft(_) => {
                 smallvec![self.zeros(&types[0])?]
             }
             _ => return Ok(None),
