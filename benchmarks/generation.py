@@ -10,9 +10,10 @@ from pathlib import Path
 EXAMPLE, PLATFORMS, ROUNDS = Path(__file__).parent.parent / "examples/jax/generate.py", ("tenon_cpu", "cpu"), 5
 
 
-def generate(platform: str) -> tuple[str, float]:
+def generate(platform: str, options: list[str]) -> tuple[str, float]:
     """The tokens, and the median milliseconds for one."""
-    output = subprocess.check_output([sys.executable, EXAMPLE], env=os.environ | {"JAX_PLATFORMS": platform}, text=True)
+    command = [sys.executable, str(EXAMPLE), *options]
+    output = subprocess.check_output(command, env=os.environ | {"JAX_PLATFORMS": platform}, text=True)
     tokens, timing = output.splitlines()[-2:]
     return tokens, float(timing.split()[-2])
 
@@ -20,8 +21,8 @@ def generate(platform: str) -> tuple[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--min-ratio", type=float, default=0)
-    args = parser.parse_args()
-    rounds = [[generate(platform) for platform in PLATFORMS] for _ in range(ROUNDS)]
+    args, options = parser.parse_known_args()  # The rest, such as --bits, are the example's.
+    rounds = [[generate(platform, options) for platform in PLATFORMS] for _ in range(ROUNDS)]
     if len({tokens for pair in rounds for tokens, _ in pair}) > 1:
         sys.exit("the runs generated different tokens")
     own, peer = (statistics.median(time for _, time in side) for side in zip(*rounds, strict=True))

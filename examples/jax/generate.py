@@ -22,6 +22,8 @@ from tokenizers import Tokenizer
 Weights = dict[str, Array]
 # For each layer, the keys and the values, as [head, position, feature].
 Cache = list[tuple[Array, Array]]
+# Quantized weights share a scale with this many neighbours in their column.
+GROUP = 64
 
 
 def fetch(model: str, name: str) -> str:
@@ -35,13 +37,30 @@ def load_weights(model: str) -> Weights:
     return {name.removeprefix("transformer."): jax.device_put(stored[name]) for name in names}
 
 
+def quantize(weights: Weights, bits: int) -> Weights:
+    """Rounds each layer's matrices, and a copy of the embeddings for the output, to integers with scales."""
+    quantized = weights | {"head.weight": weights["wte.weight"].T}
+    for name in [it for it in quantized if it.startswith("h") and quantized[it].ndim == 2]:
+        groups = quantized[name].reshape(-1, GROUP, quantized[name].shape[1])
+        width = 8 if name == "head.weight" else bits  # The output suffers most from rounding.
+        scales = abs(groups).max(1, keepdims=True) / (2 ** (width - 1) - 1) + 1e-30
+        quantized |= {name: jnp.round(groups / scales).astype(f"int{width}"), f"{name}.scales": scales}
+    return quantized
+
+
+def matrix(weights: Weights, name: str) -> Array:
+    if f"{name}.scales" not in weights:
+        return weights[name]
+    return (weights[name].astype(jnp.float32) * weights[f"{name}.scales"]).reshape(-1, weights[name].shape[-1])
+
+
 def normalize(weights: Weights, name: str, x: Array) -> Array:
     x = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
     return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
 
 def linear(weights: Weights, name: str, x: Array) -> Array:
-    return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+    return x @ matrix(weights, f"{name}.weight") + weights[f"{name}.bias"]
 
 
 @partial(jax.jit, donate_argnames="cache")
@@ -64,7 +83,8 @@ def advance(weights: Weights, cache: Cache, tokens: Array, start: Array) -> tupl
         x += linear(weights, f"h.{index}.attn.c_proj", attended.reshape(x.shape))
         hidden = linear(weights, f"h.{index}.mlp.c_fc", normalize(weights, f"h.{index}.ln_2", x))
         x += linear(weights, f"h.{index}.mlp.c_proj", jax.nn.gelu(hidden))
-    return updated, jnp.argmax(weights["wte.weight"] @ normalize(weights, "ln_f", x[-1]), keepdims=True)
+    head = matrix(weights, "head.weight") if "head.weight" in weights else weights["wte.weight"].T
+    return updated, jnp.argmax(normalize(weights, "ln_f", x[-1]) @ head, keepdims=True)
 
 
 def main() -> None:
@@ -72,6 +92,7 @@ def main() -> None:
     parser.add_argument("prompt", nargs="?", default="The history of mathematics began when")
     parser.add_argument("--tokens", type=int, default=40, help="how many to generate")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a GPT-2 model on the Hub, or its folder")
+    parser.add_argument("--bits", type=int, choices=(8, 4), help="quantize the weights to this width")
     arguments = parser.parse_args()
 
     config = json.loads(Path(fetch(arguments.model, "config.json")).read_text())
@@ -81,6 +102,7 @@ def main() -> None:
     if not 0 < len(prompt) < length <= config["n_positions"]:
         parser.error(f"the prompt and its continuation need a token each, and at most {config['n_positions']} in all")
     weights = load_weights(arguments.model)
+    weights = quantize(weights, arguments.bits) if arguments.bits else weights
     shape = (config["n_head"], length, config["n_embd"] // config["n_head"])
     cache = [(jnp.zeros(shape), jnp.zeros(shape)) for _ in range(config["n_layer"])]
 

@@ -41,7 +41,16 @@ def test_the_crates_use_what_the_architecture_says():
 
 
 def test_every_client_option_is_documented():
-    source = (ROOT / "crates/runtime/src/settings.rs").read_text()
-    options = re.findall(r'"(\w+)"', re.search(r"const NAMES.*?= \[(.*?)\]", source, re.DOTALL)[1])
+    lists = {
+        "runtime/src/settings.rs": "NAMES",
+        "cpu/src/device.rs": "OPTIONS",
+        "gpu/src/device/settings.rs": "OPTIONS",
+    }
+    options = set()
+    for file, name in lists.items():
+        declared = re.search(rf"const {name}:.*?=\s*&?\[(.*?)\]", (ROOT / "crates" / file).read_text(), re.DOTALL)
+        options.update(re.findall(r'"(\w+)"', declared[1]))
+    # XLA's option has no variable.
+    options.remove("memory_fraction")
     section = (ROOT / "docs/settings.md").read_text().partition("## Client options")[2]
     assert sorted(re.findall(r"^\| `TENON_(\w+)`", section, re.MULTILINE)) == sorted(map(str.upper, options))
