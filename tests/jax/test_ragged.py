@@ -59,3 +59,21 @@ def test_other_forms_are_left_to_jax():
     x, weights, sizes, _ = operands("float32", 12, 5, 3, [4, 6])
     compare(jax.vmap(lax.ragged_dot), *(np.stack([it, it[::-1]]) for it in (x, weights, sizes)))
     compare(lax.ragged_dot, x.astype("int32"), weights.astype("int32"), sizes)
+
+
+def test_a_sharded_program_runs_the_decomposition(python):
+    program = """
+import jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+def both(x, weights):
+    result, backward = jax.vjp(lambda *it: jax.lax.ragged_dot(*it, np.int32([3, 0, 4])), x, weights)
+    return result, backward(result)
+
+x, weights = np.arange(32.0).reshape(8, 4), np.arange(24.0).reshape(3, 4, 2)
+rows = NamedSharding(Mesh(np.array(jax.devices()), "rows"), PartitionSpec("rows"))
+sharded = jax.jit(both, in_shardings=(rows, None))
+assert "tenon.ragged_dot" in sharded.lower(x, weights).as_text()
+jax.tree.map(np.testing.assert_array_equal, sharded(x, weights), jax.jit(both)(x, weights))
+"""
+    python("-c", program, JAX_PLATFORMS="tenon_cpu", TENON_CPU_DEVICES="2")
