@@ -7,7 +7,7 @@ use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precisi
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LibraryCall {
-    /// `(left, right) -> product`. One that accumulates has its output as a third input too.
+    /// `(left, right, starts..) -> product`. One that accumulates has its output as a third input, before the starts.
     MatrixProduct(MatrixProduct),
     /// `(left, right, I64 sizes) -> product`, as [`Operation::RaggedDot`](tenon_ir::Operation::RaggedDot). The product has
     /// one batch dimension, for the groups. Each group takes its own part of the rows, or else of the depth.
@@ -76,6 +76,20 @@ pub struct MatrixProduct {
     pub product: View,
     /// Adds the product to what its buffer holds. Only for a target that [`accumulates`](crate::Library::accumulates).
     pub accumulates: bool,
+    /// Only for a target that [offers them](crate::Library::offers_dynamic_offsets).
+    pub starts: Vec<DynamicStart>,
+}
+
+/// A scalar that moves an operand's view, as the start of a dynamic slice does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DynamicStart {
+    /// 0 for the left operand, and 1 for the right.
+    pub operand: usize,
+    /// `I32`, `U32` or `I64`.
+    pub element: ElementType,
+    /// The scalar is clamped to `0..=most`, and the view moves by that many strides.
+    pub most: usize,
+    pub stride: usize,
 }
 
 /// A stable ascending sort of each row by its keys, the first key being the most significant.

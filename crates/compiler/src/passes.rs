@@ -19,6 +19,7 @@ pub fn optimize(module: &Module, target: &Target, observer: Observer) -> Result<
 
     let mut pipeline = Pipeline { function, hoisting, observer };
     pipeline.run_and_simplify("sparse_sums", rewrite::add_in_place)?;
+    pipeline.run_and_simplify("attention", |it| rewrite::tile_attention(it, target))?;
     pipeline.run("blocking", |it| rewrite::compute_in_blocks(it, target, &|part| working_memory(part, target)))?;
     pipeline.legalize(target)
 }

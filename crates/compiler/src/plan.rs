@@ -64,7 +64,7 @@ impl BufferId {
 }
 
 /// A range of bytes. An empty one, such as a token's, is never read or written.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Buffer {
     pub storage: Storage,
     pub offset: usize,
@@ -93,9 +93,26 @@ pub enum Routine {
     },
     /// An operation that the target's [`OpSet`](crate::OpSet) offers. It takes its buffers as a custom call does.
     Operation(WholeOperation),
+    Loop(ParallelLoop),
 }
 
-#[derive(Clone, Debug)]
+/// A loop whose iterations may run in any order, or at once. Each has its own arena and counter, and writes its own part
+/// of the routine's buffers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ParallelLoop {
+    pub count: usize,
+    /// An integer in the arena, which must hold the iteration's number when the steps start.
+    pub counter: BufferId,
+    /// What the steps use. [`Storage::Parameter`] stands for one of the routine's buffers, and may be written.
+    pub buffers: Vec<Buffer>,
+    pub arena_bytes: usize,
+    /// One iteration: copies, jumps, and launches of the plan's earlier routines.
+    pub steps: Vec<Step>,
+    /// The cost of one iteration, as [`Plan::work`] counts it.
+    pub work: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Launch {
         routine: usize,

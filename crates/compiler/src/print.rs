@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use tenon_ir::Location;
 
 use crate::library::{LibraryCall, MatrixProduct};
-use crate::plan::{BufferId, Plan, Routine, Step, Storage};
+use crate::plan::{Buffer, BufferId, ParallelLoop, Plan, Routine, Step, Storage};
 
 impl Display for Plan {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
@@ -21,13 +21,15 @@ impl Display for Plan {
             writeln!(formatter, "  arena{position}: {} bytes in {}", arena.bytes, arena.space.name())?;
         }
         writeln!(formatter, "steps")?;
-        for (position, step) in self.steps.iter().enumerate() {
-            writeln!(formatter, "{position:5}  {}", self.step(step))?;
-        }
+        Listing { buffers: &self.buffers, rank: self.rank }.write(formatter, &self.steps)?;
         for (position, routine) in self.routines.iter().enumerate() {
             match routine {
                 Routine::Kernel(kernel) => write!(formatter, "routine{position}: kernel on {kernel}")?,
                 Routine::Library(call) => writeln!(formatter, "routine{position}: {call}")?,
+                Routine::Loop(it) => {
+                    writeln!(formatter, "routine{position}: {it}, each with {} bytes", it.arena_bytes)?;
+                    Listing { buffers: &it.buffers, rank: None }.write(formatter, &it.steps)?
+                }
                 Routine::Custom { call, .. } => {
                     writeln!(formatter, "routine{position}: custom call {:?}", call.target)?
                 }
@@ -54,6 +56,7 @@ impl Plan {
                 let what = match &self.routines[*routine] {
                     Routine::Kernel(_) => "kernel".into(),
                     Routine::Library(call) => call.to_string(),
+                    Routine::Loop(parallel) => parallel.to_string(),
                     Routine::Custom { call, .. } => format!("custom call {:?}", call.target),
                     Routine::Operation(whole) => whole.operation.to_string(),
                 };
@@ -67,6 +70,21 @@ impl Plan {
             }
             Step::Jump(_) | Step::JumpUnless { .. } | Step::Repeat { .. } | Step::Switch { .. } => return None,
         })
+    }
+}
+
+/// The buffers that some steps refer to.
+struct Listing<'a> {
+    buffers: &'a [Buffer],
+    rank: Option<usize>,
+}
+
+impl Listing<'_> {
+    fn write(&self, formatter: &mut Formatter<'_>, steps: &[Step]) -> fmt::Result {
+        steps
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, step)| writeln!(formatter, "{position:5}  {}", self.step(step)))
     }
 
     fn names(&self, buffers: &[BufferId]) -> String {
@@ -117,6 +135,12 @@ impl Plan {
     }
 }
 
+impl Display for ParallelLoop {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        write!(formatter, "parallel loop of {} iterations", self.count)
+    }
+}
+
 impl Display for LibraryCall {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         match self {
@@ -128,7 +152,10 @@ impl Display for LibraryCall {
                     formatter,
                     "{0}x{1} with strides {left:?} by {1}x{2} with strides {right:?}",
                     it.rows, it.depth, it.columns
-                )
+                )?;
+                it.starts.iter().try_for_each(|start| {
+                    write!(formatter, ", {} moved in steps of {}", ["left", "right"][start.operand], start.stride)
+                })
             }
             Self::RaggedProduct {
                 product: MatrixProduct { element, batch, rows, depth, columns, .. },

@@ -75,6 +75,10 @@ const LAUNCHES_PER_BLOCK: usize = 2;
 const LAUNCHES_PER_LARGE_ARRAY: usize = 32;
 /// An array that would make fewer blocks than this is not worth a loop either.
 const MIN_BLOCKS: usize = 4;
+/// The work on one block keeps a few arrays of its size.
+const BLOCKS_PER_ITERATION: usize = 4;
+/// A thread's stack is larger than this, so nobody would miss it.
+const MIN_ITERATION_BYTES: usize = 64 << 10;
 
 impl Hardware {
     /// Whether the target is a GPU, where a thread block runs each grid position and serial code is very slow.
@@ -91,6 +95,17 @@ impl Hardware {
     /// The size of the blocks in which a very large array is computed.
     pub(crate) fn block_bytes(&self) -> usize {
         (self.cache_bytes / CACHE_SHARE).min(MAX_BLOCK_BYTES).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_BLOCK))
+    }
+
+    /// The size of a block that one core computes by itself.
+    pub(crate) fn core_block_bytes(&self) -> usize {
+        self.cache_bytes / self.cores / CACHE_SHARE
+    }
+
+    /// The most working memory for one iteration of a parallel loop. Every core needs as much, and a program may have a
+    /// loop just to save memory.
+    pub(crate) fn iteration_bytes(&self) -> usize {
+        (self.core_block_bytes() * BLOCKS_PER_ITERATION).max(MIN_ITERATION_BYTES)
     }
 
     /// The size from which an array is far too large for the caches, and so is worth computing in blocks.
@@ -122,6 +137,10 @@ pub struct Library {
     /// The types of factorizations and solves.
     pub linear_algebra_types: Vec<ElementType>,
     pub offers_ragged_products: bool,
+    /// A product's operand may start at an offset that the program computes.
+    pub offers_dynamic_offsets: bool,
+    /// The backend runs a [`ParallelLoop`](crate::plan::ParallelLoop) with each iteration on one core.
+    pub offers_parallel_loops: bool,
     pub offers_transpose: bool,
     /// Covers top-k too.
     pub offers_sort: bool,

@@ -55,6 +55,8 @@ fn target(name: &str) -> Target {
         convolution_types: vec![F32, F64],
         linear_algebra_types: vec![F32, F64],
         offers_ragged_products: is_cpu,
+        offers_dynamic_offsets: is_cpu,
+        offers_parallel_loops: is_cpu,
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,
@@ -153,4 +155,17 @@ macro_rules! stages {
     )*};
 }
 
-stages!(layouts, simplify, sparse_sums, blocking, complex, expand, fit_products, weights, fuse, schedule, lower);
+stages!(
+    layouts,
+    simplify,
+    sparse_sums,
+    attention,
+    blocking,
+    complex,
+    expand,
+    fit_products,
+    weights,
+    fuse,
+    schedule,
+    lower
+);

@@ -4,29 +4,22 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_ir::MemorySpace;
-use tenon_kernel_api::cpu::{CustomRoutine, Host, Libraries, Registry};
+use tenon_kernel_api::cpu::{Host, Libraries, Registry};
 use tenon_runtime::device::{
-    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress, Queue,
-    Span, Work,
+    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress,
 };
-use tenon_runtime::float_mode::with_flushing;
 use tenon_runtime::links::{Job, Messenger, Threads};
 use tenon_runtime::settings::Setting;
 
 use crate::budget::Budget;
-use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
-use crate::library::{self, Prepared};
+use crate::routines::{Routines, copy};
 use crate::target::{Processor, target};
 use crate::threads::SharedThreads;
-use crate::{allocator, pool::Pool};
-
-/// A copy is shared between threads in pieces of at least this size.
-const COPY_PIECE: usize = 1 << 18;
+use crate::{allocator, library, parallel_loop, pool::Pool};
 
 /// The backend, with the custom calls of the kernel libraries `L`.
 pub struct CpuBackend<L = ()>(PhantomData<L>);
@@ -107,6 +100,7 @@ impl Model for AnyCpu {
         let bytes = |routine: &Routine| match routine {
             Routine::Library(call) => Ok(library::prepare(call, self.isa)?.scratch_bytes(self.threads)),
             Routine::Custom { call, operands } => Ok(self.registry.prepare(call, operands, self.isa)?.scratch_bytes()),
+            Routine::Loop(parallel) => Ok(parallel_loop::scratch_bytes(parallel, self.threads)),
             Routine::Kernel(_) | Routine::Operation(_) => Ok(0),
         };
         let scratch_bytes = routines.iter().try_fold(0, |most, routine| bytes(routine).map(|it: usize| it.max(most)));
@@ -160,110 +154,12 @@ impl Device for CpuDevice {
 
     unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, _: Option<usize>) -> Progress {
         // SAFETY: by the caller.
-        unsafe { copy(&self.threads, from.address, to.address, bytes) };
+        self.threads.with_pool(|pool| unsafe { copy(pool, from.address, to.address, bytes) });
         Ok(None)
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {
-        let kernels: Vec<_> = routines
-            .iter()
-            .filter_map(|it| if let Routine::Kernel(kernel) = it { Some(kernel) } else { None })
-            .collect();
-        let mut kernels = codegen::compile(&kernels, self.isa)?.into_iter();
-        let prepare = |routine: &Routine| match routine {
-            Routine::Kernel(_) => {
-                kernels.next().map(Ready::Kernel).ok_or(DeviceError::Bug("a kernel is missing".into()))
-            }
-            Routine::Library(call) => library::prepare(call, self.isa).map(Ready::Library),
-            Routine::Custom { call, operands } => self.registry.prepare(call, operands, self.isa).map(Ready::Custom),
-            Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no op set".into())),
-        };
-        // Intel's processors take some 150 cycles to multiply a subnormal number, so products flush them if they may.
-        let flushes =
-            |routine: &Routine| self.flushes || matches!(routine, Routine::Library(it) if it.may_flush_subnormals());
-        Ok(Box::new(Routines {
-            routines: routines.iter().map(prepare).collect::<Result<_, _>>()?,
-            flushes: routines.iter().map(flushes).collect(),
-            threads: self.threads.clone(),
-        }))
-    }
-}
-
-/// # Safety
-///
-/// Both ranges are valid, and do not overlap.
-unsafe fn copy(threads: &SharedThreads, from: Address, to: Address, bytes: usize) {
-    let pieces = (bytes / COPY_PIECE).clamp(1, threads.with_pool(Pool::threads));
-    threads.spread(pieces, &|piece| {
-        let [start, end] = [piece, piece + 1].map(|it| if it == pieces { bytes } else { bytes / pieces * it });
-        // SAFETY: by the caller, and the pieces do not overlap.
-        unsafe { to.offset(start).pointer::<u8>().copy_from_nonoverlapping(from.offset(start).pointer(), end - start) };
-    });
-}
-
-enum Ready {
-    Kernel(CompiledKernel),
-    Library(Box<dyn Prepared>),
-    Custom(Box<dyn CustomRoutine>),
-}
-
-struct Routines {
-    routines: Vec<Ready>,
-    /// Whether each routine treats subnormal numbers as zero.
-    flushes: Vec<bool>,
-    threads: Arc<SharedThreads>,
-}
-
-impl Routines {
-    /// # Safety
-    ///
-    /// As for [`Queue::submit`].
-    unsafe fn launch(&self, routine: usize, buffers: &[Span]) -> Result<(), DeviceError> {
-        let buffers: &[Address] = &buffers.iter().map(|buffer| buffer.address).collect::<SmallVec<[_; 16]>>();
-        // SAFETY: the caller promises the buffers of a step that launches this routine, for it alone to write.
-        let run = |pool: &Pool| unsafe {
-            match &self.routines[routine] {
-                Ready::Kernel(kernel) => kernel.run(buffers, pool),
-                Ready::Library(call) => call.run(buffers, pool),
-                Ready::Custom(call) => call.run(buffers, pool),
-            }
-        };
-        match self.flushes[routine] {
-            true => with_flushing(true, || self.threads.with_pool(run)),
-            false => self.threads.with_pool(run),
-        }
-    }
-}
-
-impl Queue for &Routines {
-    unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
-        for (position, work) in sequence.iter().enumerate() {
-            // SAFETY: by the caller.
-            unsafe {
-                match *work {
-                    Work::Launch { routine, ref buffers } => {
-                        self.launch(routine, buffers).map_err(|it| (position, it))?
-                    }
-                    Work::Copy { from, to, bytes } => copy(&self.threads, from.address, to.address, bytes),
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Loaded for Routines {
-    fn queue(&self) -> Box<dyn Queue + '_> {
-        Box::new(self)
-    }
-
-    fn scratch_bytes(&self) -> usize {
-        let bytes = |routine: &Ready| match routine {
-            Ready::Kernel(kernel) => kernel.scratch_bytes(),
-            Ready::Library(call) => call.scratch_bytes(self.threads.count()),
-            Ready::Custom(call) => call.scratch_bytes(),
-        };
-        self.routines.iter().map(bytes).max().unwrap_or(0)
+        Ok(Box::new(Routines::load(routines, self.isa, self.flushes, &self.registry, self.threads.clone())?))
     }
 }
 

@@ -16,7 +16,9 @@ mod cores;
 mod device;
 pub mod library;
 mod mpi;
+mod parallel_loop;
 pub mod pool;
+mod routines;
 mod target;
 mod threads;
 

@@ -38,6 +38,8 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         convolution_types: vec![F32, F64, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_ragged_products: false,
+        offers_dynamic_offsets: false,
+        offers_parallel_loops: false,
         offers_transpose: true,
         offers_sort: true,
         offers_fft: true,
@@ -56,7 +58,9 @@ pub fn translate(
         match routine {
             Routine::Kernel(kernel) => codegen::write(&mut unit, kernel),
             Routine::Library(call) => library::write(&mut unit, call)?,
-            Routine::Operation(_) => return Err(DeviceError::Bug("a GPU has no op set".into())),
+            Routine::Operation(_) | Routine::Loop(_) => {
+                return Err(DeviceError::Bug("a GPU offers neither an op set nor parallel loops".into()));
+            }
             Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,
         }
         unit.end_routine();

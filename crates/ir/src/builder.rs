@@ -47,6 +47,10 @@ impl Builder {
         self.location = location;
     }
 
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
     /// Adds a parameter after those there are. Instructions may come before it.
     pub fn parameter(&mut self, ty: TensorType) -> Result {
         infer::check_limits(&ty)?;

@@ -29,7 +29,7 @@ fn difference(actual: &Literal, expected: &Literal, tolerance: Tolerance) -> Opt
                         Tolerance::Ulps(ulps) => {
                             !a.is_nan() && !b.is_nan() && actual.bits(at).abs_diff(expected.bits(at)) <= ulps
                         }
-                        Tolerance::Relative(share) => (a - b).abs() <= share * b.abs().max(1.0),
+                        Tolerance::Relative(share) => b.is_finite() && (a - b).abs() <= share * b.abs().max(1.0),
                     })
     };
     let at = (0..actual.ty().elements()).find(|at| !agrees(at))?;

@@ -1,8 +1,8 @@
 //! Random programs. `TENON_TEST_SEEDS=FIRST..END` runs other seeds, and one seed alone prints its program and plan.
 
 use super::comparison::Tolerance;
-use super::generator::{program, special_program};
-use super::sums;
+use super::generator::{map_program, program, special_program};
+use super::{attention, sums};
 use crate::harness::{compile, fault_against};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -11,7 +11,8 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// Of every 50 seeds, one is a long sum, and about half of the rest have special values.
+/// Of every 50 seeds, one is a long sum, five are attention and five are loops over blocks. About half of the rest have
+/// special values.
 fn check(seed: u64) -> Option<String> {
     let exact = |(module, arguments): (tenon_ir::Module, _), tolerance| sums::Case {
         reference: module.main.clone(),
@@ -21,6 +22,8 @@ fn check(seed: u64) -> Option<String> {
     };
     let sums::Case { module, reference, arguments, tolerance } = match seed {
         _ if seed.is_multiple_of(50) => sums::case(seed),
+        _ if seed % 10 == 3 => attention::case(seed),
+        _ if seed % 10 == 6 => exact(map_program(seed), Tolerance::Value),
         _ if seed % 4 < 2 => exact(special_program(seed), Tolerance::Ulps(0)),
         _ => exact(program(seed), Tolerance::Value),
     };

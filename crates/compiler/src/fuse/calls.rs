@@ -5,7 +5,8 @@ use tenon_ir::{
     BinaryOp, Builder, CustomCall, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
 };
 
-use super::products::{matrix_product, ragged_product};
+use super::parallel::loop_role;
+use super::products::{Operands, matrix_product, ragged_product};
 use super::{Fusion, Role, Task, is_alias};
 use crate::Target;
 use crate::error::{Error, Result};
@@ -71,15 +72,16 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
         let is_last_use = |&it: &Value| function.position(it).is_none() && fusion.use_counts[it.index()] == 1;
         sum.operands.iter().copied().find(is_last_use).filter(|_| is_sum && results.contains(&sum.results[0]))
     };
+    let operands = Operands::new(function, target);
     for instruction in function.instructions() {
         if let Operation::Dot(dot) = &instruction.operation {
-            let (result, role) = matrix_product(function, &roles, instruction, dot, &only_user, addend)?;
+            let (result, role) = matrix_product(&operands, &roles, instruction, dot, &only_user, addend)?;
             roles[function.position(result).unwrap_or_default()] = role;
         }
     }
     for (position, instruction) in function.instructions().iter().enumerate() {
         if let (&Operation::RaggedDot(precision), Role::Unused) = (&instruction.operation, &roles[position]) {
-            roles[position] = ragged_product(function, &roles, instruction, precision);
+            roles[position] = ragged_product(&operands, &roles, instruction, precision);
         }
     }
     for (instruction, role) in function.instructions().iter().zip(&mut roles) {
@@ -115,7 +117,11 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         Operation::While { .. } => {
             let nested = nested()?;
             let is_plain = instruction.operands.iter().all(|&it| function.ty(it).bytes() > 0) && !has_complex;
-            Some(if is_plain && nested.iter().all(fits_in_kernel) { Role::Loop(nested) } else { Role::Control(nested) })
+            Some(if is_plain && nested.iter().all(fits_in_kernel) {
+                Role::Loop(nested)
+            } else {
+                loop_role(fusion, instruction, nested)
+            })
         }
         Operation::Case(_) => Some(Role::Control(nested()?)),
         &Operation::Place(space) => Some(Call::whole(Callee::Transfer(space), instruction)),

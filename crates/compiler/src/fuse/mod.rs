@@ -15,6 +15,7 @@ mod calls;
 mod groups;
 mod op_set;
 mod order;
+mod parallel;
 mod pieces;
 mod placement;
 mod print;
@@ -25,6 +26,7 @@ mod updates;
 
 pub(crate) use calls::{Call, Callee};
 pub(crate) use groups::Group;
+pub(crate) use parallel::Parallel;
 pub(crate) use pieces::Pieces;
 pub(crate) use placement::cost;
 pub(crate) use roots::{Fold, Root};
@@ -68,12 +70,25 @@ pub(crate) enum Role<'a> {
     Call(Box<Call>),
     /// A loop or a branch that the plan runs, with its nested functions.
     Control(Vec<Fusion<'a>>),
+    /// A loop whose iterations run on separate cores.
+    Parallel(Box<Parallel<'a>>),
+}
+
+impl<'a> Role<'a> {
+    /// The functions of a loop or a branch.
+    pub fn nested(&self) -> &[Fusion<'a>] {
+        match self {
+            Self::Loop(nested) | Self::Control(nested) => nested,
+            Self::Parallel(parallel) => &parallel.nested,
+            _ => &[],
+        }
+    }
 }
 
 /// The unit of scheduling: one kernel, one call, or one loop or branch.
 pub(crate) enum Task {
     Kernel(Group),
-    /// The instruction at this position, whose role is a call or control.
+    /// The instruction at this position, whose role is a call, control or a parallel loop.
     Single(usize),
 }
 
@@ -150,6 +165,7 @@ impl<'a> Fusion<'a> {
     fn operands(&self, position: usize) -> &[Value] {
         match &self.roles[position] {
             Role::Call(call) => &call.inputs,
+            Role::Parallel(parallel) => &parallel.inputs,
             _ => &self.function.instructions()[position].operands,
         }
     }

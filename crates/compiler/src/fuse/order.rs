@@ -54,8 +54,8 @@ impl Node {
         inputs.dedup();
         let updated = fusion.updates(position).into_iter().map(|(source, _)| source).collect();
         let nested_peak = match &fusion.roles[position] {
-            Role::Control(nested) => nested.iter().map(|it| it.peak_bytes).max().unwrap_or(0),
-            _ => 0,
+            Role::Loop(_) => 0,
+            role => role.nested().iter().map(|it| it.peak_bytes).max().unwrap_or(0),
         };
         Some(Self { position, root, inputs, barriers, control_predecessors: Vec::new(), updated, nested_peak })
     }

@@ -102,8 +102,8 @@ pub(super) fn place(fusion: &mut Fusion) {
         }
         let mut want = |value: Value, how: Demand| wanted[value.index()].add(how);
         let own = match &fusion.roles[position] {
-            Role::Call(call) => {
-                call.inputs.iter().for_each(|&input| want(input, Demand::IN_MEMORY));
+            Role::Call(_) | Role::Parallel(_) => {
+                fusion.operands(position).iter().for_each(|&input| want(input, Demand::IN_MEMORY));
                 continue;
             }
             Role::Inline if is_regrouping(function, instruction) || instruction.operation == Operation::Barrier => {

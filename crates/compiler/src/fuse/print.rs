@@ -46,6 +46,7 @@ impl Fusion<'_> {
             {
                 it.to_string()
             }
+            Role::Parallel(_) => "parallel loop".into(),
             _ => instruction.operation.name().into(),
         };
         inputs.sort_unstable();
@@ -53,8 +54,7 @@ impl Fusion<'_> {
         write!(out, "{indent}({}) = {what}, reading ({})", names(&instruction.results), names(&inputs))?;
         self.updates(position).iter().try_for_each(|(source, _)| write!(out, ", over {source}"))?;
         writeln!(out)?;
-        let (Role::Loop(nested) | Role::Control(nested)) = role else { return Ok(()) };
-        for (number, function) in nested.iter().enumerate() {
+        for (number, function) in role.nested().iter().enumerate() {
             writeln!(out, "{indent}  function {number}")?;
             function.write(out, &format!("{indent}    "))?;
         }

@@ -42,6 +42,7 @@ impl Fusion<'_> {
         let instruction = &self.function.instructions()[position];
         let (inputs, outputs) = match &self.roles[position] {
             Role::Call(call) => (&call.inputs, &call.outputs),
+            Role::Parallel(parallel) => (&parallel.inputs, &instruction.results),
             _ => (&instruction.operands, &instruction.results),
         };
         self.update_pairs(position)
@@ -59,6 +60,7 @@ impl Fusion<'_> {
                 updated_by_kernel(self, instruction).into_iter().map(|it| (it, it)).collect()
             }
             (Role::Control(_), Operation::While { .. }) => (0..instruction.results.len()).map(|it| (it, it)).collect(),
+            (Role::Parallel(parallel), _) => parallel.updates.clone(),
             (Role::Control(branches), _) => {
                 let mut pairs = Pairs::new();
                 for result in 0..instruction.results.len() {

@@ -215,9 +215,9 @@ impl<'a> Scope<'a> {
     fn called_computations(&mut self, position: usize) -> Vec<i64> {
         let instruction = &self.function.instructions()[position];
         // A loop that is one kernel has no tasks worth showing.
-        let nested =
-            self.fusion.and_then(|it| if let Role::Control(all) = &it.roles[position] { Some(all) } else { None });
-        let fusion = |index: usize| nested.map(|all| &all[index]);
+        let role = self.fusion.map(|it| &it.roles[position]);
+        let nested = role.filter(|role| !matches!(role, Role::Loop(_))).map(Role::nested);
+        let fusion = |index: usize| nested.and_then(|all| all.get(index));
         match &instruction.operation {
             // HLO lists the body first.
             Operation::While { condition, body } => {

@@ -1,5 +1,6 @@
 //! Passes from tensor program to tensor program. They leave few kinds of operation, in few forms.
 
+mod attention;
 mod blocking;
 mod complex;
 mod expand;
@@ -11,12 +12,13 @@ mod simplify;
 mod sparse_sums;
 mod weights;
 
+pub(crate) use attention::tile_attention;
 pub(crate) use blocking::compute_in_blocks;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};
 pub(crate) use fit_products::fit_products;
 pub(crate) use layouts::apply_layouts;
-pub(crate) use simplify::{Hoisting, simplify, trip_count};
+pub(crate) use simplify::{Counting, Hoisting, simplify, trip_count};
 pub(crate) use sparse_sums::add_in_place;
 use tenon_ir::{Builder, Function, Instruction, Value, Values};
 
@@ -38,4 +40,13 @@ fn rebuild(
 /// Adds a parameter of each type.
 fn declare<'a>(builder: &mut Builder, types: impl IntoIterator<Item = &'a tenon_ir::TensorType>) -> Result<Vec<Value>> {
     types.into_iter().map(|ty| Ok(builder.parameter(ty.clone())?)).collect()
+}
+
+/// For each value, the positions of the instructions that use it.
+fn users(function: &Function) -> Vec<Vec<usize>> {
+    let mut users = vec![Vec::new(); function.value_count()];
+    for (position, instruction) in function.instructions().iter().enumerate() {
+        instruction.operands.iter().for_each(|operand| users[operand.index()].push(position));
+    }
+    users
 }

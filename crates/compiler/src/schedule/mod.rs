@@ -8,6 +8,7 @@
 mod arena;
 mod evaluations;
 mod frame;
+mod parallel;
 mod tasks;
 
 use frame::Frame;

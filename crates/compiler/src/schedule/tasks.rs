@@ -39,12 +39,13 @@ impl Frame<'_, '_> {
             }
             (Role::Call(call), _) => self.call(position, call),
             (Role::Control(nested), Operation::While { .. }) => self.repeat(instruction, &nested[0], &nested[1]),
+            (Role::Parallel(parallel), _) => self.parallel_loop(instruction, parallel),
             (Role::Control(branches), _) => self.branch(position, branches),
             _ => Err(Error::Bug(format!("the instruction at {} is not a task", instruction.location))),
         }
     }
 
-    fn slots(&mut self, values: &[Value]) -> Vec<BufferId> {
+    pub(super) fn slots(&mut self, values: &[Value]) -> Vec<BufferId> {
         values.iter().map(|&value| self.slot(value)).collect()
     }
 
@@ -92,7 +93,7 @@ impl Frame<'_, '_> {
     }
 
     /// Gives each result a slot, where `update` names the operand that it starts as, if any.
-    fn allocate_results(
+    pub(super) fn allocate_results(
         &mut self,
         operands: &[Value],
         results: &[Value],

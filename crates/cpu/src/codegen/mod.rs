@@ -118,9 +118,7 @@ impl CompiledKernel {
             return run(0, 1);
         }
         let tasks = if tasks > pool.threads() { tasks - tasks % pool.threads() } else { tasks };
-        let failure = std::sync::OnceLock::new();
-        pool.run(tasks, &|task| drop(run(task, tasks).map_err(|error| failure.set(error))));
-        failure.into_inner().map_or(Ok(()), Err)
+        pool.try_run(tasks, &|task| run(task, tasks))
     }
 
     /// # Safety

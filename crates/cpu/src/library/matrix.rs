@@ -1,7 +1,7 @@
 //! Matrix products.
 
-use tenon_compiler::library::MatrixProduct;
-use tenon_ir::Precision;
+use tenon_compiler::library::{DynamicStart, MatrixProduct};
+use tenon_ir::{ElementType, Precision};
 use tenon_runtime::device::{Address, DeviceError};
 
 use super::Prepared;
@@ -14,6 +14,8 @@ pub struct Product {
     plan: Plan,
     /// In bytes, for each buffer.
     offsets: [usize; 3],
+    /// Their strides count bytes.
+    starts: Vec<DynamicStart>,
     store: Store,
 }
 
@@ -39,7 +41,9 @@ impl Product {
             plan = plan.or_faster(Plan::new(shape.clone(), other));
         }
         let store = if call.accumulates { Store::Add } else { Store::Replace };
-        Self { plan, store, offsets: bytes([left.offset, right.offset, product.offset]) }
+        let in_bytes = |&start: &DynamicStart| DynamicStart { stride: start.stride * kernels.operand_bytes, ..start };
+        let starts = call.starts.iter().map(in_bytes).collect();
+        Self { plan, store, starts, offsets: bytes([left.offset, right.offset, product.offset]) }
     }
 }
 
@@ -49,8 +53,23 @@ impl Prepared for Product {
     }
 
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
-        let starts = std::array::from_fn(|buffer| buffers[buffer].offset(self.offsets[buffer]));
-        // SAFETY: The contraction describes the elements of the call's views, and the product's view repeats none.
-        unsafe { self.plan.run(starts, self.store, pool) }
+        let last = buffers.len() - 1;
+        let mut arrays = [buffers[0], buffers[1], buffers[last]];
+        arrays.iter_mut().zip(self.offsets).for_each(|(array, offset)| *array = array.offset(offset));
+        for (start, scalar) in self.starts.iter().zip(&buffers[last - self.starts.len()..]) {
+            // SAFETY: The last inputs are scalars of the starts' types.
+            let steps = unsafe {
+                match start.element {
+                    ElementType::I32 => scalar.pointer::<i32>().read().into(),
+                    ElementType::U32 => scalar.pointer::<u32>().read().into(),
+                    _ => scalar.pointer::<i64>().read(),
+                }
+            };
+            let steps = usize::try_from(steps).unwrap_or(0).min(start.most);
+            arrays[start.operand] = arrays[start.operand].offset(steps * start.stride);
+        }
+        // SAFETY: The contraction describes the elements of the call's views, which clamped starts keep within their
+        // buffers. The product's view repeats no element.
+        unsafe { self.plan.run(arrays, self.store, pool) }
     }
 }

@@ -1,7 +1,6 @@
 //! Ragged products: one plain product for each group, planned when the groups' sizes are known.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use tenon_compiler::library::MatrixProduct;
 use tenon_runtime::device::{Address, DeviceError};
@@ -86,8 +85,7 @@ impl Prepared for RaggedProduct {
         if longest * pool.threads() * GROUPS_PER_THREAD > end {
             return groups.iter().try_for_each(|group| multiply(group, pool));
         }
-        let (alone, failure) = (Pool::new(Some(1)), OnceLock::new());
-        pool.run(groups.len(), &|task| drop(multiply(&groups[task], &alone).map_err(|error| failure.set(error))));
-        failure.into_inner().map_or(Ok(()), Err)
+        let alone = Pool::new(Some(1));
+        pool.try_run(groups.len(), &|task| multiply(&groups[task], &alone))
     }
 }

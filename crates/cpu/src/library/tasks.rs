@@ -1,7 +1,6 @@
 //! Cutting a routine's work into tasks for the pool.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use tenon_runtime::device::DeviceError;
 
@@ -84,13 +83,7 @@ pub fn run_with_scratch(
     if !parallel || tasks == 1 {
         return with_scratch(bytes, |scratch| (0..tasks).for_each(|number| task(number, scratch)));
     }
-    let failure = OnceLock::new();
-    pool.run(tasks, &|number| {
-        if let Err(error) = with_scratch(bytes, |scratch| task(number, scratch)) {
-            failure.get_or_init(|| error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    pool.try_run(tasks, &|number| with_scratch(bytes, |scratch| task(number, scratch)))
 }
 
 /// Shares `items` that each take about `cycles` among the threads, and lends each task `bytes` of scratch memory.

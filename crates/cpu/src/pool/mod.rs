@@ -7,7 +7,7 @@ mod stealing;
 mod sync;
 
 use std::panic::resume_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use tenon_runtime::float_mode::{is_flushing, with_flushing};
@@ -54,6 +54,17 @@ impl Pool {
         } else {
             self.share(tasks, task);
         }
+    }
+
+    /// Like [`run`](Self::run), for tasks that may fail. All of them run, and one of their errors is returned.
+    pub fn try_run<E: Send + Sync>(
+        &self,
+        tasks: usize,
+        task: &(dyn Fn(usize) -> Result<(), E> + Sync),
+    ) -> Result<(), E> {
+        let failure = OnceLock::new();
+        self.run(tasks, &|number| drop(task(number).map_err(|error| failure.set(error))));
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     fn share(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {

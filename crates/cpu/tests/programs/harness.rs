@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use tenon_compiler::plan::{BufferId, Step, Storage};
+use tenon_compiler::plan::{Buffer, BufferId, Routine, Step, Storage};
 use tenon_compiler::{Hardware, Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
@@ -37,7 +37,7 @@ pub fn compile(module: &Module) -> Plan {
 }
 
 /// Compiles for caches so small that the tests' arrays are blocked and streamed, as only large ones otherwise are.
-fn compile_for_tiny_caches(module: &Module) -> Plan {
+pub fn compile_for_tiny_caches(module: &Module) -> Plan {
     let mut target = DEVICES[0].1.target().clone();
     target.hardware =
         Hardware { vector_lanes: 1, local_bytes: 256, cache_bytes: 256, launch_bytes: 16, ..target.hardware };
@@ -76,10 +76,73 @@ impl Guarded {
 }
 
 pub fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> {
-    run_loaded(plan, &*device.load(&plan.routines).unwrap(), arguments)
+    run_loaded(plan, &*device.load(&plan.routines).unwrap(), arguments, false)
 }
 
-fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<Literal> {
+struct Runner<'a> {
+    plan: &'a Plan,
+    routines: &'a dyn Loaded,
+    /// Runs parallel loops here and backwards, which shows any dependence on their order without waiting for a race.
+    reverses_loops: bool,
+}
+
+impl Runner<'_> {
+    fn run(&self, steps: &[Step], layout: &[Buffer], address: &dyn Fn(&BufferId) -> Address) {
+        let (mut position, mut trips) = (0, vec![0; steps.len() + 1]);
+        while let Some(step) = steps.get(position) {
+            position += 1;
+            // SAFETY: the addresses are those of the plan's buffers, in memory that is this run's alone.
+            unsafe {
+                match step {
+                    Step::Launch { routine, buffers, .. }
+                        if let (Routine::Loop(parallel), true) =
+                            (&self.plan.routines[*routine], self.reverses_loops) =>
+                    {
+                        for number in (0..parallel.count).rev() {
+                            let mut arena = Guarded::new(parallel.arena_bytes, &[]);
+                            let Buffer { offset, bytes, .. } = parallel.buffers[parallel.counter.index()];
+                            arena.mapping[arena.start + offset..][..bytes]
+                                .copy_from_slice(&number.to_le_bytes()[..bytes]);
+                            let inner = |id: &BufferId| match parallel.buffers[id.index()] {
+                                Buffer { storage: Storage::Parameter(at), .. } => address(&buffers[at]),
+                                Buffer { offset, .. } => {
+                                    Address::from_pointer(arena.mapping.as_ptr()).offset(arena.start + offset)
+                                }
+                            };
+                            self.run(&parallel.steps, &parallel.buffers, &inner);
+                            arena.contents();
+                        }
+                    }
+                    Step::Launch { routine, buffers, .. } => {
+                        let span = |id: &BufferId| Span { address: address(id), bytes: layout[id.index()].bytes };
+                        let work = Work::Launch { routine: *routine, buffers: buffers.iter().map(span).collect() };
+                        self.routines.queue().submit(&[work]).unwrap();
+                    }
+                    Step::Copy { from, to } => {
+                        address(to).pointer::<u8>().copy_from(address(from).pointer(), layout[to.index()].bytes)
+                    }
+                    Step::Evaluate { .. } | Step::Host { .. } | Step::Collective { .. } => {
+                        unreachable!("the device runs every step")
+                    }
+                    Step::Jump(target) => position = *target,
+                    Step::JumpUnless { condition, target } if *address(condition).pointer::<u8>() == 0 => {
+                        position = *target
+                    }
+                    Step::JumpUnless { .. } => {}
+                    Step::Repeat { count, target } => {
+                        trips[position] = (trips[position] + 1) % count;
+                        position = if trips[position] == 0 { position } else { *target };
+                    }
+                    Step::Switch { index, targets } => {
+                        position = targets[(*address(index).pointer::<u32>() as usize).min(targets.len() - 1)]
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal], reverses_loops: bool) -> Vec<Literal> {
     let holding =
         |literals: &[Literal]| literals.iter().map(|it| Guarded::new(it.bytes().len(), it.bytes())).collect::<Vec<_>>();
     let (parameters, constants) = (holding(arguments), holding(&plan.constants));
@@ -98,38 +161,7 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal]) -> Vec<
         assert!(buffer.offset + buffer.bytes <= block.bytes);
         Address::from_pointer(block.mapping.as_ptr()).offset(block.start + buffer.offset)
     };
-    let (mut position, mut trips) = (0, vec![0; plan.steps.len() + 1]);
-    while let Some(step) = plan.steps.get(position) {
-        position += 1;
-        // SAFETY: the addresses are those of the plan's buffers, in memory that is this run's alone.
-        unsafe {
-            match step {
-                Step::Launch { routine, buffers, .. } => {
-                    let span = |id: &BufferId| Span { address: address(id), bytes: plan.buffers[id.index()].bytes };
-                    let work = Work::Launch { routine: *routine, buffers: buffers.iter().map(span).collect() };
-                    routines.queue().submit(&[work]).unwrap();
-                }
-                Step::Copy { from, to } => {
-                    address(to).pointer::<u8>().copy_from(address(from).pointer(), plan.buffers[to.index()].bytes)
-                }
-                Step::Evaluate { .. } | Step::Host { .. } | Step::Collective { .. } => {
-                    unreachable!("the device runs every step")
-                }
-                Step::Jump(target) => position = *target,
-                Step::JumpUnless { condition, target } if *address(condition).pointer::<u8>() == 0 => {
-                    position = *target
-                }
-                Step::JumpUnless { .. } => {}
-                Step::Repeat { count, target } => {
-                    trips[position] = (trips[position] + 1) % count;
-                    position = if trips[position] == 0 { position } else { *target };
-                }
-                Step::Switch { index, targets } => {
-                    position = targets[(*address(index).pointer::<u32>() as usize).min(targets.len() - 1)]
-                }
-            }
-        }
-    }
+    Runner { plan, routines, reverses_loops }.run(&plan.steps, &plan.buffers, &address);
     for (block, literal) in parameters.iter().zip(arguments).chain(constants.iter().zip(&plan.constants)) {
         assert!(block.contents() == literal.bytes(), "an argument or a constant was written");
     }
@@ -153,13 +185,20 @@ pub fn fault_against(
 ) -> Option<String> {
     let expected = tenon_eval::evaluate(reference, arguments).unwrap();
     let (usual, blocked) = (compile(module), compile_for_tiny_caches(module));
-    let runs = DEVICES.iter().map(|device| (device, &usual, ""));
-    runs.chain([(&DEVICES[0], &blocked, " with tiny caches")]).find_map(|((isa, device), plan, caches)| {
+    let has_loops = blocked.routines.iter().any(|routine| matches!(routine, Routine::Loop(_)));
+    let runs = DEVICES.iter().map(|device| (device, &usual, false, "")).chain([(
+        &DEVICES[0],
+        &blocked,
+        false,
+        " with tiny caches",
+    )]);
+    let reversed = has_loops.then_some((&DEVICES[0], &blocked, true, " with tiny caches and loops reversed"));
+    runs.chain(reversed).find_map(|((isa, device), plan, reverses_loops, how)| {
         let results = match isa.is_available() {
-            true => run(plan, &**device, arguments),
-            false => run_loaded(plan, &Emulated::load(&plan.routines, &**device), arguments),
+            true => run_loaded(plan, &*device.load(&plan.routines).unwrap(), arguments, reverses_loops),
+            false => run_loaded(plan, &Emulated::load(&plan.routines, &**device), arguments, reverses_loops),
         };
         let fault = mismatch(&results, &expected, arguments, tolerance)?;
-        Some(format!("on {}{caches}, {fault}", isa.name()))
+        Some(format!("on {}{how}, {fault}", isa.name()))
     })
 }

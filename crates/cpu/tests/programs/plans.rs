@@ -184,3 +184,23 @@ fn long_chains_compile_on_a_small_stack() {
         });
     }
 }
+
+/// The share of some programs whose plan, for tiny caches, has a step of the wanted kind in a parallel loop.
+fn share_with(program: impl Fn(u64) -> Module, is_wanted: fn(&Step) -> bool) -> f64 {
+    let has_step = |&seed: &u64| {
+        let plan = crate::harness::compile_for_tiny_caches(&program(seed));
+        plan.routines.iter().any(|routine| matches!(routine, Routine::Loop(it) if it.steps.iter().any(is_wanted)))
+    };
+    (0..100).filter(has_step).count() as f64 / 100.0
+}
+
+#[test]
+fn random_programs_reach_parallel_loops_and_skipped_tiles() {
+    let attention = |seed| crate::programs::attention::case(seed).module;
+    let shares = [
+        share_with(|seed| crate::programs::generator::map_program(seed).0, |_| true),
+        share_with(attention, |step| matches!(step, Step::Repeat { .. })),
+        share_with(attention, |step| matches!(step, Step::Switch { .. })),
+    ];
+    assert!(shares[0] > 0.2 && shares[1] > 0.4 && shares[2] > 0.2, "{shares:?}");
+}

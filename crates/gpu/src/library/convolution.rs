@@ -151,6 +151,7 @@ pub(super) fn write(unit: &mut Unit, convolution: &Convolution, [input, filter, 
         };
         let product = MatrixProduct {
             accumulates: false,
+            starts: Vec::new(),
             element: output.element,
             precision: convolution.precision,
             batch: smallvec![groups],

@@ -3,6 +3,7 @@
 //! Integers wrap. Floats only ever hold small whole numbers, since each result of arithmetic is clamped. In a
 //! [`special_program`] they also hold NaN, infinities and zeros of both signs, and those too have one right result.
 
+mod maps;
 mod rare;
 mod special;
 
@@ -44,6 +45,15 @@ pub fn program(seed: u64) -> (Module, Vec<Literal>) {
 #[allow(dead_code, reason = "not every test that includes this module judges special values")]
 pub fn special_program(seed: u64) -> (Module, Vec<Literal>) {
     generate(seed, true)
+}
+
+/// A loop that writes blocks of an array, and whose iterations are often independent.
+#[allow(dead_code, reason = "not every test that includes this module runs loops in parallel")]
+pub fn map_program(seed: u64) -> (Module, Vec<Literal>) {
+    let random = &mut Rng::with_seed(seed);
+    let module = Module::new("map", maps::program(random).unwrap());
+    let arguments = module.main.parameter_types().map(|ty| literal(random, ty)).collect();
+    (module, arguments)
 }
 
 fn generate(seed: u64, has_special: bool) -> (Module, Vec<Literal>) {

@@ -17,7 +17,7 @@ pub(super) enum Cut {
 }
 
 /// Whether an operation can be computed in blocks along some dimension.
-pub(super) fn may_be_cut(operation: &Operation) -> bool {
+pub(crate) fn may_be_cut(operation: &Operation) -> bool {
     use Operation::*;
     operation.is_elementwise()
         || matches!(operation, Transpose(_) | Broadcast { .. } | Reshape(_) | Reduce { .. } | Dot(_))

@@ -14,6 +14,7 @@ mod region;
 use rustc_hash::FxHashMap;
 use tenon_ir::{Builder, Function, Instruction, Operation, Value, Values};
 
+pub(super) use self::dimensions::may_be_cut;
 use self::region::Search;
 use super::declare;
 use crate::Target;

@@ -10,6 +10,7 @@ use super::dimensions::{Cut, cuts, may_be_cut};
 use super::{WorkingMemory, body};
 use crate::Target;
 use crate::error::Result;
+use crate::rewrite::users;
 
 /// An array counts as small if the region's first array has at least this many times its elements.
 const SMALLER: usize = 4;
@@ -17,6 +18,8 @@ const SMALLER: usize = 4;
 const MIN_ROWS: usize = 64;
 /// A block has at least this many elements per element of its partial results, so that accumulating them is cheap.
 const ELEMENTS_PER_PARTIAL: usize = 2;
+/// A product of at most this depth is computed again about as fast as it is stored to main memory and loaded.
+const SHALLOW_DEPTH: usize = 256;
 /// Bounds the search from each instruction, so that the pass takes linear time.
 const MAX_INSTRUCTIONS: usize = 512;
 
@@ -40,21 +43,21 @@ pub(super) struct Search<'a> {
     /// For each value, the positions of the instructions that use it.
     users: Vec<Vec<usize>>,
     is_result: Vec<bool>,
-    /// For each value, whether it is large and made from small arrays alone, with no product.
+    /// For each value, whether it is large and made cheaply from small arrays alone.
     pub is_generated: Vec<bool>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(function: &'a Function, target: &'a Target) -> Self {
         let count = function.value_count();
-        let (mut users, mut is_result, mut is_generated) =
-            (vec![Vec::new(); count], vec![false; count], vec![false; count]);
+        let (users, mut is_result, mut is_generated) = (users(function), vec![false; count], vec![false; count]);
         let is_large = |value: Value| function.ty(value).bytes() >= target.hardware.large_bytes();
-        for (position, Instruction { operation, operands, results, .. }) in function.instructions().iter().enumerate() {
-            operands.iter().for_each(|operand| users[operand.index()].push(position));
+        for instruction @ Instruction { operation, operands, results, .. } in function.instructions() {
             let is_plain = matches!(operation, Operation::Iota { .. })
                 || may_be_cut(operation) && !matches!(operation, Operation::Dot(_));
-            if is_plain && operands.iter().all(|&it| is_generated[it.index()] || !is_large(it)) {
+            if (is_plain && operands.iter().all(|&it| is_generated[it.index()] || !is_large(it)))
+                || (is_expanding_product(function, instruction, target) && is_shallow(function, instruction))
+            {
                 results.iter().for_each(|&result| is_generated[result.index()] = is_large(result));
             }
         }
@@ -86,7 +89,7 @@ impl<'a> Search<'a> {
                 continue;
             }
             positions().for_each(|position| is_taken[position] = true);
-            region.length = self.block_length(region.size, bytes.min(first.bytes()), lengths);
+            region.length = self.block_length(&region, bytes.min(first.bytes()), lengths);
             regions.insert(region.members[region.members.len() - 1].0, region);
         }
         Ok((regions, is_taken))
@@ -105,18 +108,11 @@ impl<'a> Search<'a> {
         self.function.ty(value).elements() > first.elements() / SMALLER
     }
 
-    fn may_start(&self, Instruction { operation, operands, results, .. }: &Instruction) -> bool {
-        let bytes = |&value: &Value| self.function.ty(value).bytes();
-        let is_large = matches!(results[..], [result] if bytes(&result) >= self.target.hardware.large_bytes());
-        is_large
-            && match operation {
-                Operation::Dot(_) => {
-                    self.target.library.blocks_products
-                        && operands.iter().all(|it| bytes(it) <= bytes(&results[0]) / SMALLER)
-                }
-                Operation::Reduce { .. } => true,
-                other => other.is_elementwise(),
-            }
+    fn may_start(&self, instruction @ Instruction { operation, results, .. }: &Instruction) -> bool {
+        matches!(results[..], [result] if self.function.ty(result).bytes() >= self.target.hardware.large_bytes())
+            && (matches!(operation, Operation::Reduce { .. })
+                || operation.is_elementwise()
+                || is_expanding_product(self.function, instruction, self.target))
     }
 
     /// The region that starts at position `start`, with its allowed block lengths. Returns `None` if a large value
@@ -232,11 +228,30 @@ impl<'a> Search<'a> {
         least..=region.size / if partial_elements > 0 { SMALLER } else { 2 }
     }
 
-    /// The length at which a block fits in the cache, if all `size` rows together take `bytes`.
-    fn block_length(&self, size: usize, bytes: usize, allowed: RangeInclusive<usize>) -> usize {
-        let (least, most) = allowed.into_inner();
-        let fitting = (self.target.hardware.block_bytes() / bytes.div_ceil(size)).clamp(least, most);
+    /// The length at which a block fits in the cache, if all the region's rows together take `bytes`.
+    fn block_length(&self, region: &Region, bytes: usize, allowed: RangeInclusive<usize>) -> usize {
+        let ((least, most), size, hardware) = (allowed.into_inner(), region.size, &self.target.hardware);
+        // Without partial results the blocks are independent, so each core can have its own.
+        let is_parallel = self.target.library.offers_parallel_loops
+            && region.members.iter().all(|member| matches!(member.1, Cut::Along(_)))
+            && least * bytes.div_ceil(size) <= hardware.core_block_bytes();
+        let block_bytes = if is_parallel { hardware.core_block_bytes() } else { hardware.block_bytes() };
+        let fitting = (block_bytes / bytes.div_ceil(size)).clamp(least, most);
         // A length that divides the size spares a second copy of the code for the rest.
         (least.max(fitting / 2)..=fitting).rev().find(|&length| size.is_multiple_of(length)).unwrap_or(fitting)
     }
+}
+
+/// Whether an instruction is a product that is far larger than its operands, and that the target can compute in blocks.
+fn is_expanding_product(function: &Function, instruction: &Instruction, target: &Target) -> bool {
+    let bytes = |&value: &Value| function.ty(value).bytes();
+    matches!(instruction.operation, Operation::Dot(_))
+        && target.library.blocks_products
+        && instruction.operands.iter().all(|it| bytes(it) <= bytes(&instruction.results[0]) / SMALLER)
+}
+
+fn is_shallow(function: &Function, product: &Instruction) -> bool {
+    let Operation::Dot(dot) = &product.operation else { return false };
+    dot.left_contracting.iter().map(|&it| function.ty(product.operands[0]).shape[it]).product::<usize>()
+        <= SHALLOW_DEPTH
 }

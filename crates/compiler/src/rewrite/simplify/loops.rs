@@ -92,17 +92,35 @@ fn split_invariants(body: &Function, carried: &[usize], hoisting: Hoisting) -> R
     Ok((builder.finish(&results), extract(body, &hoisted)?))
 }
 
-/// How often a loop of `function` runs, if it counts from one constant to another.
+/// A loop that counts up by one, from one constant to another.
+pub(crate) struct Counting {
+    /// The position of the counter among the carried values.
+    pub counter: usize,
+    pub start: i128,
+    pub trips: u64,
+}
+
+impl Counting {
+    pub fn of(function: &Function, instruction: &Instruction) -> Option<Self> {
+        let Operation::While { condition, body } = &instruction.operation else { return None };
+        let test = condition.definition(condition.results()[0])?;
+        let Operation::Compare { direction: Direction::Less, .. } = test.operation else { return None };
+        let counter = condition.parameters().iter().position(|&parameter| parameter == test.operands[0])?;
+        let step = body.definition(*body.results().get(counter)?)?;
+        let counts = step.operation == Operation::Binary(BinaryOp::Add)
+            && step.operands[0] == body.parameters()[counter]
+            && body.ty(step.operands[0]).element.is_integer()
+            && body.constant(step.operands[1])?.integer(0) == 1;
+        let (start, limit) = (function.constant(instruction.operands[counter])?, condition.constant(test.operands[1])?);
+        counts.then(|| Self {
+            counter,
+            start: start.integer(0),
+            trips: (limit.integer(0) - start.integer(0)).max(0) as u64,
+        })
+    }
+}
+
+/// How often a loop of `function` runs, if that is known.
 pub(crate) fn trip_count(function: &Function, instruction: &Instruction) -> Option<u64> {
-    let Operation::While { condition, body } = &instruction.operation else { return None };
-    let test = condition.definition(condition.results()[0])?;
-    let Operation::Compare { direction: Direction::Less, .. } = test.operation else { return None };
-    let position = condition.parameters().iter().position(|&parameter| parameter == test.operands[0])?;
-    let step = body.definition(*body.results().get(position)?)?;
-    let counts = step.operation == Operation::Binary(BinaryOp::Add)
-        && step.operands[0] == body.parameters()[position]
-        && body.ty(step.operands[0]).element.is_integer()
-        && body.constant(step.operands[1])?.integer(0) == 1;
-    let (start, limit) = (function.constant(instruction.operands[position])?, condition.constant(test.operands[1])?);
-    counts.then(|| (limit.integer(0) - start.integer(0)).max(0) as u64)
+    Counting::of(function, instruction).map(|counting| counting.trips)
 }

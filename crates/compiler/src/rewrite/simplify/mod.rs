@@ -18,7 +18,7 @@ use smallvec::smallvec;
 use tenon_ir::{Builder, Dimensions, Function, Literal, Operation, TensorType, Value, Values, infer};
 
 pub(crate) use self::hoisting::Hoisting;
-pub(crate) use self::loops::trip_count;
+pub(crate) use self::loops::{Counting, trip_count};
 use self::seen::{Key, Seen};
 use super::prune::prune;
 use super::rebuild;

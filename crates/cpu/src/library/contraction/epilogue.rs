@@ -4,6 +4,9 @@
 use super::Store;
 use crate::library::simd::Vector;
 
+/// This many elements fill a cache line, or two.
+const GROUP_ROWS: usize = 16;
+
 /// Some rows of the product, dense, once for each part of the depth. Distances count bytes.
 pub struct Parts<'a> {
     pub first: *mut u8,
@@ -30,20 +33,40 @@ pub unsafe fn epilogue<V: Vector>(parts: &Parts) {
         V::enable(
             #[inline(always)]
             || {
-                for (row, &offset) in parts.product_rows.iter().enumerate() {
-                    let first = parts.first.add(row * parts.row_stride).cast::<V::Element>();
-                    let sums = std::slice::from_raw_parts_mut(first, columns);
-                    for part in 1..parts.count {
-                        let terms = std::slice::from_raw_parts(first.byte_add(part * parts.part_stride), columns);
-                        sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + term);
+                for (group, offsets) in parts.product_rows.chunks(GROUP_ROWS).enumerate() {
+                    let start = |row: usize| {
+                        parts.first.add((group * GROUP_ROWS + row) * parts.row_stride).cast::<V::Element>()
+                    };
+                    let place = |row: usize, column: usize| parts.product.add(row + column).cast::<V::Element>();
+                    for (row, &offset) in offsets.iter().enumerate() {
+                        let sums = std::slice::from_raw_parts_mut(start(row), columns);
+                        for part in 1..parts.count {
+                            let terms =
+                                std::slice::from_raw_parts(start(row).byte_add(part * parts.part_stride), columns);
+                            sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + term);
+                        }
+                        if let &[first] = parts.product_columns {
+                            sums.iter()
+                                .enumerate()
+                                .for_each(|(at, &sum)| parts.store.apply(sum, place(offset, first).add(at)));
+                        }
                     }
-                    let place = |column: usize| parts.product.add(offset + column).cast::<V::Element>();
-                    if let &[first] = parts.product_columns {
-                        sums.iter().enumerate().for_each(|(at, &sum)| parts.store.apply(sum, place(first).add(at)));
-                    } else {
-                        sums.iter()
-                            .zip(parts.product_columns)
-                            .for_each(|(&sum, &at)| parts.store.apply(sum, place(at)));
+                    if parts.product_columns.len() == 1 {
+                        continue;
+                    }
+                    // A transposed product is contiguous down its columns, so it is written a column of the group at a time.
+                    let is_run = |pair: &[usize]| pair[1] == pair[0] + size_of::<V::Element>();
+                    let is_contiguous = offsets.len() == GROUP_ROWS && offsets.windows(2).all(is_run);
+                    for (column, &at) in parts.product_columns.iter().enumerate() {
+                        let sum = |row: usize| start(row).add(column).read();
+                        if is_contiguous && parts.store == Store::Replace {
+                            place(offsets[0], at).cast::<[V::Element; GROUP_ROWS]>().write(std::array::from_fn(sum));
+                        } else {
+                            offsets
+                                .iter()
+                                .enumerate()
+                                .for_each(|(row, &offset)| parts.store.apply(sum(row), place(offset, at)));
+                        }
                     }
                 }
             },

@@ -120,7 +120,7 @@ pub struct Block<'a> {
 }
 
 /// Packs panels of `width` lines, `panel_stride` bytes apart. A panel holds `width` elements for each step of the
-/// depth.
+/// depth. The last is padded to that width.
 ///
 /// # Safety
 ///
@@ -136,6 +136,11 @@ pub unsafe fn panels<V: Transpose, S: Source<V>>(block: &Block, to: *mut u8, wid
         V::enable(
             #[inline(always)]
             move || {
+                for line in (lines.len() / V::LANES * V::LANES..lines.len().next_multiple_of(width)).step_by(V::LANES) {
+                    for step in 0..depth.len() {
+                        V::splat(Number::ZERO).store(place(line, step));
+                    }
+                }
                 let (mut done_lines, mut done_depth) = (0, 0);
                 if contiguity == Contiguity::Across {
                     (done_lines, done_depth) = (lines.len() / V::LANES * V::LANES, depth.len());

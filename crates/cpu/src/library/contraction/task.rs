@@ -295,6 +295,7 @@ impl<'a> Walk<'a> {
                 right,
                 right_stride,
                 panel_stride,
+                is_padded: !in_place && kernels.steps == 1,
                 product: [product; STRIP_ROWS],
                 columns: task.columns.len(),
                 store: self.store,

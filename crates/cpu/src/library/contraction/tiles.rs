@@ -24,6 +24,8 @@ pub struct Strip<'a> {
     pub right: *const u8,
     pub right_stride: usize,
     pub panel_stride: usize,
+    /// Whether the last vector of columns is padded, so that all its lanes may be read.
+    pub is_padded: bool,
     /// Where each row of the product starts. Rows are contiguous.
     pub product: [*mut u8; STRIP_ROWS],
     pub columns: usize,
@@ -134,7 +136,7 @@ unsafe fn tile<
 ) -> usize {
     let last = if EDGE { strip.columns - column - (VECTORS - 1) * V::LANES } else { V::LANES };
     let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
-    // SAFETY: The caller vouches for the strip, and a partial vector touches only the columns that there are.
+    // SAFETY: The caller vouches for the strip, and a partial vector touches only its columns and their padding.
     unsafe {
         let product =
             |row: usize, vector: usize| strip.product[row].cast::<V::Element>().add(column + vector * V::LANES);
@@ -156,11 +158,15 @@ unsafe fn tile<
         let mut right = strip.right.add(column / (PANEL * V::LANES) * strip.panel_stride);
         macro_rules! step {
             ($offset:expr) => {
+                step!($offset, EDGE)
+            };
+            ($offset:expr, $masks:expr) => {
                 let mut factors = [V::splat(Number::ZERO); VECTORS];
                 for vector in 0..VECTORS {
                     let across = vector % PANEL * V::LANES * size_of::<S>();
                     let from = right.add(vector / PANEL * strip.panel_stride + across).cast();
-                    factors[vector] = if is_partial(vector) { S::load_first(from, last) } else { S::load(from) };
+                    factors[vector] =
+                        if $masks && is_partial(vector) { S::load_first(from, last) } else { S::load(from) };
                 }
                 for row in 0..ROWS {
                     let from = left[row].add($offset).cast::<V::Element>();
@@ -189,8 +195,15 @@ unsafe fn tile<
                 step!(fourth);
             }
         }
-        for &offset in rest {
-            step!(offset);
+        // On AMD's processors, a masked load makes this loop several times slower.
+        if EDGE && (strip.is_padded || last == V::LANES) {
+            for &offset in rest {
+                step!(offset, false);
+            }
+        } else {
+            for &offset in rest {
+                step!(offset);
+            }
         }
 
         put::<V, ROWS, VECTORS, EDGE>(sums, &strip.product, column, last, strip.store);
@@ -208,7 +221,7 @@ unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const EDGE: bo
     last: usize,
     store: Store,
 ) {
-    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
+    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1 && last < V::LANES;
     // SAFETY: The caller vouches for the tile. All of it is read before any is written, since a row may be repeated.
     unsafe {
         let product = |row: usize, vector: usize| rows[row].cast::<V::Element>().add(column + vector * V::LANES);
