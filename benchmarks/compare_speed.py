@@ -21,9 +21,10 @@ import numpy as np
 
 from cliffs import CLIFFS
 from fields import FIELDS
+from models import MODELS
 from workloads import WORKLOADS, Tree, Workload
 
-SUITES = {"main": WORKLOADS, "fields": FIELDS, "cliffs": CLIFFS}
+SUITES = {"main": WORKLOADS, "models": MODELS, "fields": FIELDS, "cliffs": CLIFFS}
 ROUNDS, ROUND_SECONDS, WORKLOAD_SECONDS = 7, 0.06, 600
 SETTLE_SECONDS = 0.01  # lets the other platform's spinning threads go to sleep
 

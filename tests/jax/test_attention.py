@@ -89,7 +89,9 @@ def test_a_gradient_stores_no_scores_across_a_global_loss():
 
     arrays, gradient = arguments(2304, 2304), jax.grad(loss, (0, 1, 2))
     results, text = run(gradient, arrays)
-    for result, reference in zip(results, jax.jit(gradient)(*jax.device_put(arrays, jax.devices("cpu")[0])), strict=True):
+    for result, reference in zip(
+        results, jax.jit(gradient)(*jax.device_put(arrays, jax.devices("cpu")[0])), strict=True
+    ):
         np.testing.assert_allclose(result, reference, atol=1e-4 * abs(np.asarray(reference)).max())
     assert stores_no_scores(text, (2304, 2304), HEADS)
 
@@ -99,7 +101,9 @@ def test_a_map_and_a_scan_over_stacked_weights():
     x, weights = rng.standard_normal((40, 64), np.float32), rng.standard_normal((25, 64, 64), np.float32) / 8
 
     def both(x, weights):
-        return lax.map(lambda w: jnp.tanh(x @ w), weights), lax.scan(lambda h, w: (jnp.tanh(h @ w), None), x, weights)[0]
+        return lax.map(lambda w: jnp.tanh(x @ w), weights), lax.scan(lambda h, w: (jnp.tanh(h @ w), None), x, weights)[
+            0
+        ]
 
     (mapped, scanned), _ = run(both, [x, weights])
     np.testing.assert_allclose(mapped, np.tanh(x @ weights), atol=1e-5)

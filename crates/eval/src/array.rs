@@ -56,7 +56,17 @@ pub fn generate(ty: &TensorType, mut element: impl FnMut(usize) -> Result<u128>)
 
 /// The array whose element at each index has the encoding that `element` gives.
 pub fn generate_indexed(ty: &TensorType, mut element: impl FnMut(&[usize]) -> u128) -> Result<Literal> {
-    generate(ty, |position| Ok(element(&index_at(&ty.shape, position))))
+    let mut index = Dimensions::from_elem(0, ty.rank());
+    generate(ty, |_| {
+        let bits = element(&index);
+        for (coordinate, &size) in index.iter_mut().zip(&ty.shape).rev() {
+            *coordinate = if *coordinate + 1 < size { *coordinate + 1 } else { 0 };
+            if *coordinate > 0 {
+                break;
+            }
+        }
+        Ok(bits)
+    })
 }
 
 /// The index of a row-major position.

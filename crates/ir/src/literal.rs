@@ -60,9 +60,11 @@ impl Literal {
     /// The encoding of the element at a row-major position.
     pub fn bits(&self, position: usize) -> u128 {
         let element = self.ty.element;
-        let mut wide = [0; 16];
-        wide[..element.bytes()].copy_from_slice(&self.bytes[position * element.bytes()..][..element.bytes()]);
-        let bits = u128::from_le_bytes(wide);
+        let bytes = &self.bytes[position * element.bytes()..][..element.bytes()];
+        let bits = match *bytes {
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            _ => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+        };
         match element {
             ElementType::Bool => (bits != 0).into(),
             _ => bits & u128::MAX.checked_shr(128 - element.bits()).unwrap_or(0),

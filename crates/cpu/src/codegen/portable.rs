@@ -88,6 +88,7 @@ fn compute(operation: Operation, a: &Pattern, b: &Pattern, c: &Pattern) -> Patte
             })
         }),
         Operation::Shuffle { .. } => c.map(|pick| if pick < 16 { a } else { b }[pick as usize % 16]),
+        Operation::Blend { from_second } => from_fn(|at| if from_second >> at & 1 == 1 { b[at] } else { a[at] }),
         Operation::MoveDown(bytes) => from_fn(|at| a[(at + usize::from(bytes) / 4) % 16]),
         Operation::Broadcast { is_wide } => fill(is_wide, |_| lane(a, is_wide, 0)),
     }

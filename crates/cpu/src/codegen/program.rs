@@ -86,6 +86,11 @@ pub(super) enum Operation {
     Shuffle {
         from_second: u16,
     },
+    /// Takes `(a, b)`. Each 32-bit lane comes from `b` if its bit is set, and otherwise from `a`. Only a machine that
+    /// does not shuffle pairs has it.
+    Blend {
+        from_second: u16,
+    },
     /// `MoveDown(n)` moves bytes `n..2 * n` to the start of the register. The rest is unspecified.
     MoveDown(u8),
     /// Fills the register with its first lane.

@@ -23,3 +23,135 @@ func.func @main(%q: tensor<16x4xf32>, %k: tensor<24x4xf32>, %v: tensor<24x3xf32>
     : (tensor<16x24xf32>, tensor<24x3xf32>) -> tensor<16x3xf32>
   return %output : tensor<16x3xf32>
 }
+// ----- expected -----
+// (%0: tensor<16x4xf32>, %1: tensor<24x4xf32>, %2: tensor<24x3xf32>) {
+//   %3 = constant 0.0 : tensor<f32>
+//   %4 = broadcast[] %3 : tensor<16x3xf32>
+//   %5 = constant 0 : tensor<i32>
+//   %6, %7 = while %5, %4, %0, %1, %2 : tensor<i32>, tensor<16x3xf32>
+//     (%0: tensor<i32>, %1: tensor<16x3xf32>, %2: tensor<16x4xf32>, %3: tensor<24x4xf32>, %4: tensor<24x3xf32>) {
+//       %5 = constant 4 : tensor<i32>
+//       %6 = compare[Less] %0, %5 : tensor<i1>
+//       return %6
+//     }
+//     (%0: tensor<i32>, %1: tensor<16x3xf32>, %2: tensor<16x4xf32>, %3: tensor<24x4xf32>, %4: tensor<24x3xf32>) {
+//       %5 = constant 0 : tensor<i32>
+//       %6 = constant 1 : tensor<i32>
+//       %7 = constant 4 : tensor<i32>
+//       %8 = remainder %0, %7 : tensor<i32>
+//       %9 = multiply %8, %7 : tensor<i32>
+//       %10 = constant -3.4028235e38 : tensor<f32>
+//       %11 = broadcast[] %10 : tensor<4xf32>
+//       %12 = constant 0.0 : tensor<f32>
+//       %13 = broadcast[] %12 : tensor<4xf32>
+//       %14 = broadcast[] %12 : tensor<4x3xf32>
+//       %15 = constant 8 : tensor<i32>
+//       %16 = divide %9, %15 : tensor<i32>
+//       %17, %18, %19, %20 = while %5, %11, %13, %14, %9, %2, %3, %4, %16 : tensor<i32>, tensor<4xf32>, tensor<4xf32>, tensor<4x3xf32>
+//         (%0: tensor<i32>, %1: tensor<4xf32>, %2: tensor<4xf32>, %3: tensor<4x3xf32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>, %8: tensor<i32>) {
+//           %9 = constant 3 : tensor<i32>
+//           %10 = compare[Less] %0, %9 : tensor<i1>
+//           return %10
+//         }
+//         (%0: tensor<i32>, %1: tensor<4xf32>, %2: tensor<4xf32>, %3: tensor<4x3xf32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>, %8: tensor<i32>) {
+//           %9 = constant 8 : tensor<i32>
+//           %10 = add %0, %8 : tensor<i32>
+//           %11 = constant 3 : tensor<i32>
+//           %12 = remainder %10, %11 : tensor<i32>
+//           %13 = multiply %12, %9 : tensor<i32>
+//           %14 = broadcast[] %13 : tensor<4x8xi32>
+//           %15 = iota[1] : tensor<4x8xi32>
+//           %16 = add %15, %14 : tensor<4x8xi32>
+//           %17 = broadcast[] %4 : tensor<4x8xi32>
+//           %18 = iota[0] : tensor<4x8xi32>
+//           %19 = add %18, %17 : tensor<4x8xi32>
+//           %20 = compare[LessOrEqual] %16, %19 : tensor<4x8xi1>
+//           %21 = constant NaN : tensor<f32>
+//           %22 = broadcast[] %21 : tensor<4x8xf32>
+//           %23 = constant -inf : tensor<f32>
+//           %24 = broadcast[] %23 : tensor<4x8xf32>
+//           %25 = select %20, %22, %24 : tensor<4x8xf32>
+//           %26 = reduce[1] %25, %23 : tensor<4xf32>
+//             (%0: tensor<f32>, %1: tensor<f32>) {
+//               %2 = maximum %0, %1 : tensor<f32>
+//               return %2
+//             }
+//           %27 = subtract %26, %1 : tensor<4xf32>
+//           %28 = reduce[0] %27, %23 : tensor<f32>
+//             (%0: tensor<f32>, %1: tensor<f32>) {
+//               %2 = maximum %0, %1 : tensor<f32>
+//               return %2
+//             }
+//           %29 = exp %28 : tensor<f32>
+//           %30 = constant 0.0 : tensor<f32>
+//           %31 = compare[Equal] %29, %30 : tensor<i1>
+//           %32 = constant 0 : tensor<i32>
+//           %33 = dynamic_slice %7, %13, %32 : tensor<8x3xf32>
+//           %34 = abs %33 : tensor<8x3xf32>
+//           %35 = reduce[0, 1] %34, %30 : tensor<f32>
+//             (%0: tensor<f32>, %1: tensor<f32>) {
+//               %2 = maximum %0, %1 : tensor<f32>
+//               return %2
+//             }
+//           %36 = is_finite %35 : tensor<i1>
+//           %37 = and %31, %36 : tensor<i1>
+//           %38 = convert %37 : tensor<i32>
+//           %39, %40, %41 = case %38, %1, %2, %3, %4, %13, %5, %6, %7 : tensor<4xf32>, tensor<4xf32>, tensor<4x3xf32>
+//             (%0: tensor<4xf32>, %1: tensor<4xf32>, %2: tensor<4x3xf32>, %3: tensor<i32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>) {
+//               %8 = broadcast[] %4 : tensor<4x8xi32>
+//               %9 = iota[1] : tensor<4x8xi32>
+//               %10 = add %9, %8 : tensor<4x8xi32>
+//               %11 = broadcast[] %3 : tensor<4x8xi32>
+//               %12 = iota[0] : tensor<4x8xi32>
+//               %13 = add %12, %11 : tensor<4x8xi32>
+//               %14 = compare[LessOrEqual] %10, %13 : tensor<4x8xi1>
+//               %15 = constant 0 : tensor<i32>
+//               %16 = dynamic_slice %5, %3, %15 : tensor<4x4xf32>
+//               %17 = dynamic_slice %6, %4, %15 : tensor<8x4xf32>
+//               %18 = transpose[1, 0] %17 : tensor<4x8xf32>
+//               %19 = dot[contracting=[1]x[0]] %16, %18 : tensor<4x8xf32>
+//               %20 = constant -inf : tensor<f32>
+//               %21 = broadcast[] %20 : tensor<4x8xf32>
+//               %22 = select %14, %19, %21 : tensor<4x8xf32>
+//               %23 = constant -3.4028235e38 : tensor<f32>
+//               %24 = reduce[1] %22, %23 : tensor<4xf32>
+//                 (%0: tensor<f32>, %1: tensor<f32>) {
+//                   %2 = maximum %0, %1 : tensor<f32>
+//                   return %2
+//                 }
+//               %25 = maximum %0, %24 : tensor<4xf32>
+//               %26 = broadcast[0] %25 : tensor<4x8xf32>
+//               %27 = subtract %22, %26 : tensor<4x8xf32>
+//               %28 = exp %27 : tensor<4x8xf32>
+//               %29 = constant 0.0 : tensor<f32>
+//               %30 = reduce[1] %28, %29 : tensor<4xf32>
+//                 (%0: tensor<f32>, %1: tensor<f32>) {
+//                   %2 = add %0, %1 : tensor<f32>
+//                   return %2
+//                 }
+//               %31 = dynamic_slice %7, %4, %15 : tensor<8x3xf32>
+//               %32 = dot[contracting=[1]x[0]] %28, %31 : tensor<4x3xf32>
+//               %33 = subtract %0, %25 : tensor<4xf32>
+//               %34 = exp %33 : tensor<4xf32>
+//               %35 = multiply %1, %34 : tensor<4xf32>
+//               %36 = add %35, %30 : tensor<4xf32>
+//               %37 = broadcast[0] %34 : tensor<4x3xf32>
+//               %38 = multiply %2, %37 : tensor<4x3xf32>
+//               %39 = add %38, %32 : tensor<4x3xf32>
+//               return %25, %36, %39
+//             }
+//             (%0: tensor<4xf32>, %1: tensor<4xf32>, %2: tensor<4x3xf32>, %3: tensor<i32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>) {
+//               return %0, %1, %2
+//             }
+//           %42 = constant 1 : tensor<i32>
+//           %43 = add %0, %42 : tensor<i32>
+//           return %43, %39, %40, %41
+//         }
+//       %21 = broadcast[0] %19 : tensor<4x3xf32>
+//       %22 = divide %20, %21 : tensor<4x3xf32>
+//       %23 = dynamic_update_slice %1, %22, %9, %5 : tensor<16x3xf32>
+//       %24 = add %0, %6 : tensor<i32>
+//       return %24, %23
+//     }
+//   return %7
+// }

@@ -24,3 +24,5 @@ func.func @main(%q: tensor<16x4xf32>, %k: tensor<24x4xf32>, %v: tensor<24x3xf32>
     : (tensor<16x24xf32>, tensor<24x3xf32>) -> tensor<16x3xf32>
   return %output, %weights : tensor<16x3xf32>, tensor<16x24xf32>
 }
+// ----- expected -----
+// unchanged

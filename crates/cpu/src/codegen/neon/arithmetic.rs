@@ -79,6 +79,7 @@ impl Emitter<'_> {
                 emit!(self; tbl V(to).B16, {v0.b16, v1.b16}, V(c).B16);
             }
             Operation::MoveDown(bytes) => emit!(self; ext V(to).B16, V(a).B16, V(a).B16, u32::from(bytes)),
+            Operation::Blend { .. } => unreachable!("NEON shuffles pairs"),
             Operation::Broadcast { is_wide } => self.broadcast(to, a, is_wide),
         }
         Some(to)

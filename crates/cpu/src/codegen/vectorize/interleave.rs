@@ -43,6 +43,9 @@ fn contiguous(transfer: &Transfer, first: i64, lanes: usize) -> Transfer {
 impl Writer {
     /// A register whose lanes each come from a lane of one of `sources`.
     pub fn gather_lanes(&mut self, cell: Cell, sources: &[Vector], picks: &[(usize, usize)]) -> Vector {
+        if !self.machine.shuffles_pairs {
+            return self.gather_by_blends(cell, sources, picks);
+        }
         let (words, per_lane) = (self.machine.lanes(false), cell.bytes().div_ceil(4));
         let mut used = (0..sources.len()).filter(|&source| picks.iter().any(|pick| pick.0 == source));
         let first = used.next().expect("there is a lane");
@@ -62,6 +65,51 @@ impl Writer {
             result = self.compute(Operation::Shuffle { from_second }, &[result, sources[source], pattern]);
         }
         result
+    }
+
+    /// The same where a shuffle takes one register. Blends are cheaper than shuffles, so they come first if they can.
+    fn gather_by_blends(&mut self, cell: Cell, sources: &[Vector], picks: &[(usize, usize)]) -> Vector {
+        let is_clash = |a: &(usize, usize)| picks.iter().any(|b| a.1 == b.1 && a.0 != b.0);
+        if !picks.iter().any(is_clash) {
+            let merged = self.blend(cell, picks.iter().map(|&(source, lane)| (lane, sources[source])));
+            return self.permute(cell, merged, picks.iter().map(|pick| pick.1).enumerate());
+        }
+        let moves =
+            |source| picks.iter().enumerate().filter(move |(_, pick)| pick.0 == source).map(|(to, pick)| (to, pick.1));
+        let moved: Vec<_> =
+            (0..sources.len()).map(|source| self.permute(cell, sources[source], moves(source))).collect();
+        self.blend(cell, picks.iter().map(|pick| moved[pick.0]).enumerate())
+    }
+
+    /// A register that has each of some lanes from its own source, in the same place.
+    fn blend(&mut self, cell: Cell, lanes: impl Iterator<Item = (usize, Vector)>) -> Vector {
+        let (per_lane, mut masks) = (cell.bytes().div_ceil(4), Vec::<(Vector, u16)>::new());
+        for (lane, source) in lanes {
+            let bits = ((1 << per_lane) - 1) << (lane * per_lane);
+            match masks.iter_mut().find(|mask| mask.0 == source) {
+                Some(mask) => mask.1 |= bits,
+                None => masks.push((source, bits)),
+            }
+        }
+        let add = |result, &(source, from_second): &(Vector, u16)| {
+            self.compute(Operation::Blend { from_second }, &[result, source])
+        };
+        masks[1..].iter().fold(masks[0].0, add)
+    }
+
+    /// Makes the `(to, from)` moves between the lanes of one register.
+    fn permute(&mut self, cell: Cell, source: Vector, moves: impl Iterator<Item = (usize, usize)>) -> Vector {
+        let (words, per_lane) = (self.machine.lanes(false), cell.bytes().div_ceil(4));
+        let unmoved = std::array::from_fn(|word| (word % words) as u32);
+        let mut pattern = unmoved;
+        for (to, from) in moves {
+            (0..per_lane).for_each(|word| pattern[to * per_lane + word] = (from * per_lane + word) as u32);
+        }
+        if pattern == unmoved {
+            return source;
+        }
+        let pattern = self.pattern(pattern);
+        self.compute(Operation::Shuffle { from_second: 0 }, &[source, source, pattern])
     }
 
     /// Loads cells that lie `stride` apart. If each is known to be cell `member` of a whole group of `stride` cells,
@@ -110,11 +158,19 @@ impl Writer {
         if self.pending[group].stores.len() < stride {
             return;
         }
-        let (members, sources): (Vec<Transfer>, Vec<Vector>) = self.pending.remove(group).stores.into_iter().unzip();
+        let (members, mut sources): (Vec<Transfer>, Vec<Vector>) =
+            self.pending.remove(group).stores.into_iter().unzip();
         let whole = lanes_of(transfer.cell, self.machine);
+        // With an odd stride, a member's cells all land in different lanes. One shuffle then serves every register.
+        let is_placed = !self.machine.shuffles_pairs && stride % 2 == 1;
+        for (member, source) in sources.iter_mut().enumerate().filter(|_| is_placed) {
+            *source =
+                self.permute(transfer.cell, *source, (0..lanes).map(|lane| ((lane * stride + member) % whole, lane)));
+        }
         for start in (0..lanes * stride).step_by(whole) {
             let cells = start..(start + whole).min(lanes * stride);
-            let picks: Vec<_> = cells.map(|cell| (cell % stride, cell / stride)).collect();
+            let picks: Vec<_> =
+                cells.map(|cell| (cell % stride, if is_placed { cell % whole } else { cell / stride })).collect();
             let register = self.gather_lanes(transfer.cell, &sources, &picks);
             self.store_now(buffer, contiguous(&members[0], start as i64, picks.len()), register);
         }

@@ -52,6 +52,9 @@ impl Emitter<'_> {
                 );
             }
             Operation::Shuffle { from_second } => this.shuffle(to, [a, b, places[2]], from_second),
+            Operation::Blend { from_second } => {
+                emit!(this, VEX_Vpblendd_ymm_ymm_ymmm256_imm8, to, this.in_register(a, 0), b, i64::from(from_second));
+            }
             Operation::MoveDown(bytes) => this.move_down(to, a, bytes.into()),
             Operation::Broadcast { is_wide } => this.broadcast(to, a, is_wide),
             _ => this.assembler.fail(format!("there is no instruction for {operation:?}")),
@@ -91,14 +94,9 @@ impl Emitter<'_> {
     }
 
     fn shuffle(&mut self, to: Operand, [a, b, picks]: [Operand; 3], from_second: u16) {
-        let (first, second) = (self.scratch(0), self.scratch(1));
+        let first = self.scratch(0);
         if from_second == 0 {
             self.binary((VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32), to, picks, a);
-        } else if !self.is_avx512 {
-            let picks = self.in_register(picks, 0);
-            emit!(self, VEX_Vpermd_ymm_ymm_ymmm256, second, picks, b);
-            emit!(self, VEX_Vpermd_ymm_ymm_ymmm256, first, picks, a);
-            emit!(self, VEX_Vpblendd_ymm_ymm_ymmm256_imm8, to, first, second, i64::from(from_second));
         } else if to == a {
             emit!(self, EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, to, self.in_register(picks, 1), b);
         } else {

@@ -196,7 +196,7 @@ unsafe fn tile<
             }
         }
         // On AMD's processors, a masked load makes this loop several times slower.
-        if EDGE && (strip.is_padded || last == V::LANES) {
+        if EDGE && strip.is_padded {
             for &offset in rest {
                 step!(offset, false);
             }
@@ -221,7 +221,7 @@ unsafe fn put<V: Vector, const ROWS: usize, const VECTORS: usize, const EDGE: bo
     last: usize,
     store: Store,
 ) {
-    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1 && last < V::LANES;
+    let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
     // SAFETY: The caller vouches for the tile. All of it is read before any is written, since a row may be repeated.
     unsafe {
         let product = |row: usize, vector: usize| rows[row].cast::<V::Element>().add(column + vector * V::LANES);

@@ -41,7 +41,7 @@ macro_rules! vector {
             #[target_feature(enable = $features)]
             unsafe fn load_first(from: *const $element, count: usize) -> Self {
                 // SAFETY: The caller vouches for `count` lanes, and the others are masked.
-                Self(unsafe { $load_first(from, count) })
+                unsafe { if count == Self::LANES { Self::load(from) } else { Self($load_first(from, count)) } }
             }
 
             #[inline]
@@ -54,8 +54,9 @@ macro_rules! vector {
             #[inline]
             #[target_feature(enable = $features)]
             unsafe fn store_first(self, to: *mut $element, count: usize) {
-                // SAFETY: The caller vouches for `count` lanes, and no others are written.
-                unsafe { $store_first(to, count, self.0) }
+                // SAFETY: The caller vouches for `count` lanes, and no others are written. A masked store is very slow on
+                // AMD's processors.
+                unsafe { if count == Self::LANES { self.store(to) } else { $store_first(to, count, self.0) } }
             }
 
             #[inline]
