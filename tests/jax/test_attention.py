@@ -50,6 +50,7 @@ MODIFIERS = {
     "window": lambda xp, s, i, j: xp.where((j <= i) & (j > i - 100), s, -1e30),
     "additive": lambda xp, s, i, j: s + xp.where(j <= i + 300, 0, -1e9),
     "soft cap": lambda xp, s, i, j: xp.where(j <= i, 2 * xp.tanh(s / 2), -xp.inf),
+    "soft cap, then additive": lambda xp, s, i, j: 2 * xp.tanh(s / 2) + xp.where(j <= i, 0, -1e9),
     "alibi": lambda xp, s, i, j: s - abs(i - j) * (xp.arange(1, HEADS + 1) / 8)[:, None, None],
     "wholly masked rows": lambda xp, s, i, j: xp.where(j < i - 5, s, -xp.inf),
     "rows of one low score": lambda xp, s, i, j: xp.where(j < i - 5, s, -1e30),
@@ -67,10 +68,10 @@ def test_masks_and_biases(name, lengths):
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 @pytest.mark.parametrize("array", [1, 2])
-@pytest.mark.parametrize("name", ["causal", "additive"])
+@pytest.mark.parametrize("name", ["causal", "additive", "soft cap, then additive"])
 def test_a_special_value_in_a_masked_block_acts_as_written(name, array, special):
     arrays = arguments(320, 1280)
-    arrays[array][0, 1200, 0, 3] = special
+    arrays[array][0, 1200, 0, 3:5] = special  # two infinities of a key may cancel in its scores
     result, _ = run(lambda *arrays: written_out(*arrays, MODIFIERS[name]), arrays)
     np.testing.assert_allclose(result, expected(arrays, MODIFIERS[name]), atol=1e-5)
 

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tenon_ir::{
-    BinaryOp, Builder, Dimensions, Dot, ElementType, Function, Instruction, Literal, Operation, Precision, TensorType,
-    UnaryOp, Value, Values,
+    BinaryOp, Builder, Dimensions, Direction, Dot, ElementType, Function, Instruction, Literal, Operation, Precision,
+    TensorType, UnaryOp, Value, Values,
 };
 
 use super::axes::{Array, Axis, Space};
@@ -168,13 +168,12 @@ impl Scores {
         })
     }
 
-    /// Whether a node never falls when a product rises, and passes on a NaN from wherever it depends on one.
+    /// Whether a node never falls when a product rises, and keeps a bound of +infinity or NaN from becoming a number.
     fn is_monotone(&self, operation: &Operation, operands: &[usize]) -> bool {
         let operand = |position: usize| &self.nodes[operands[position]];
         let is_positive = |position: usize| matches!(&operand(position).term, Term::Constant(it) if it.float(0) > 0.0 && it.float(0).is_finite());
         match operation {
-            Operation::Binary(BinaryOp::Add | BinaryOp::Maximum | BinaryOp::Minimum)
-            | Operation::Unary(UnaryOp::Tanh) => true,
+            Operation::Binary(BinaryOp::Add | BinaryOp::Maximum) => true,
             Operation::Convert(_) => is_usual_float(operand(0).element),
             Operation::Binary(BinaryOp::Subtract) => !operand(1).has_product,
             Operation::Binary(BinaryOp::Multiply) => is_positive(0) || is_positive(1),
@@ -230,12 +229,13 @@ impl Tile<'_> {
     }
 
     pub fn scores(&self, builder: &mut Builder) -> Result<Value> {
-        self.write(builder, |_, _| Ok(None))
+        self.write(builder, |_, _, _| Ok(None))
     }
 
-    /// An upper bound for each score that needs no product. It is NaN where none is known, or the score may be NaN.
+    /// An upper bound for each score that needs no product. It is NaN or +infinity where none is known, or the
+    /// score may be NaN.
     pub fn bounds(&self, builder: &mut Builder) -> Result<Value> {
-        self.write(builder, |builder, node| {
+        self.write(builder, |builder, node, bounds| {
             let ty = TensorType::new(node.element, &self.shape);
             match node.term {
                 _ if !node.has_product => Ok(None),
@@ -243,6 +243,12 @@ impl Tile<'_> {
                     if is_usual_float(node.element) && self.scores.is_monotone(operation, operands) =>
                 {
                     Ok(None)
+                }
+                // A soft cap bounds any number, but passes a NaN on.
+                Term::Elementwise(Operation::Unary(UnaryOp::Tanh), ref operands) if is_usual_float(node.element) => {
+                    let [infinity, one, unknown] = [f64::INFINITY, 1.0, f64::NAN].map(|it| builder.fill(&ty, it));
+                    let is_known = builder.compare(Direction::Less, bounds[operands[0]], infinity?)?;
+                    Ok(Some(builder.select(is_known, one?, unknown?)?))
                 }
                 // Without a bias, only a score that a mask replaces can be negligible.
                 Term::Product { queries, keys, depth, .. } if self.scores.has_bias() => {
@@ -275,15 +281,15 @@ impl Tile<'_> {
         Ok(builder.convert(largest, element)?)
     }
 
-    /// Writes the expression, with any node that `replace` has a value for replaced.
+    /// Writes the expression. `replace` sees the values so far, and may give another for each node.
     fn write(
         &self,
         builder: &mut Builder,
-        replace: impl Fn(&mut Builder, &Node) -> Result<Option<Value>>,
+        replace: impl Fn(&mut Builder, &Node, &[Value]) -> Result<Option<Value>>,
     ) -> Result<Value> {
         let (frame, mut values) = ([self.query, self.space.key], Vec::new());
         for node in &self.scores.nodes {
-            let value = match (replace(builder, node)?, &node.term) {
+            let value = match (replace(builder, node, &values)?, &node.term) {
                 (Some(replacement), _) => replacement,
                 (_, Term::Constant(scalar)) => {
                     let scalar = builder.constant(scalar.clone())?;
