@@ -172,7 +172,7 @@ pub enum Operation {
         combiner: Arc<Function>,
     },
     /// `(n operands, n scalar initial values)`: each element is the reduction of those up to and including it, or of
-    /// those from it onwards. StableHLO spells this as a `reduce_window`.
+    /// those from it onwards, taken from the last one back. StableHLO spells this as a `reduce_window`.
     Cumulative {
         dimension: usize,
         reverse: bool,

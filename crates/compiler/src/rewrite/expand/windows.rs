@@ -7,6 +7,7 @@ use tenon_ir::{Builder, Direction, ElementType, Function, Indexing, Operation, T
 
 use super::thread_blocks;
 use crate::Target;
+use crate::combiner::commutes;
 use crate::error::Result;
 use crate::rewrite::declare;
 use crate::rewrite::formula::Formula;
@@ -19,9 +20,20 @@ pub(super) fn reduce(
     target: &Target,
 ) -> Result<Values> {
     if let Some((dimension, reverse)) = cumulative(windows, &builder.ty(operands[0]).shape) {
+        // A reverse scan meets the later elements first, but the window has them on the right.
+        let combiner = if reverse && !commutes(combiner) { &swapped(combiner)? } else { combiner };
         return thread_blocks::cumulative(builder, dimension, reverse, combiner, operands, target);
     }
     reduce_padded(builder, windows, combiner.clone(), operands, target)
+}
+
+/// The combiner with its two sides exchanged.
+fn swapped(combiner: &Function) -> Result<Arc<Function>> {
+    let mut builder = Builder::new();
+    let mut parameters = declare(&mut builder, combiner.parameter_types())?;
+    parameters.rotate_left(combiner.results().len());
+    let results = builder.inline(combiner, &parameters)?;
+    Ok(builder.finish(&results).into())
 }
 
 fn reduce_padded(
