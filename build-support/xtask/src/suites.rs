@@ -10,7 +10,8 @@ const JAX_VERSION: &str = "import importlib.metadata as it; print(it.version('ja
 
 /// These share the release build with the other suites. Those of the CPU plugin and of the loader run the C hosts.
 pub fn rust(arguments: &[String]) -> Result<()> {
-    cargo(&["test", "--release", "--no-fail-fast"]).args(arguments).run()
+    cargo(&["test", "--release", "--no-fail-fast"]).args(arguments).run()?;
+    if arguments.is_empty() { cargo(&["test", "--release", "--package", "tenon-pool-model"]).run() } else { Ok(()) }
 }
 
 pub fn jax(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Runs the pool's lock-free part under loom, which tries the interleavings and the weak orderings that C++'s model
 //! allows.
 
-#[path = "../src/pool/stealing.rs"]
+#[path = "../../crates/cpu/src/pool/stealing.rs"]
 mod stealing;
 
 mod sync {
