@@ -5,7 +5,7 @@
 //!
 //! | Sum | Becomes |
 //! |---|---|
-//! | `a + 0` | `a` |
+//! | `a + 0`, on the way through another rule | `a` |
 //! | `a + update(0, u, i)`, and likewise for a padding with zeros | `update(a, slice(a, i) + u, i)` |
 //! | `a + scatter_add(s, i, u)` | `scatter_add(a + s, i, u)` |
 //! | `a + (s + t)` | `(a + s) + t` |
@@ -14,7 +14,8 @@
 //! | `a + loop(c = s; c = c + t)` | `loop(c = a + s; c = c + t)` |
 //!
 //! They hold for real numbers. In floating point they regroup the terms of one sum, and leave a -0 in `a` that adding
-//! +0 would have cleared. So they apply only within a loop, and to a loop's result.
+//! +0 would have cleared. So they apply only within a loop, and to a loop's result. A plain `a + 0` stays, since
+//! programs write it to clear those signs.
 
 use std::sync::Arc;
 
@@ -104,7 +105,8 @@ fn with_total(branch: &Function, result: usize) -> Result<Function> {
     let parameters = declare(&mut builder, branch.parameter_types())?;
     let total = builder.parameter(branch.ty(branch.results()[result]).clone())?;
     let mut results = builder.inline(branch, &parameters)?;
-    results[result] = builder.single(ADD, &[total, results[result]])?;
+    let term = results[result];
+    results[result] = if is_zero(builder.function(), term) { total } else { builder.single(ADD, &[total, term])? };
     let branch = super::prune::prune(builder.finish(&results))?;
     Ok(rewrite(&branch, true)?.unwrap_or(branch))
 }
@@ -173,6 +175,7 @@ impl<'a> Terms<'a> {
                 // A loop or a branch that is to start from the running sum must come after it.
                 let may_nest = function.position(total) < function.position(term);
                 (is_in_loop || is_looped)
+                    && !is_zero(function, term)
                     && !self.is_sparse(total, false, MAX_DEPTH)
                     && self.is_sparse(term, may_nest, MAX_DEPTH)
             };
