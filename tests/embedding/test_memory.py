@@ -41,7 +41,8 @@ def test_the_compiler_plans_no_copy_of_a_table():
         assert memory.alias_size_in_bytes >= 2 * rows * (WIDTH + 1) * 4
         return memory.temp_size_in_bytes
 
-    assert analysis(1 << 8) == analysis(1 << 16) < 256 * 100
+    # The sort of the indices may take a little more as they gain bits. Nothing else depends on the rows.
+    assert analysis(1 << 8) <= analysis(1 << 16) <= analysis(1 << 20) < 256 * 100
 
 
 def resident(name):
