@@ -116,7 +116,14 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
         position += 1;
         match step {
             Step::Launch { routine, buffers, .. } => {
-                perform(&mut *queue, Work::Launch { routine: *routine, buffers: buffers.iter().map(span).collect() });
+                perform(
+                    &mut *queue,
+                    Work::Launch {
+                        routine: *routine,
+                        buffers: buffers.iter().map(span).collect(),
+                        packed: [None, None],
+                    },
+                );
             }
             Step::Copy { from, to } => {
                 let (from, Span { address, bytes }) = (on_device(span(from).address), span(to));
@@ -218,7 +225,7 @@ fn launch(device: &dyn Device, call: &LibraryCall, inputs: &[Literal], types: &[
     let outputs: Vec<_> = types.iter().map(|ty| Block::new(device, ty.bytes(), &[])).collect();
     let (inputs, routines) = (Block::holding(device, inputs), device.load(&[Routine::Library(call.clone())]).unwrap());
     let buffers = inputs.iter().chain(&outputs).map(|block| block.span).collect();
-    perform(&mut *routines.queue(), Work::Launch { routine: 0, buffers });
+    perform(&mut *routines.queue(), Work::Launch { routine: 0, buffers, packed: [None, None] });
     outputs.iter().zip(types).map(|(block, ty)| block.literal(ty)).collect()
 }
 

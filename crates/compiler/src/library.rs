@@ -1,18 +1,19 @@
 //! Work that a backend does with a routine of its own rather than a generated kernel.
 //!
 //! A call's buffers are its inputs, then its outputs. They are dense and row-major unless the call has a [`View`],
-//! aligned to their element, and no output overlaps another buffer unless it is an alias. No buffer is empty.
+//! aligned to their element, and no output overlaps another buffer. No buffer is empty.
 
 use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precision, TensorType, TriangularSolve};
+use tenon_kernel::Kernel;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LibraryCall {
-    /// `(left, right, starts..) -> product`. One that accumulates has its output as a third input, before the starts.
+    /// `(left, right, starts..) -> product`.
     MatrixProduct(MatrixProduct),
     /// `(left, right, I64 sizes) -> product`, as [`Operation::RaggedDot`](tenon_ir::Operation::RaggedDot). The product has
     /// one batch dimension, for the groups. Each group takes its own part of the rows, or else of the depth.
     RaggedProduct { product: MatrixProduct, has_ragged_rows: bool },
-    /// `(input, filter) -> output`. All three have the same element type.
+    /// `(input, filter) -> output`. The operands have one element type, and the output's follows from it as a product's does.
     Convolution { convolution: Convolution, input: TensorType, filter: TensorType, output: TensorType },
     /// `(operand) -> result`. Result dimension `i` is operand dimension `permutation[i]`.
     Transpose { element_bytes: usize, shape: Dimensions, permutation: Dimensions },
@@ -32,11 +33,6 @@ pub enum LibraryCall {
 }
 
 impl LibraryCall {
-    /// The pairs of an input and an output that are one buffer.
-    pub fn aliases(&self) -> &'static [(usize, usize)] {
-        if matches!(self, Self::MatrixProduct(product) if product.accumulates) { &[(2, 0)] } else { &[] }
-    }
-
     /// Whether the program lets this call treat subnormal numbers as zero.
     pub fn may_flush_subnormals(&self) -> bool {
         match self {
@@ -46,6 +42,69 @@ impl LibraryCall {
             Self::Convolution { convolution, .. } => convolution.precision == Precision::Default,
             _ => false,
         }
+    }
+}
+
+/// A matrix product or a convolution whose operands may be computed as it reads them, and whose sums may go straight to a
+/// kernel. Only for a target that [offers them](crate::Library::offers_fused_products).
+///
+/// Its buffers are the call's, except that each array that a kernel stands for gives way to that kernel's other arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FusedProduct {
+    pub call: LibraryCall,
+    pub operands: [Operand; 2],
+    /// Takes the call's result. Nothing that it writes overlaps what the call or a prologue reads.
+    pub epilogue: Option<TileKernel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Stored(Reuse),
+    /// Made by a prologue.
+    Computed(TileKernel),
+}
+
+/// Whether a call is likely to meet the same contents again, so that packing them once would pay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Reuse {
+    #[default]
+    None,
+    /// An argument or a constant, which later runs may be given too.
+    Runs,
+    /// Nothing writes it until the innermost loop around the call has ended.
+    Iterations,
+}
+
+/// An elementwise kernel that runs on one block of a matrix at a time.
+///
+/// Its grid has a position for each element, in row-major order, and no axis runs across both rows and columns. Its first
+/// argument is the matrix, of which it touches only the element at its own position. So the backend can put that
+/// element wherever it likes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TileKernel {
+    pub kernel: Kernel,
+    pub columns: usize,
+}
+
+impl Operand {
+    pub fn prologue(&self) -> Option<&TileKernel> {
+        if let Self::Computed(prologue) = self { Some(prologue) } else { None }
+    }
+
+    pub fn reuse(&self) -> Reuse {
+        if let &Self::Stored(reuse) = self { reuse } else { Reuse::None }
+    }
+}
+
+impl FusedProduct {
+    /// The kernels for the left operand, the right operand and the result.
+    pub fn kernels(&self) -> [Option<&TileKernel>; 3] {
+        [self.operands[0].prologue(), self.operands[1].prologue(), self.epilogue.as_ref()]
+    }
+
+    /// How many buffers stand for each of those three arrays.
+    pub fn buffer_counts(&self) -> [usize; 3] {
+        self.kernels().map(|it| it.map_or(1, |it| it.kernel.arguments.len() - 1))
     }
 }
 
@@ -74,8 +133,6 @@ pub struct MatrixProduct {
     pub left: View,
     pub right: View,
     pub product: View,
-    /// Adds the product to what its buffer holds. Only for a target that [`accumulates`](crate::Library::accumulates).
-    pub accumulates: bool,
     /// Only for a target that [offers them](crate::Library::offers_dynamic_offsets).
     pub starts: Vec<DynamicStart>,
 }

@@ -19,6 +19,7 @@ pub fn optimize(module: &Module, target: &Target, observer: Observer) -> Result<
 
     let mut pipeline = Pipeline { function, hoisting, observer };
     pipeline.run_and_simplify("sparse_sums", rewrite::add_in_place)?;
+    pipeline.run_and_simplify("channels_last", |it| rewrite::put_channels_last(it, target))?;
     pipeline.run_and_simplify("attention", |it| rewrite::tile_attention(it, target))?;
     pipeline.run("blocking", |it| rewrite::compute_in_blocks(it, target, &|part| working_memory(part, target)))?;
     pipeline.legalize(target)
@@ -58,9 +59,6 @@ impl Pipeline<'_> {
         } else {
             self.run("complex", rewrite::split_complex)?;
             self.run_and_simplify("expand", |it| rewrite::expand(it, target).map(Some))?;
-        }
-        if let Some(panel) = target.library.panel_columns {
-            self.run_and_simplify("weights", |it| rewrite::lay_out_weights(it, panel))?;
         }
         Ok(self.function)
     }

@@ -3,6 +3,7 @@
 use tenon_ir::{Collective, CustomCall, Function, Literal, Location, MemorySpace, Operation, TensorType};
 use tenon_kernel::Kernel;
 
+use crate::library::FusedProduct;
 use crate::{LibraryCall, WholeOperation};
 
 /// A program ready for a device to load.
@@ -86,6 +87,7 @@ pub enum Routine {
     /// Takes one buffer for each of the kernel's arguments.
     Kernel(Kernel),
     Library(LibraryCall),
+    Product(Box<FusedProduct>),
     /// Takes the operands, then the results. An aliased pair is the same buffer.
     Custom {
         call: CustomCall,

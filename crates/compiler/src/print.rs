@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use tenon_ir::Location;
 
-use crate::library::{LibraryCall, MatrixProduct};
+use crate::library::{FusedProduct, LibraryCall, MatrixProduct, Reuse};
 use crate::plan::{Buffer, BufferId, ParallelLoop, Plan, Routine, Step, Storage};
 
 impl Display for Plan {
@@ -26,6 +26,12 @@ impl Display for Plan {
             match routine {
                 Routine::Kernel(kernel) => write!(formatter, "routine{position}: kernel on {kernel}")?,
                 Routine::Library(call) => writeln!(formatter, "routine{position}: {call}")?,
+                Routine::Product(product) => {
+                    writeln!(formatter, "routine{position}: {product}")?;
+                    for (name, tile) in ["left prologue", "right prologue", "epilogue"].iter().zip(product.kernels()) {
+                        tile.iter().try_for_each(|it| write!(formatter, "{name} on {}", it.kernel))?;
+                    }
+                }
                 Routine::Loop(it) => {
                     writeln!(formatter, "routine{position}: {it}, each with {} bytes", it.arena_bytes)?;
                     Listing { buffers: &it.buffers, rank: None }.write(formatter, &it.steps)?
@@ -56,6 +62,7 @@ impl Plan {
                 let what = match &self.routines[*routine] {
                     Routine::Kernel(_) => "kernel".into(),
                     Routine::Library(call) => call.to_string(),
+                    Routine::Product(product) => product.to_string(),
                     Routine::Loop(parallel) => parallel.to_string(),
                     Routine::Custom { call, .. } => format!("custom call {:?}", call.target),
                     Routine::Operation(whole) => whole.operation.to_string(),
@@ -141,13 +148,26 @@ impl Display for ParallelLoop {
     }
 }
 
+impl Display for FusedProduct {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        self.call.fmt(formatter)?;
+        for (side, operand) in ["left", "right"].iter().zip(&self.operands) {
+            match operand.reuse() {
+                _ if operand.prologue().is_some() => write!(formatter, ", {side} prologue")?,
+                Reuse::Iterations => write!(formatter, ", {side} invariant")?,
+                Reuse::Runs | Reuse::None => {}
+            }
+        }
+        self.epilogue.iter().try_for_each(|_| write!(formatter, ", epilogue"))
+    }
+}
+
 impl Display for LibraryCall {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::MatrixProduct(it) => {
                 let [left, right] = [&it.left, &it.right].map(|view| (view.row_stride, view.column_stride));
-                let added = if it.accumulates { "added " } else { "" };
-                write!(formatter, "{added}{} matrix product, batch {:?}, ", it.element, it.batch)?;
+                write!(formatter, "{} matrix product, batch {:?}, ", it.element, it.batch)?;
                 write!(
                     formatter,
                     "{0}x{1} with strides {left:?} by {1}x{2} with strides {right:?}",

@@ -77,6 +77,8 @@ const LAUNCHES_PER_LARGE_ARRAY: usize = 32;
 const MIN_BLOCKS: usize = 4;
 /// The work on one block keeps a few arrays of its size.
 const BLOCKS_PER_ITERATION: usize = 4;
+/// An array that takes less of `local_bytes` than one part in this many stays in the first-level cache anyway.
+const TILES_PER_ROW: usize = 8;
 /// A thread's stack is larger than this, so nobody would miss it.
 const MIN_ITERATION_BYTES: usize = 64 << 10;
 
@@ -108,6 +110,11 @@ impl Hardware {
         (self.core_block_bytes() * BLOCKS_PER_ITERATION).max(MIN_ITERATION_BYTES)
     }
 
+    /// The size from which a product's operand is worth keeping packed, and its result is worth an epilogue.
+    pub(crate) fn tile_bytes(&self) -> usize {
+        self.local_bytes / TILES_PER_ROW
+    }
+
     /// The size from which an array is far too large for the caches, and so is worth computing in blocks.
     pub(crate) fn large_bytes(&self) -> usize {
         self.block_bytes().saturating_mul(MIN_BLOCKS).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_LARGE_ARRAY))
@@ -120,22 +127,22 @@ pub struct Library {
     /// The operand types of matrix products, on matrix instructions where the device has them. Other products become
     /// kernels.
     pub matrix_types: Vec<ElementType>,
-    /// A matrix product can be added to an array in place.
-    pub accumulates: bool,
     /// Products accumulate this many terms separately before adding them to the total, which limits rounding errors.
     pub product_block_depth: usize,
     /// A block of a product runs as fast as the whole, so large products may be cut up.
     pub blocks_products: bool,
-    /// The width of the panels that a right operand is packed into, if products read such panels in place.
-    pub panel_columns: Option<usize>,
     /// A matrix product of at most this many terms is cheaper within a kernel, where it fuses, than as a call.
     pub fused_product_terms: usize,
     /// The same for a matrix times a vector, which has no reuse for the library's tiles to exploit.
     pub fused_vector_product_terms: usize,
-    /// The types of convolutions. Narrower ones are widened to one of these.
+    /// The operand types of convolutions. Others are widened to one of these.
     pub convolution_types: Vec<ElementType>,
+    /// Convolutions run fastest with the channels as the last dimension.
+    pub prefers_channels_last: bool,
     /// The types of factorizations and solves.
     pub linear_algebra_types: Vec<ElementType>,
+    /// The backend runs a [`FusedProduct`](crate::library::FusedProduct).
+    pub offers_fused_products: bool,
     pub offers_ragged_products: bool,
     /// A product's operand may start at an offset that the program computes.
     pub offers_dynamic_offsets: bool,

@@ -46,10 +46,10 @@ fn target(name: &str) -> Target {
     let is_cpu = name != "gpu";
     let library = Library {
         matrix_types: vec![F32, F64, Bf16],
-        accumulates: is_cpu,
         product_block_depth: 256,
         blocks_products: is_cpu,
-        panel_columns: is_cpu.then_some(16),
+        prefers_channels_last: is_cpu,
+        offers_fused_products: is_cpu,
         fused_product_terms: 512,
         fused_vector_product_terms: 512,
         convolution_types: vec![F32, F64],

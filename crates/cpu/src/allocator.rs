@@ -24,7 +24,7 @@ const SMALL_CACHE_BYTES: usize = 512 << 10;
 const LARGE_CACHE_BYTES: usize = 1 << 30;
 const LARGE_CACHE_BLOCKS: usize = 1024;
 /// The largest block that a thread keeps as scratch between calls.
-pub(crate) const SCRATCH_BYTES: usize = 1 << 20;
+pub(crate) const SCRATCH_BYTES: usize = 2 << 20;
 
 /// Consecutive large blocks start at different offsets, so that arrays walked together use different cache sets.
 const STAGGERS: usize = 12;

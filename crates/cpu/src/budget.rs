@@ -1,8 +1,9 @@
-//! A limit on the memory that a client's arrays take.
+//! Limits on the memory that a client's arrays take: its own, and the system's.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tenon_runtime::device::DeviceError;
 
 pub(crate) struct Budget {
@@ -27,7 +28,25 @@ impl Budget {
         })
     }
 
+    pub fn left(&self) -> usize {
+        self.limit - self.in_use.load(Relaxed)
+    }
+
     pub fn give_back(&self, bytes: usize) {
         self.in_use.fetch_sub(bytes, Relaxed);
     }
+}
+
+/// The memory that the process could still fill, within the machine and within its control group.
+pub(crate) fn available_bytes() -> Option<usize> {
+    let (mut system, own) = (System::new().ok()?, sysinfo::Pid::from_u32(std::process::id()));
+    system.refresh_memory();
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[own]),
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    let group = system.process(own).and_then(|process| process.cgroup_limits());
+    let within_group = group.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(within_group) as usize)
 }

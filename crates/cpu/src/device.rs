@@ -14,8 +14,9 @@ use tenon_runtime::device::{
 use tenon_runtime::links::{Job, Messenger, Threads};
 use tenon_runtime::settings::Setting;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, available_bytes};
 use crate::isa::Isa;
+use crate::product::PlannedProduct;
 use crate::routines::{Routines, copy};
 use crate::target::{Processor, target};
 use crate::threads::SharedThreads;
@@ -28,13 +29,14 @@ impl<L: Libraries> Backend for CpuBackend<L> {
     const PLATFORM: &'static str = "tenon_cpu";
     const XLA_PLATFORM: Option<&'static str> = Some("cpu");
     const OPTIONS: &'static [&'static str] =
-        &["cpu_devices", "cpu_isa", "cpu_flush_subnormals", "mpi_library", "memory_fraction"];
+        &["cpu_devices", "cpu_isa", "cpu_flush_subnormals", "cpu_pack_weights", "mpi_library", "memory_fraction"];
     const CALLS_FOREIGN_FUNCTIONS: bool = true;
 
     fn open(settings: &DeviceSettings) -> Result<Vec<Arc<dyn Device>>, DeviceError> {
         let (isa, processor) = processor(settings)?;
         let processor = settings.job.as_ref().map_or(Ok(processor), |job| processor.agreed(job))?;
         let flushes = settings.read("cpu_flush_subnormals", Setting::switch)?.unwrap_or(false);
+        let packs_weights = settings.read("cpu_pack_weights", Setting::switch)?.unwrap_or(true);
         let share = settings.job.as_ref().map(crate::cores::share).transpose()?;
         let threads = Arc::new(SharedThreads::new(settings.threads.or(share)));
         let registry = registry::<L>();
@@ -42,7 +44,7 @@ impl<L: Libraries> Backend for CpuBackend<L> {
         let device = |_| {
             let (threads, budget, registry) = (threads.clone(), budget.clone(), registry.clone());
             let target = target(isa, processor, &registry);
-            Arc::new(CpuDevice { isa, flushes, threads, budget, target, registry }) as Arc<dyn Device>
+            Arc::new(CpuDevice { isa, flushes, packs_weights, threads, budget, target, registry }) as Arc<dyn Device>
         };
         Ok((0..settings.read("cpu_devices", Setting::count)?.unwrap_or(1)).map(device).collect())
     }
@@ -99,6 +101,7 @@ impl Model for AnyCpu {
     fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines, DeviceError> {
         let bytes = |routine: &Routine| match routine {
             Routine::Library(call) => Ok(library::prepare(call, self.isa)?.scratch_bytes(self.threads)),
+            Routine::Product(product) => Ok(PlannedProduct::new(product, self.isa)?.scratch_bytes()),
             Routine::Custom { call, operands } => Ok(self.registry.prepare(call, operands, self.isa)?.scratch_bytes()),
             Routine::Loop(parallel) => Ok(parallel_loop::scratch_bytes(parallel, self.threads)),
             Routine::Kernel(_) | Routine::Operation(_) => Ok(0),
@@ -113,6 +116,7 @@ struct CpuDevice {
     isa: Isa,
     /// Every routine treats subnormal numbers as zero.
     flushes: bool,
+    packs_weights: bool,
     threads: Arc<SharedThreads>,
     budget: Option<Arc<Budget>>,
     target: Target,
@@ -156,6 +160,11 @@ impl Device for CpuDevice {
         // SAFETY: by the caller.
         self.threads.with_pool(|pool| unsafe { copy(pool, from.address, to.address, bytes) });
         Ok(None)
+    }
+
+    fn spare_bytes(&self) -> Option<usize> {
+        let allowed = self.budget.as_ref().map_or(usize::MAX, |budget| budget.left());
+        Some(self.packs_weights.then(available_bytes)??.min(allowed))
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {

@@ -18,6 +18,7 @@ pub mod library;
 mod mpi;
 mod parallel_loop;
 pub mod pool;
+mod product;
 mod routines;
 mod target;
 mod threads;

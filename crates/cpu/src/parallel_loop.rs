@@ -86,7 +86,7 @@ impl Iteration<'_> {
                 match *step {
                     Step::Launch { routine, ref buffers, .. } => {
                         let addresses: Addresses = buffers.iter().map(|&id| self.address(id)).collect();
-                        self.routines.launch(routine, &addresses, pool)?;
+                        self.routines.launch(routine, &addresses, &[None, None], pool)?;
                     }
                     Step::Copy { from, to } => {
                         copy(pool, self.address(from), self.address(to), buffers[to.index()].bytes)

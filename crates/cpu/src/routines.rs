@@ -7,12 +7,14 @@ use tenon_compiler::plan::{ParallelLoop, Routine};
 use tenon_kernel_api::cpu::{CustomRoutine, Registry};
 use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Work};
 use tenon_runtime::float_mode::with_flushing;
+use tenon_runtime::packed::PackedForms;
 
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
 use crate::library::{self, Prepared};
 use crate::parallel_loop;
 use crate::pool::Pool;
+use crate::product::{PlannedProduct, Product};
 use crate::threads::SharedThreads;
 
 /// A copy is shared between threads in pieces of at least this size.
@@ -24,6 +26,7 @@ pub(crate) type Addresses = SmallVec<[Address; 16]>;
 enum Ready {
     Kernel(CompiledKernel),
     Library(Box<dyn Prepared>),
+    Product(Box<Product>),
     Custom(Box<dyn CustomRoutine>),
     Loop(ParallelLoop),
 }
@@ -43,25 +46,36 @@ impl Routines {
         registry: &Registry,
         threads: Arc<SharedThreads>,
     ) -> Result<Self, DeviceError> {
-        let kernels: Vec<_> = routines
-            .iter()
-            .filter_map(|it| if let Routine::Kernel(kernel) = it { Some(kernel) } else { None })
-            .collect();
+        let plan = |routine: &Routine| match routine {
+            Routine::Product(product) => PlannedProduct::new(product, isa).map(Some),
+            _ => Ok(None),
+        };
+        let products = routines.iter().map(plan).collect::<Result<Vec<_>, _>>()?;
+        let mut kernels = Vec::new();
+        for (routine, product) in routines.iter().zip(&products) {
+            kernels.extend(if let Routine::Kernel(kernel) = routine { Some(kernel) } else { None });
+            kernels.extend(product.iter().flat_map(PlannedProduct::kernels));
+        }
         let mut kernels = codegen::compile(&kernels, isa)?.into_iter();
-        let prepare = |routine: &Routine| match routine {
-            Routine::Kernel(_) => {
-                kernels.next().map(Ready::Kernel).ok_or(DeviceError::Bug("a kernel is missing".into()))
+        let mut next_kernel = || kernels.next().ok_or(DeviceError::Bug("a kernel is missing".into()));
+        let prepare = |(routine, product): (&Routine, Option<PlannedProduct>)| match routine {
+            _ if let Some(product) = product => {
+                Ok(Ready::Product(Box::new(product.with_code(always_flushes, &mut next_kernel)?)))
             }
+            Routine::Kernel(_) => next_kernel().map(Ready::Kernel),
             Routine::Library(call) => library::prepare(call, isa).map(Ready::Library),
             Routine::Custom { call, operands } => registry.prepare(call, operands, isa).map(Ready::Custom),
             Routine::Loop(parallel) => Ok(Ready::Loop(parallel.clone())),
-            Routine::Operation(_) => Err(DeviceError::Bug("the CPU has no op set".into())),
+            Routine::Operation(_) | Routine::Product(_) => Err(DeviceError::Bug("the CPU has no op set".into())),
         };
         // Intel's processors take some 150 cycles to multiply a subnormal number, so products flush them if they may.
-        let flushes =
-            |routine: &Routine| always_flushes || matches!(routine, Routine::Library(it) if it.may_flush_subnormals());
+        let flushes = |routine: &Routine| match routine {
+            Routine::Library(call) => always_flushes || call.may_flush_subnormals(),
+            Routine::Product(product) => always_flushes || product.call.may_flush_subnormals(),
+            _ => always_flushes,
+        };
         Ok(Self {
-            routines: routines.iter().map(prepare).collect::<Result<_, _>>()?,
+            routines: routines.iter().zip(products).map(prepare).collect::<Result<_, _>>()?,
             flushes: routines.iter().map(flushes).collect(),
             threads,
         })
@@ -70,12 +84,19 @@ impl Routines {
     /// # Safety
     ///
     /// `buffers` are those of a step that launches this routine, and nothing else uses what it writes.
-    pub unsafe fn launch(&self, routine: usize, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
+    pub unsafe fn launch(
+        &self,
+        routine: usize,
+        buffers: &[Address],
+        packed: &[Option<Arc<PackedForms>>; 2],
+        pool: &Pool,
+    ) -> Result<(), DeviceError> {
         // SAFETY: by the caller.
         let run = || unsafe {
             match &self.routines[routine] {
                 Ready::Kernel(kernel) => kernel.run(buffers, pool),
                 Ready::Library(call) => call.run(buffers, pool),
+                Ready::Product(product) => product.run(buffers, packed, pool),
                 Ready::Custom(call) => call.run(buffers, pool),
                 Ready::Loop(parallel) => parallel_loop::run(parallel, self, buffers, pool),
             }
@@ -102,8 +123,8 @@ impl Queue for &Routines {
             // SAFETY: by the caller.
             let run = |pool: &Pool| unsafe {
                 match *work {
-                    Work::Launch { routine, ref buffers } => {
-                        self.launch(routine, &buffers.iter().map(|it| it.address).collect::<Addresses>(), pool)
+                    Work::Launch { routine, ref buffers, ref packed } => {
+                        self.launch(routine, &buffers.iter().map(|it| it.address).collect::<Addresses>(), packed, pool)
                     }
                     Work::Copy { from, to, bytes } => {
                         copy(pool, from.address, to.address, bytes);
@@ -126,6 +147,7 @@ impl Loaded for Routines {
         let bytes = |routine: &Ready| match routine {
             Ready::Kernel(kernel) => kernel.scratch_bytes(),
             Ready::Library(call) => call.scratch_bytes(self.threads.count()),
+            Ready::Product(product) => product.scratch_bytes(),
             Ready::Custom(call) => call.scratch_bytes(),
             Ready::Loop(parallel) => parallel_loop::scratch_bytes(parallel, self.threads.count()),
         };

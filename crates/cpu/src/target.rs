@@ -70,14 +70,14 @@ pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor,
     };
     let library = Library {
         matrix_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
-        accumulates: true,
         product_block_depth: library::BLOCK_DEPTH,
         blocks_products: true,
-        panel_columns: Some(library::PANEL_COLUMNS),
+        offers_fused_products: true,
         // Up to these sizes, a call's tables and packing cost more than its faster arithmetic saves.
         fused_product_terms: 8 * 8 * 8,
         fused_vector_product_terms: 64 * 64,
-        convolution_types: vec![F32, F64, I32, I64],
+        convolution_types: vec![F32, F64, Bf16, F16, I8, I32, I64],
+        prefers_channels_last: true,
         linear_algebra_types: vec![F32, F64, C64, C128],
         offers_ragged_products: true,
         offers_dynamic_offsets: true,

@@ -27,10 +27,10 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
     };
     let library = Library {
         matrix_types: vec![F32, F64, Bf16, F16],
-        accumulates: false,
         product_block_depth: 1,
         blocks_products: false,
-        panel_columns: None,
+        prefers_channels_last: false,
+        offers_fused_products: false,
         // One thread block computes this many terms in about the time of a launch.
         fused_product_terms: 32 * THREADS,
         // A matrix-vector product is memory-bound, and a fused reduction reads the matrix as fast as BLAS does.
@@ -58,7 +58,7 @@ pub fn translate(
         match routine {
             Routine::Kernel(kernel) => codegen::write(&mut unit, kernel),
             Routine::Library(call) => library::write(&mut unit, call)?,
-            Routine::Operation(_) | Routine::Loop(_) => {
+            Routine::Operation(_) | Routine::Loop(_) | Routine::Product(_) => {
                 return Err(DeviceError::Bug("a GPU offers neither an op set nor parallel loops".into()));
             }
             Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,

@@ -101,6 +101,17 @@ pub struct ConvolutionLayout {
     pub spatial: Dimensions,
 }
 
+impl ConvolutionLayout {
+    /// The batch, then the spatial dimensions in order, then the features.
+    pub fn channels_last(rank: usize) -> Self {
+        Self { batch: 0, feature: rank - 1, spatial: (1..rank - 1).collect() }
+    }
+
+    pub fn has_channels_last(&self) -> bool {
+        *self == Self::channels_last(self.spatial.len() + 2)
+    }
+}
+
 /// A convolution. There is no window reversal: reverse the filter instead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Convolution {

@@ -183,6 +183,9 @@ pub struct Kernel {
     pub locals: Vec<usize>,
     /// Outermost first. With no axis, the body runs once.
     pub grid: Vec<Axis>,
+    /// Empty, unless each launch covers only a box of the grid. Then it has an entry for each axis, and the box starts
+    /// and ends at a multiple of that or at the axis's end.
+    pub box_alignments: Vec<usize>,
     pub body: Block,
     pub(crate) extents: Vec<usize>,
     pub(crate) values: Vec<(Scalar, Expression)>,
@@ -213,6 +216,15 @@ impl Kernel {
 
     pub fn expression(&self, value: Value) -> &Expression {
         &self.values[value.index()].1
+    }
+
+    /// Makes every access to a buffer use this index. All of its stores must be directly in the body.
+    pub fn reindex(&mut self, buffer: Buffer, index: &Index) {
+        let loads =
+            self.values.iter_mut().filter_map(|it| if let Expression::Load(it) = &mut it.1 { Some(it) } else { None });
+        let stores =
+            self.body.iter_mut().filter_map(|it| if let Statement::Store(it, _) = it { Some(it) } else { None });
+        loads.chain(stores).filter(|access| access.buffer == buffer).for_each(|access| access.index = index.clone());
     }
 
     /// The bits of `value`, if it is a constant.

@@ -69,7 +69,7 @@ impl<D: Device> Queue for &Kernels<D> {
         // SAFETY: by the caller.
         let start = |work: &Work| unsafe {
             match *work {
-                Work::Launch { routine, ref buffers } => {
+                Work::Launch { routine, ref buffers, .. } => {
                     self.launch(routine, &buffers.iter().map(|buffer| buffer.address).collect::<Vec<_>>())
                 }
                 Work::Copy { from, to, bytes } => copy(&*self.device, from, to, bytes),

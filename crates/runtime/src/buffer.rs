@@ -92,7 +92,7 @@ impl tenon_sdk::Buffer for Buffer {
         let reserved = (may_reserve && !ends_within(&contents.ready(), EXPOSE_TIMEOUT))
             .then(|| contents.reserve(|| Block::allocate(&self.owner, memory_space(self.kind), bytes)));
         let block = reserved.flatten().map_or_else(|| pollster::block_on(contents.resolve()), Ok)?;
-        Ok(Exposed::new(block.place().address.0, block))
+        Ok(Exposed::new(block.expose().0, block))
     }
 }
 

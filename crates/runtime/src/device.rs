@@ -15,6 +15,7 @@ use tenon_ir::MemorySpace;
 pub use tenon_sdk::MemoryStats;
 
 use crate::links::{Job, Links, Messenger, Threads};
+use crate::packed::PackedForms;
 use crate::settings::Setting;
 
 /// A platform, such as the CPU or one vendor's GPUs.
@@ -155,6 +156,12 @@ pub trait Device: Send + Sync {
         None
     }
 
+    /// How much more memory the process could fill just now. A device that gives `None` keeps no
+    /// [packed forms](crate::packed).
+    fn spare_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Prepares all of a plan's routines together.
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError>;
 
@@ -230,13 +237,11 @@ pub enum Work {
     Launch {
         routine: usize,
         buffers: SmallVec<[Span; 8]>,
+        /// For each operand of a product, where its packed forms may be kept.
+        packed: [Option<Arc<PackedForms>>; 2],
     },
     /// One side is device memory, and the other is device or pinned memory. `bytes` is not 0.
-    Copy {
-        from: Place,
-        to: Place,
-        bytes: usize,
-    },
+    Copy { from: Place, to: Place, bytes: usize },
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -34,6 +34,7 @@ pub mod links;
 mod machine;
 mod memory;
 mod options;
+pub mod packed;
 mod platform;
 mod profile;
 mod run;

@@ -11,11 +11,14 @@ use tenon_sdk::fork::Mutex;
 use tenon_sdk::{DeviceView, Download, Event, MemoryStats, Result, Upload};
 
 use crate::device::{Address, Device, DeviceError, Place, Progress};
+use crate::packed::{self, PackedForms};
 use crate::platform::Platform;
 use crate::scheduler::Scheduler;
 
 /// A download up to this size goes through pinned memory, which is faster to reach. More would lock too many pages.
 const PINNED_DOWNLOAD_BYTES: usize = 64 << 20;
+/// The system is asked how much memory is left each time that a device's peak has grown by this much.
+const PEAK_STEP_BYTES: u64 = 32 << 20;
 
 /// A backend's device, with what the runtime keeps for it.
 pub(crate) struct DeviceState {
@@ -134,20 +137,36 @@ pub(crate) struct Block {
     bytes: usize,
     /// Set if the memory is the host's, which we neither write nor free. Dropping this gives it back.
     lent: Option<Box<dyn Send + Sync>>,
+    packing: Mutex<Packing>,
+}
+
+enum Packing {
+    NotYet,
+    Forms(Arc<PackedForms>),
+    /// The host knows the block's address, and could change it unnoticed.
+    Never,
 }
 
 impl Block {
     /// Uninitialized memory.
     pub fn allocate(owner: &Arc<DeviceState>, space: MemorySpace, bytes: usize) -> Result<Self> {
         // An empty block has an address that is never used, but that hosts will not take for null.
-        let address = if bytes == 0 { Address(ALIGNMENT) } else { owner.device.allocate(space, bytes)? };
+        let attempt = || if bytes == 0 { Ok(Address(ALIGNMENT)) } else { owner.device.allocate(space, bytes) };
+        let address = attempt().or_else(|error| if packed::release_all() { attempt() } else { Err(error) })?;
         if space == MemorySpace::Device {
             let in_use = owner.bytes_in_use.fetch_add(bytes as u64, Relaxed) + bytes as u64;
-            if in_use > owner.peak_bytes_in_use.load(Relaxed) {
-                owner.peak_bytes_in_use.fetch_max(in_use, Relaxed);
+            if in_use > owner.peak_bytes_in_use.load(Relaxed)
+                && owner.peak_bytes_in_use.fetch_max(in_use, Relaxed) / PEAK_STEP_BYTES < in_use / PEAK_STEP_BYTES
+            {
+                packed::make_room(owner, bytes);
             }
         }
-        Ok(Self { owner: Arc::clone(owner), place: Place { space, address }, bytes, lent: None })
+        Ok(Self::new(owner, Place { space, address }, bytes, None))
+    }
+
+    fn new(owner: &Arc<DeviceState>, place: Place, bytes: usize, lent: Option<Box<dyn Send + Sync>>) -> Self {
+        let packing = Mutex::new(if lent.is_some() { Packing::Never } else { Packing::NotYet });
+        Self { owner: Arc::clone(owner), place, bytes, lent, packing }
     }
 
     pub fn from_bytes(owner: &Arc<DeviceState>, space: MemorySpace, contents: &[u8]) -> Result<Self> {
@@ -165,7 +184,7 @@ impl Block {
         // The host's memory is not pinned, however addressable pinned memory is.
         if let Some(lent) = (space != MemorySpace::PinnedHost).then(|| source.keep(ALIGNMENT)).flatten() {
             let place = Place { space, address: Address::from_pointer(lent.as_ptr()) };
-            return Ok(Self { owner: Arc::clone(owner), place, bytes, lent: Some(Box::new(lent)) });
+            return Ok(Self::new(owner, place, bytes, Some(Box::new(lent))));
         }
         let block = Self::allocate(owner, space, bytes)?;
         let start = block.place.address.pointer::<MaybeUninit<u8>>();
@@ -179,7 +198,7 @@ impl Block {
         // SAFETY: the host vouches for the stream.
         unsafe { owner.device.wait_for_producer(Address(source.stream())) }?;
         let (place, bytes) = (Place { space, address: Address(source.address()) }, source.shape().byte_size());
-        let block = Self { owner: Arc::clone(owner), place, bytes, lent: Some(Box::new(source)) };
+        let block = Self::new(owner, place, bytes, Some(Box::new(source)));
         // Kernels rely on the alignment, which a slice of someone's tensor need not have.
         if bytes > 0 && place.address.0.is_multiple_of(ALIGNMENT) {
             Ok(block)
@@ -235,6 +254,34 @@ impl Block {
 
     pub fn is_lent(&self) -> bool {
         self.lent.is_some()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where products may keep packed forms of a complete block, if nothing can change it.
+    pub fn packed_forms(&self) -> Option<Arc<PackedForms>> {
+        let mut packing = self.packing.lock();
+        if let Packing::NotYet = *packing {
+            *packing = Packing::Forms(PackedForms::new(&self.owner));
+        }
+        if let Packing::Forms(forms) = &*packing { Some(Arc::clone(forms)) } else { None }
+    }
+
+    /// The block's address, for the host.
+    pub fn expose(&self) -> Address {
+        *self.packing.lock() = Packing::Never;
+        self.place.address
+    }
+
+    /// Readies the block to be overwritten by its sole owner, unless its memory is the host's. Returns whether it did.
+    pub fn take_over(&mut self) -> bool {
+        let mut packing = self.packing.lock();
+        if let Packing::Forms(_) = *packing {
+            *packing = Packing::NotYet;
+        }
+        !self.is_lent()
     }
 }
 

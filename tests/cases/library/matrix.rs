@@ -72,7 +72,6 @@ pub fn check_product(random: &mut Rng, element: ElementType, sizes: [usize; 5], 
         left,
         right,
         product,
-        accumulates: false,
         starts: Vec::new(),
     };
     check(&LibraryCall::MatrixProduct(call), &[left_buffer, right_buffer], &expected, tolerance(result));

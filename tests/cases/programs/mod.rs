@@ -5,5 +5,6 @@ pub mod attention;
 pub mod comparison;
 mod elementwise;
 pub mod generator;
+mod products;
 mod random;
 mod sums;

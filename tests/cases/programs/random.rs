@@ -1,8 +1,9 @@
 //! Random programs. `TENON_TEST_SEEDS=FIRST..END` runs other seeds, and one seed alone prints its program and plan.
+//! `TENON_TEST_SEED_STEP=10` runs every tenth of them, and so only one kind of program.
 
 use super::comparison::Tolerance;
 use super::generator::{map_program, program, special_program};
-use super::{attention, sums};
+use super::{attention, products, sums};
 use crate::harness::{compile, fault_against};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -11,8 +12,8 @@ fn seeds() -> std::ops::Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// Of every 50 seeds, one is a long sum, five are attention and five are loops over blocks. About half of the rest have
-/// special values.
+/// Of every 50 seeds, one is a long sum, and five each are attention, products, convolutions and loops over blocks. About
+/// half of the rest have special values.
 fn check(seed: u64) -> Option<String> {
     let exact = |(module, arguments): (tenon_ir::Module, _), tolerance| sums::Case {
         reference: module.main.clone(),
@@ -23,6 +24,8 @@ fn check(seed: u64) -> Option<String> {
     let sums::Case { module, reference, arguments, tolerance } = match seed {
         _ if seed.is_multiple_of(50) => sums::case(seed),
         _ if seed % 10 == 3 => attention::case(seed),
+        _ if seed % 10 == 5 => exact(products::product(seed), Tolerance::Value),
+        _ if seed % 10 == 8 => exact(products::convolutions(seed), Tolerance::Value),
         _ if seed % 10 == 6 => exact(map_program(seed), Tolerance::Value),
         _ if seed % 4 < 2 => exact(special_program(seed), Tolerance::Ulps(0)),
         _ => exact(program(seed), Tolerance::Value),
@@ -40,7 +43,9 @@ fn check(seed: u64) -> Option<String> {
 
 #[test]
 fn random_programs_match_the_evaluator() {
+    let step = std::env::var("TENON_TEST_SEED_STEP").map_or(1, |step| step.parse().unwrap());
     let faults: Vec<String> = seeds()
+        .step_by(step)
         .filter_map(|seed| {
             let fault = std::panic::catch_unwind(|| check(seed)).unwrap_or(Some("it panicked".into()));
             fault.map(|fault| format!("seed {seed}: {fault}"))

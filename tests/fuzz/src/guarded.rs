@@ -88,7 +88,7 @@ impl Queue for &GuardedRoutines {
             // SAFETY: by the caller, and all of this device's memory is the host's.
             unsafe {
                 match work {
-                    Work::Launch { routine, buffers } => {
+                    Work::Launch { routine, buffers, .. } => {
                         self.launch_apart(*routine, buffers).map_err(|it| (position, it))?
                     }
                     Work::Copy { from, to, bytes } => {
@@ -153,7 +153,7 @@ impl GuardedRoutines {
         };
         let buffers = buffers.iter().map(|buffer| Span { address: moved(buffer), ..*buffer }).collect();
         // SAFETY: the copies stand for the buffers, and overlap as they do. The CPU is done with them when this returns.
-        let outcome = unsafe { self.0.queue().submit(&[Work::Launch { routine, buffers }]) };
+        let outcome = unsafe { self.0.queue().submit(&[Work::Launch { routine, buffers, packed: [None, None] }]) };
         for (region, mapping, start) in copies {
             let (contents, after) = mapping[start..END].split_at(region.len());
             let is_untouched = mapping[start - MARGIN..start].iter().chain(after).all(|&byte| byte == POISON);

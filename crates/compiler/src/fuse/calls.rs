@@ -1,9 +1,6 @@
 //! Gives each instruction its initial [`Role`], and builds the calls: work that runs outside generated kernels.
 
-use rustc_hash::FxHashSet;
-use tenon_ir::{
-    BinaryOp, Builder, CustomCall, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values,
-};
+use tenon_ir::{Builder, CustomCall, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values};
 
 use super::parallel::loop_role;
 use super::products::{Operands, matrix_product, ragged_product};
@@ -64,18 +61,10 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
         let operands = instruction.operands.iter().filter(|operand| fusion.use_counts[operand.index()] == 1);
         operands.for_each(|operand| only_user[operand.index()] = Some(instruction));
     }
-    let results: FxHashSet<Value> = function.results().iter().copied().collect();
-    // Finds the parameter that a product can accumulate into in place, such as a loop's running gradient. A separate
-    // addition would need another pass over memory.
-    let addend = |sum: &Instruction| {
-        let is_sum = target.library.accumulates && sum.operation == Operation::Binary(BinaryOp::Add);
-        let is_last_use = |&it: &Value| function.position(it).is_none() && fusion.use_counts[it.index()] == 1;
-        sum.operands.iter().copied().find(is_last_use).filter(|_| is_sum && results.contains(&sum.results[0]))
-    };
     let operands = Operands::new(function, target);
     for instruction in function.instructions() {
         if let Operation::Dot(dot) = &instruction.operation {
-            let (result, role) = matrix_product(&operands, &roles, instruction, dot, &only_user, addend)?;
+            let (result, role) = matrix_product(&operands, &roles, instruction, dot, &only_user)?;
             roles[function.position(result).unwrap_or_default()] = role;
         }
     }
@@ -168,6 +157,7 @@ pub(super) fn unknown_custom_call(call: &CustomCall, instruction: &Instruction) 
 fn fits_in_kernel(fusion: &Fusion) -> bool {
     let fits = |task: &Task| match *task {
         Task::Kernel(ref group) => group.is_serial(),
+        Task::Product(_) => false,
         Task::Single(position) => {
             let instruction = &fusion.function.instructions()[position];
             let (Role::Control(branches), Operation::Case(_)) = (&fusion.roles[position], &instruction.operation)

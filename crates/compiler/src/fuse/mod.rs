@@ -8,6 +8,7 @@
 //! 4. [`order`] puts the roots and calls in an order that needs little memory.
 //! 5. [`groups`] fuses roots into a kernel while they have enough rows in common. The rows are the kernel's grid.
 //!    A root that only its own kernel reads stays in the cache, a row at a time, or in a register.
+//! 6. [`tiles`] moves elementwise kernels into the products beside them, as prologues and epilogues.
 //!
 //! For a target that has an op set, [`op_set`] replaces step 1 and makes no roots.
 
@@ -22,6 +23,7 @@ mod print;
 mod products;
 mod roots;
 mod stages;
+mod tiles;
 mod updates;
 
 pub(crate) use calls::{Call, Callee};
@@ -32,6 +34,7 @@ pub(crate) use placement::cost;
 pub(crate) use roots::{Fold, Root};
 pub(crate) use stages::{overwritable, stages};
 use tenon_ir::{ElementType, Function, Instruction, Operation, Value};
+pub(crate) use tiles::{Product, Tiled};
 pub(crate) use updates::is_placed_update;
 
 use crate::Target;
@@ -90,6 +93,7 @@ pub(crate) enum Task {
     Kernel(Group),
     /// The instruction at this position, whose role is a call, control or a parallel loop.
     Single(usize),
+    Product(Box<Product>),
 }
 
 impl<'a> Fusion<'a> {
@@ -129,7 +133,7 @@ impl<'a> Fusion<'a> {
         placement::place(&mut fusion);
         fusion.origins = fusion.find_origins();
         let (nodes, peak_bytes) = order::order(&fusion);
-        fusion.tasks = groups::group(&fusion, nodes);
+        fusion.tasks = tiles::join_products(&fusion, groups::group(&fusion, nodes));
         fusion.peak_bytes = peak_bytes;
         Ok(fusion)
     }
@@ -158,6 +162,26 @@ impl<'a> Fusion<'a> {
         match task {
             Task::Kernel(group) => group.roots.iter().flat_map(Root::sources).collect(),
             &Task::Single(position) => self.operands(position).iter().map(|&operand| self.source(operand)).collect(),
+            Task::Product(product) => {
+                let roots = product.kernels().flat_map(|it| &it.group.roots);
+                let mut inputs = self.inputs(&Task::Single(product.position));
+                inputs.extend(roots.flat_map(Root::sources));
+                inputs.retain(|&input| product.kernels().all(|it| it.array != input));
+                inputs
+            }
+        }
+    }
+
+    /// The values that a task computes for itself or for later ones.
+    pub fn outputs(&self, task: &Task) -> Vec<Value> {
+        let results = |position: usize| &self.function.instructions()[position].results;
+        let of_group = |group: &Group| group.roots.iter().flat_map(|root| results(root.position)).copied().collect();
+        match task {
+            Task::Kernel(group) => of_group(group),
+            Task::Product(product) if let Some(epilogue) = &product.epilogue => of_group(&epilogue.group),
+            Task::Product(product) => self.outputs(&Task::Single(product.position)),
+            &Task::Single(position) if let Role::Call(call) = &self.roles[position] => call.outputs.to_vec(),
+            &Task::Single(position) => results(position).to_vec(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use tenon_ir::Value;
 
-use super::{Callee, Fusion, Role, Task};
+use super::{Callee, Fusion, Group, Role, Task};
 use crate::plan::Routine;
 
 impl Display for Fusion<'_> {
@@ -19,15 +19,27 @@ impl Fusion<'_> {
         for task in &self.tasks {
             match task {
                 Task::Kernel(group) => {
-                    writeln!(out, "{indent}kernel of {} rows", group.rows)?;
-                    for root in &group.roots {
-                        self.write_work(out, &format!("{indent}  "), root.position, root.sources().collect())?;
+                    self.write_kernel(out, indent, &format!("kernel of {} rows", group.rows), group)?
+                }
+                Task::Product(product) => {
+                    self.write_work(out, indent, product.position, self.inputs(&Task::Single(product.position)))?;
+                    let [left, right] = &product.prologues;
+                    let parts = [("left prologue", left), ("right prologue", right), ("epilogue", &product.epilogue)];
+                    for (name, tiled) in parts.into_iter().filter_map(|(name, it)| Some((name, it.as_ref()?))) {
+                        let title = format!("{name} of {} columns", tiled.columns);
+                        self.write_kernel(out, &format!("{indent}  "), &title, &tiled.group)?;
                     }
                 }
                 &Task::Single(position) => self.write_work(out, indent, position, self.inputs(task))?,
             }
         }
         Ok(())
+    }
+
+    fn write_kernel(&self, out: &mut Formatter<'_>, indent: &str, title: &str, group: &Group) -> fmt::Result {
+        writeln!(out, "{indent}{title}")?;
+        let indent = format!("{indent}  ");
+        group.roots.iter().try_for_each(|root| self.write_work(out, &indent, root.position, root.sources().collect()))
     }
 
     fn write_work(

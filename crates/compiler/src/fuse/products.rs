@@ -139,15 +139,14 @@ impl<'a> Operands<'a> {
     }
 }
 
-/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, a transpose of
-/// it, or its sum with the operand that `addend` finds.
+/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, or a
+/// transpose of it.
 pub(super) fn matrix_product<'a>(
     operands: &Operands,
     roles: &[Role],
     instruction: &Instruction,
     dot: &Dot,
     only_user: &[Option<&Instruction>],
-    addend: impl Fn(&Instruction) -> Option<Value>,
 ) -> Result<(Value, Role<'a>)> {
     let function = operands.function;
     let left_type = function.ty(instruction.operands[0]);
@@ -157,7 +156,6 @@ pub(super) fn matrix_product<'a>(
     };
     let mut coordinates = Coordinates::dense(shape);
     let (mut result, mut end) = (instruction.results[0], instruction.results[0]);
-    let mut added = None;
     while let Some(user) = only_user[end.index()] {
         end = user.results.first().copied().unwrap_or(end);
         match &user.operation {
@@ -173,11 +171,7 @@ pub(super) fn matrix_product<'a>(
                 }
                 result = end;
             }
-            _ => {
-                added = addend(user);
-                result = if added.is_some() { end } else { result };
-                break;
-            }
+            _ => break,
         }
     }
     let [left, right] = [0, 1].map(|side| operands.find(roles, instruction, side));
@@ -193,7 +187,6 @@ pub(super) fn matrix_product<'a>(
         left: left.view,
         right: right.view,
         product: coordinates.view(),
-        accumulates: added.is_some(),
         starts,
     };
     if call.product.column_stride != 1 {
@@ -205,7 +198,7 @@ pub(super) fn matrix_product<'a>(
             std::mem::swap(&mut view.row_stride, &mut view.column_stride);
         }
     }
-    let inputs: Values = inputs.into_iter().chain(added).chain(scalars).collect();
+    let inputs: Values = inputs.into_iter().chain(scalars).collect();
     Ok((result, Call::library(LibraryCall::MatrixProduct(call), &inputs, &[result])))
 }
 
@@ -233,7 +226,6 @@ pub(super) fn ragged_product<'a>(
         left: by_group(left.view),
         right: by_group(right.view),
         product: by_group(Coordinates::dense(&function.ty(instruction.results[0]).shape).view()),
-        accumulates: false,
         starts: Vec::new(),
     };
     let call = LibraryCall::RaggedProduct { product, has_ragged_rows: right_type.rank() == 3 };

@@ -3,8 +3,7 @@
 use smallvec::SmallVec;
 use tenon_ir::{Function, Instruction, MemorySpace, Operation, Value};
 
-use super::{Callee, Fusion, Role};
-use crate::plan::Routine;
+use super::{Fusion, Role, Task};
 use crate::scattering::Scattering;
 
 /// An array of at most this many elements is updated by copying it, which lets the update fuse with its producer.
@@ -51,6 +50,15 @@ impl Fusion<'_> {
             .collect()
     }
 
+    /// The same for a whole task.
+    pub fn task_updates(&self, task: &Task) -> Vec<(Value, Value)> {
+        match *task {
+            Task::Kernel(ref group) => group.roots.iter().flat_map(|root| root.updates.clone()).collect(),
+            Task::Single(position) => self.updates(position).into_vec(),
+            Task::Product(_) => Vec::new(),
+        }
+    }
+
     /// Like [`updates`](Self::updates), but as operand and result positions. For a call, they index its inputs and
     /// outputs.
     pub fn update_pairs(&self, position: usize) -> Pairs {
@@ -72,10 +80,7 @@ impl Fusion<'_> {
                 pairs
             }
             (Role::Call(_), Operation::CustomCall(call)) => call.aliases[..].into(),
-            (Role::Call(call), _) => match &call.callee {
-                Callee::Routine(routine) if let Routine::Library(call) = &**routine => call.aliases().into(),
-                _ => is_placed_update(self.function, instruction).then_some((0, 0)).into_iter().collect(),
-            },
+            (Role::Call(_), _) if is_placed_update(self.function, instruction) => [(0, 0)][..].into(),
             _ => Pairs::new(),
         }
     }

@@ -161,12 +161,14 @@ impl<'a> Scope<'a> {
         fusion.tasks.iter().for_each(|task| read_outside.extend(task_inputs(fusion, task)));
         let instructions = self.function.instructions();
         for task in &fusion.tasks {
+            let outputs: Vec<_> = fusion.outputs(task).into_iter().filter(|it| read_outside.contains(it)).collect();
             match task {
                 Task::Kernel(group) => {
-                    let outputs = group.roots.iter().flat_map(|root| &instructions[root.position].results);
-                    let outputs: Vec<_> = outputs.copied().filter(|it| read_outside.contains(it)).collect();
                     let last = group.roots.last().map(|root| &instructions[root.position]);
                     self.fuse("kLoop", task_inputs(fusion, task), &outputs, last);
+                }
+                Task::Product(product) => {
+                    self.fuse("kOutput", task_inputs(fusion, task), &outputs, Some(&instructions[product.position]));
                 }
                 &Task::Single(position) => match (&fusion.roles[position], &instructions[position]) {
                     (Role::Call(call), own) if (&call.inputs, &call.outputs) != (&own.operands, &own.results) => {
@@ -277,11 +279,7 @@ impl<'a> Scope<'a> {
 /// What a task reads that it does not compute itself.
 fn task_inputs(fusion: &Fusion, task: &Task) -> FxHashSet<Value> {
     let mut inputs: FxHashSet<_> = fusion.inputs(task).into_iter().collect();
-    if let Task::Kernel(group) = task {
-        for result in group.roots.iter().flat_map(|root| &fusion.function.instructions()[root.position].results) {
-            inputs.remove(result);
-        }
-    }
+    fusion.outputs(task).iter().for_each(|output| _ = inputs.remove(output));
     inputs
 }
 

@@ -21,13 +21,39 @@ use tenon_ir::{Operation, Value};
 use tenon_kernel::{Access, Axis, Binary, Block, Buffer, Builder, Index, Kernel, Scalar, Value as Element};
 
 use crate::Target;
-use crate::fuse::{Fusion, Group, Root};
+use crate::fuse::{Fusion, Group, Root, Tiled};
+use crate::library::TileKernel;
 use crate::view::{self, View};
 
 /// The kernel for a group, and the value that each of its arguments holds. `outputs` are the results that reach
 /// memory; an updated array's result starts out holding the old contents.
 pub(crate) fn lower(fusion: &Fusion, group: &Group, stages: &[Vec<&Root>], outputs: &[Value]) -> (Kernel, Vec<Value>) {
-    let mut splits = Vec::new();
+    lower_rows(fusion, stages, group.rows, outputs, Vec::new())
+}
+
+/// The same for a prologue or an epilogue. The values leave out the first argument, which is never stored.
+pub(crate) fn lower_tiled(
+    fusion: &Fusion,
+    tiled: &Tiled,
+    stages: &[Vec<&Root>],
+    outputs: &[Value],
+) -> (TileKernel, Vec<Value>) {
+    let (elements, columns) = (fusion.function.ty(tiled.array).elements(), tiled.columns);
+    let splits = vec![(columns < elements).then_some(columns).into_iter().collect()];
+    let (kernel, mut arguments) = lower_rows(fusion, stages, elements, &[&[tiled.array], outputs].concat(), splits);
+    arguments.remove(0);
+    (TileKernel { kernel, columns }, arguments)
+}
+
+/// `stored` become the first arguments.
+fn lower_rows(
+    fusion: &Fusion,
+    stages: &[Vec<&Root>],
+    rows: usize,
+    stored: &[Value],
+    mut splits: Vec<BTreeSet<usize>>,
+) -> (Kernel, Vec<Value>) {
+    let roots = || stages.iter().flatten().copied();
     loop {
         let mut lowering = Lowering {
             builder: Builder::new(),
@@ -39,13 +65,13 @@ pub(crate) fn lower(fusion: &Fusion, group: &Group, stages: &[Vec<&Root>], outpu
             is_stale: false,
             is_within_loop: false,
         };
-        outputs.iter().for_each(|&output| drop(lowering.home(output)));
-        let (grid, row) = lowering.space(group.rows);
-        lowering.place_locals(&group.roots, &row, group.rows);
-        stages.iter().for_each(|stage| lowering.stage(stage, &row, group.rows));
+        stored.iter().for_each(|&value| drop(lowering.home(value)));
+        let (grid, row) = lowering.space(rows);
+        lowering.place_locals(roots(), &row, rows);
+        stages.iter().for_each(|stage| lowering.stage(stage, &row, rows));
         if !lowering.is_stale {
             let mut kernel = lowering.builder.finish(grid);
-            kernel.stores_once = group.roots.iter().all(|root| stores_once(fusion, root));
+            kernel.stores_once = roots().all(|root| stores_once(fusion, root));
             return (kernel, lowering.arguments);
         }
         splits = lowering.splits;
@@ -134,7 +160,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Gives a local to each result that has no home.
-    fn place_locals(&mut self, roots: &[Root], row: &Index, rows: usize) {
+    fn place_locals<'b>(&mut self, roots: impl IntoIterator<Item = &'b Root>, row: &Index, rows: usize) {
         for root in roots {
             for &result in &self.frame.fusion.function.instructions()[root.position].results {
                 if !self.frame.homes.contains_key(&result) {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod blocking;
+mod channels_last;
 mod complex;
 mod expand;
 mod fit_products;
@@ -10,10 +11,10 @@ mod layouts;
 mod prune;
 mod simplify;
 mod sparse_sums;
-mod weights;
 
 pub(crate) use attention::tile_attention;
 pub(crate) use blocking::compute_in_blocks;
+pub(crate) use channels_last::put_channels_last;
 pub(crate) use complex::split_complex;
 pub(crate) use expand::{expand, sort_key_count};
 pub(crate) use fit_products::fit_products;
@@ -21,8 +22,6 @@ pub(crate) use layouts::apply_layouts;
 pub(crate) use simplify::{Counting, Hoisting, simplify, trip_count};
 pub(crate) use sparse_sums::add_in_place;
 use tenon_ir::{Builder, Function, Instruction, Value, Values};
-
-pub(crate) use weights::lay_out_weights;
 
 use crate::error::Result;
 

@@ -5,7 +5,7 @@ use tenon_ir::Value;
 
 use super::Scheduler;
 use crate::error::Result;
-use crate::fuse::{Fusion, Task};
+use crate::fuse::Fusion;
 use crate::plan::BufferId;
 
 pub(super) struct Frame<'a, 'b> {
@@ -50,7 +50,7 @@ impl<'a, 'b> Frame<'a, 'b> {
             frame.last_uses[fusion.source(result).index()] = Some(usize::MAX);
             frame.preferred[fusion.source(result).index()] = Some(destination);
         }
-        for (source, result) in fusion.tasks.iter().rev().flat_map(|task| updates(fusion, task)) {
+        for (source, result) in fusion.tasks.iter().rev().flat_map(|task| fusion.task_updates(task)) {
             frame.preferred[source.index()] = frame.preferred[source.index()].or(frame.preferred[result.index()]);
         }
         for (task_index, task) in fusion.tasks.iter().enumerate() {
@@ -134,13 +134,5 @@ impl<'a, 'b> Frame<'a, 'b> {
         let mut save = |from: BufferId| if overwritten.contains(&from) { self.scheduler.copy_of(from) } else { from };
         let moves: Vec<_> = moves().map(|(from, to)| (save(from), to)).collect();
         moves.into_iter().for_each(|(from, to)| self.scheduler.copy(from, to));
-    }
-}
-
-/// The stored values that a task would change in place, each with the result that it becomes.
-fn updates(fusion: &Fusion, task: &Task) -> Vec<(Value, Value)> {
-    match *task {
-        Task::Kernel(ref group) => group.roots.iter().flat_map(|root| root.updates.clone()).collect(),
-        Task::Single(position) => fusion.updates(position).into_vec(),
     }
 }

@@ -9,6 +9,7 @@ mod arena;
 mod evaluations;
 mod frame;
 mod parallel;
+mod products;
 mod tasks;
 
 use frame::Frame;
@@ -43,6 +44,9 @@ struct Scheduler<'a> {
     /// Each distinct routine. The layers of a model mostly share theirs.
     routines: IndexSet<Routine, FxBuildHasher>,
     steps: Vec<Step>,
+    /// The slots that the innermost loop around the current step only reads, if that loop is long. `None` within a
+    /// parallel loop, whose steps the runtime does not see.
+    invariants: Option<Vec<BufferId>>,
     work: u64,
 }
 
@@ -56,6 +60,7 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         rank: None,
         routines: IndexSet::default(),
         steps: Vec::new(),
+        invariants: Some(Vec::new()),
         work: 0,
     };
     let parameters: Vec<_> = (fusion.function.parameter_types().zip(&module.parameters))

@@ -23,7 +23,9 @@ impl Frame<'_, '_> {
         carried[counting.counter] = counter;
         let arguments = [&carried[..], &invariant].concat();
         let (start, work_before) = (scheduler.steps.len(), std::mem::take(&mut scheduler.work));
+        let outer = scheduler.invariants.take();
         Frame::run(scheduler, &nested[1], &arguments, &carried)?;
+        scheduler.invariants = outer;
         let work = std::mem::replace(&mut scheduler.work, work_before);
 
         let (routine, buffers) = scheduler.extract_loop(start, counter, counting.trips as usize, work)?;

@@ -5,7 +5,7 @@ use tenon_ir::{Exchange, Instruction, MemorySpace, Operation, Value};
 
 use super::frame::Frame;
 use crate::error::{Error, Result};
-use crate::fuse::{Call, Callee, Fusion, Group, Role, Task, is_placed_update, overwritable, stages};
+use crate::fuse::{Call, Callee, Fusion, Group, Product, Role, Task, is_placed_update, overwritable, stages};
 use crate::lower::{fits_locally, lower};
 use crate::plan::{BufferId, Routine, Step};
 use crate::rewrite::trip_count;
@@ -17,6 +17,8 @@ const EVALUATOR_SLOWDOWN: usize = 1000;
 const OP_SET_WORK_PER_BYTE: usize = 16;
 /// Stands in for the logarithmic factor in the work of a sort, a top-k or an FFT.
 const SORT_WORK_PER_BYTE: usize = 16;
+/// With fewer iterations, packing an operand once costs more than it saves.
+const MIN_PACKING_TRIPS: u64 = 8;
 
 impl Frame<'_, '_> {
     pub(super) fn task(&mut self, task: &Task) -> Result<()> {
@@ -24,6 +26,12 @@ impl Frame<'_, '_> {
             Task::Kernel(group) => {
                 self.kernel(group);
                 return Ok(());
+            }
+            Task::Product(product) => return self.product(product),
+            &Task::Single(position)
+                if self.scheduler.target.library.offers_fused_products && self.fusion.product(position).is_some() =>
+            {
+                return self.product(&Product { position, prologues: [None, None], epilogue: None });
             }
             Task::Single(position) => *position,
         };
@@ -76,9 +84,8 @@ impl Frame<'_, '_> {
             }
         }
         let (mut kernel, arguments) = lower(fusion, group, &stages, &outputs);
-        let (buffers, mut firsts) = (self.slots(&arguments), FxHashMap::default());
-        let with_first = |(argument, &slot): (usize, &BufferId)| (argument, *firsts.entry(slot).or_insert(argument));
-        kernel.aliases = buffers.iter().enumerate().map(with_first).filter(|(own, first)| own != first).collect();
+        let buffers = self.slots(&arguments);
+        kernel.aliases = aliases(&buffers);
         let routine = self.scheduler.routine(Routine::Kernel(kernel));
         let heaviest = group.roots.iter().max_by_key(|root| root.work()).map_or(0, |root| root.position);
         let location = function.instructions()[heaviest].location.clone();
@@ -185,6 +192,9 @@ impl Frame<'_, '_> {
         let arguments = [&carried[..], &invariant].concat();
         let (start, work_before) = (self.scheduler.steps.len(), std::mem::take(&mut self.scheduler.work));
         let trips = trip_count(self.fusion.function, instruction);
+        let is_long = trips.is_none_or(|trips| trips >= MIN_PACKING_TRIPS);
+        let own = self.scheduler.invariants.as_ref().map(|_| if is_long { invariant } else { Vec::new() });
+        let outer = std::mem::replace(&mut self.scheduler.invariants, own);
         let is_pure = condition.function.instructions().iter().all(|it| !it.operation.has_side_effect());
         if let Some(count @ 1..) = trips.filter(|_| is_pure) {
             Frame::run(self.scheduler, body, &arguments, &carried)?;
@@ -197,6 +207,7 @@ impl Frame<'_, '_> {
             let end = self.scheduler.push(Step::Jump(start), &arguments, 1) + 1;
             self.scheduler.steps[exit] = Step::JumpUnless { condition: flag, target: end };
         }
+        self.scheduler.invariants = outer;
         let trips = trips.unwrap_or(u64::MAX);
         self.scheduler.work = self.scheduler.work.saturating_mul(trips).saturating_add(work_before);
         Ok(())
@@ -226,8 +237,15 @@ impl Frame<'_, '_> {
     }
 }
 
+/// Pairs of a position and the first position that has the same slot.
+pub(super) fn aliases(slots: &[BufferId]) -> Vec<(usize, usize)> {
+    let mut firsts = FxHashMap::default();
+    let with_first = |(position, &slot): (usize, &BufferId)| (position, *firsts.entry(slot).or_insert(position));
+    slots.iter().enumerate().map(with_first).filter(|(own, first)| own != first).collect()
+}
+
 /// The work of a library call whose buffers hold `bytes`.
-fn library_work(call: &LibraryCall, bytes: usize) -> usize {
+pub(super) fn library_work(call: &LibraryCall, bytes: usize) -> usize {
     let product = |sizes: &[usize]| sizes.iter().copied().fold(1, usize::saturating_mul);
     match call {
         LibraryCall::MatrixProduct(it) => product(&[product(&it.batch), it.rows, it.columns, it.depth]).max(bytes),

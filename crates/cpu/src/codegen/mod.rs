@@ -8,6 +8,7 @@ mod allocate;
 mod neon;
 mod portable;
 mod program;
+mod tiles;
 mod vectorize;
 mod x86;
 
@@ -17,6 +18,7 @@ use memmap2::{Mmap, MmapMut};
 use program::{FIRST_ARGUMENT, Machine};
 use tenon_kernel::Kernel;
 use tenon_runtime::device::{Address, DeviceError};
+pub(crate) use tiles::{TILE_ALIGNMENT, Tile, TileCode, TileLayout};
 use vectorize::WorkSplit;
 
 use crate::allocator::{SCRATCH_BYTES, with_scratch};
@@ -127,20 +129,30 @@ impl CompiledKernel {
     unsafe fn run_part(&self, buffers: &[Address], task: usize, tasks: usize) -> Result<(), DeviceError> {
         let bounds = self.entry.bounds(task, tasks);
         with_scratch(self.entry.frame_bytes, |frame| {
-            // SAFETY: the frame is aligned, and starts with a word for each bound and each argument. The code was made
-            // for this processor from a kernel, whose accesses all lie within its arguments and its frame.
+            // SAFETY: the frame is aligned, and starts with a word for each bound and each argument.
             unsafe {
                 frame.cast::<[usize; FIRST_ARGUMENT]>().write(bounds);
                 frame.cast::<Address>().add(FIRST_ARGUMENT).copy_from_nonoverlapping(buffers.as_ptr(), buffers.len());
-                match &self.code {
-                    Code::Native(memory) => {
-                        dynasmrt::cache_control::prepare_for_execution(memory);
-                        let function = memory.as_ptr().add(self.entry.offset);
-                        std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8)>(function)(frame);
-                    }
-                    Code::Portable(executor) => executor.run(frame),
-                }
+                self.call(frame);
             }
         })
+    }
+
+    /// # Safety
+    ///
+    /// The frame is aligned, has the entry point's size, and holds valid bounds and arguments.
+    unsafe fn call(&self, frame: *mut u8) {
+        // SAFETY: the code was made for this processor from a kernel, whose accesses all lie within its arguments and
+        // its frame.
+        unsafe {
+            match &self.code {
+                Code::Native(memory) => {
+                    dynasmrt::cache_control::prepare_for_execution(memory);
+                    let function = memory.as_ptr().add(self.entry.offset);
+                    std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut u8)>(function)(frame);
+                }
+                Code::Portable(executor) => executor.run(frame),
+            }
+        }
     }
 }

@@ -26,9 +26,11 @@ impl Machine {
     }
 }
 
-/// The frame starts with three words: the start and the end of this task's range of the divided axis, and whether the
-/// task also runs the remainder. The arguments' addresses follow from this position.
-pub(super) const FIRST_ARGUMENT: usize = 3;
+/// An axis's bounds are three words: the start and the end of a task's whole strips, and whether it runs the remainder.
+pub(super) const BOUND_WORDS: usize = 3;
+/// The frame starts with the bounds of the axis that threads divide. The arguments' addresses follow from this position.
+/// After those, a kernel that runs on boxes has bounds for every axis of its grid.
+pub(super) const FIRST_ARGUMENT: usize = BOUND_WORDS;
 
 /// The contents of a 512-bit register. A narrower machine uses a prefix.
 pub(super) type Pattern = [u32; 16];

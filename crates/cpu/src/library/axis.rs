@@ -80,10 +80,13 @@ impl Axis {
         self.0.is_empty() || self.stride(array) == Some(element_bytes)
     }
 
-    /// Whether each aligned group of [`MAX_TRANSPOSE`] positions is contiguous.
+    /// Whether each aligned group of `length` positions is contiguous.
+    pub fn has_runs(&self, array: usize, element_bytes: usize, length: usize) -> bool {
+        self.step(array) == element_bytes && (self.stride(array).is_some() || self.run(array).is_multiple_of(length))
+    }
+
     pub fn has_vectors(&self, array: usize, element_bytes: usize) -> bool {
-        self.step(array) == element_bytes
-            && (self.stride(array).is_some() || self.run(array).is_multiple_of(MAX_TRANSPOSE))
+        self.has_runs(array, element_bytes, MAX_TRANSPOSE)
     }
 
     pub fn offset(&self, array: usize, mut position: usize) -> usize {

@@ -1,26 +1,25 @@
 //! Matrix products.
 
 use tenon_compiler::library::{DynamicStart, MatrixProduct};
-use tenon_ir::{ElementType, Precision};
+use tenon_ir::ElementType;
 use tenon_runtime::device::{Address, DeviceError};
 
-use super::Prepared;
+use super::Fusible;
 use super::axis::{Axis, Dimension};
-use super::contraction::{Contraction, MicroKernels, Plan, Store};
+use super::contraction::{Context, Contraction, Hooks, MicroKernels, Plans};
 use crate::isa::Isa;
 use crate::pool::Pool;
 
 pub struct Product {
-    plan: Plan,
+    plans: Plans,
     /// In bytes, for each buffer.
     offsets: [usize; 3],
     /// Their strides count bytes.
     starts: Vec<DynamicStart>,
-    store: Store,
 }
 
 impl Product {
-    pub fn new(call: &MatrixProduct, kernels: &'static MicroKernels, isa: Isa) -> Self {
+    pub fn new(call: &MatrixProduct, kernels: &'static MicroKernels, isa: Isa, context: Context) -> Self {
         let MatrixProduct { left, right, product, .. } = call;
         let bytes = |[left, right, product]: [usize; 3]| {
             [left * kernels.operand_bytes, right * kernels.operand_bytes, product * kernels.sum_bytes]
@@ -35,29 +34,33 @@ impl Product {
             columns: Axis::single(call.columns, bytes([0, right.column_stride, product.column_stride])),
             depth: Axis::single(call.depth, bytes([left.column_stride, right.row_stride, 0])),
         };
-        let mut plan = Plan::new(shape.clone(), kernels);
-        let may_flush = call.element.is_integer() || call.precision == Precision::Default;
-        for other in MicroKernels::alternatives(isa, call.element).filter(|_| may_flush) {
-            plan = plan.or_faster(Plan::new(shape.clone(), other));
-        }
-        let store = if call.accumulates { Store::Add } else { Store::Replace };
+        let plans =
+            Plans::fastest(shape, kernels, MicroKernels::alternatives(isa, call.element, call.precision), context);
         let in_bytes = |&start: &DynamicStart| DynamicStart { stride: start.stride * kernels.operand_bytes, ..start };
         let starts = call.starts.iter().map(in_bytes).collect();
-        Self { plan, store, starts, offsets: bytes([left.offset, right.offset, product.offset]) }
+        Self { plans, starts, offsets: bytes([left.offset, right.offset, product.offset]) }
     }
 }
 
-impl Prepared for Product {
-    fn scratch_bytes(&self, _: usize) -> usize {
-        self.plan.scratch_bytes()
+impl Fusible for Product {
+    fn pitches(&self) -> [usize; 3] {
+        self.plans.pitches()
     }
 
-    unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
-        let last = buffers.len() - 1;
-        let mut arrays = [buffers[0], buffers[1], buffers[last]];
+    fn scratch_bytes(&self) -> usize {
+        self.plans.scratch_bytes()
+    }
+
+    unsafe fn run(
+        &self,
+        mut arrays: [Address; 3],
+        scalars: &[Address],
+        hooks: &Hooks,
+        pool: &Pool,
+    ) -> Result<(), DeviceError> {
         arrays.iter_mut().zip(self.offsets).for_each(|(array, offset)| *array = array.offset(offset));
-        for (start, scalar) in self.starts.iter().zip(&buffers[last - self.starts.len()..]) {
-            // SAFETY: The last inputs are scalars of the starts' types.
+        for (start, scalar) in self.starts.iter().zip(scalars) {
+            // SAFETY: The scalars have the starts' types.
             let steps = unsafe {
                 match start.element {
                     ElementType::I32 => scalar.pointer::<i32>().read().into(),
@@ -70,6 +73,6 @@ impl Prepared for Product {
         }
         // SAFETY: The contraction describes the elements of the call's views, which clamped starts keep within their
         // buffers. The product's view repeats no element.
-        unsafe { self.plan.run(arrays, self.store, pool) }
+        unsafe { self.plans.run(arrays, hooks, pool) }
     }
 }

@@ -24,8 +24,7 @@ use tenon_ir::ElementType;
 use tenon_runtime::device::{Address, DeviceError};
 
 use self::contraction::MicroKernels;
-pub(crate) use self::contraction::{BLOCK_DEPTH, PANEL_COLUMNS};
-use self::convolution::Convolver;
+pub(crate) use self::contraction::{BLOCK_DEPTH, Context, Hooks};
 use self::rearrange::Rearrangement;
 use self::top_k::TopK;
 use crate::isa::Isa;
@@ -42,11 +41,68 @@ pub trait Prepared: Send + Sync {
     fn scratch_bytes(&self, threads: usize) -> usize;
 }
 
+/// A matrix product or a convolution, which may have prologues and an epilogue.
+pub(crate) trait Fusible: Send + Sync {
+    /// For each operand and for the result, the distance between the rows of its kernel's tiles.
+    fn pitches(&self) -> [usize; 3];
+
+    fn scratch_bytes(&self) -> usize;
+
+    /// # Safety
+    ///
+    /// As for [`Prepared::run`], where an array that has a kernel has the address 0. The hooks are those of the context.
+    unsafe fn run(
+        &self,
+        arrays: [Address; 3],
+        scalars: &[Address],
+        hooks: &Hooks,
+        pool: &Pool,
+    ) -> Result<(), DeviceError>;
+}
+
+impl Prepared for Box<dyn Fusible> {
+    unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
+        let &[left, right, ref scalars @ .., product] = buffers else {
+            return Err(DeviceError::Bug(format!("a product has only {} buffers", buffers.len())));
+        };
+        // SAFETY: By the caller.
+        unsafe { Fusible::run(&**self, [left, right, product], scalars, &Hooks::default(), pool) }
+    }
+
+    fn scratch_bytes(&self, _: usize) -> usize {
+        Fusible::scratch_bytes(&**self)
+    }
+}
+
+fn unsupported(element: ElementType) -> DeviceError {
+    DeviceError::Unsupported(format!("this library call on elements of type {element}"))
+}
+
+/// Also returns the sizes of an operand's elements and of the result's.
+pub(crate) fn prepare_product(
+    call: &LibraryCall,
+    context: Context,
+    isa: Isa,
+) -> Result<(Box<dyn Fusible>, [usize; 2]), DeviceError> {
+    let kernels = |element| MicroKernels::get(isa, element).ok_or_else(|| unsupported(element));
+    let (product, kernels): (Box<dyn Fusible>, _) = match call {
+        LibraryCall::MatrixProduct(call) => {
+            let kernels = kernels(call.element)?;
+            (Box::new(matrix::Product::new(call, kernels, isa, context)), kernels)
+        }
+        LibraryCall::Convolution { convolution, input, filter, output } => {
+            let kernels = kernels(input.element)?;
+            (convolution::prepare(convolution, [input, filter, output], kernels, isa, context)?, kernels)
+        }
+        other => return Err(DeviceError::Bug(format!("a {other} is no product"))),
+    };
+    Ok((product, [kernels.operand_bytes, kernels.sum_bytes]))
+}
+
 pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, DeviceError> {
     if !isa.is_available() {
         return Err(DeviceError::Unavailable(format!("this processor cannot run {} code", isa.name())));
     }
-    let unsupported = |element| DeviceError::Unsupported(format!("this library call on elements of type {element}"));
     let kernels = |element| MicroKernels::get(isa, element).ok_or_else(|| unsupported(element));
     macro_rules! triangular {
         ($routine:ident, $options:expr, $ty:expr) => {{
@@ -61,15 +117,13 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
         }};
     }
     Ok(match call {
-        LibraryCall::MatrixProduct(call) => Box::new(matrix::Product::new(call, kernels(call.element)?, isa)),
+        LibraryCall::MatrixProduct(_) | LibraryCall::Convolution { .. } => {
+            Box::new(prepare_product(call, Context::default(), isa)?.0)
+        }
         &LibraryCall::RaggedProduct { ref product, has_ragged_rows } => {
             let kernels = kernels(product.element)?;
             Box::new(ragged::RaggedProduct { whole: product.clone(), has_ragged_rows, kernels, isa })
         }
-        LibraryCall::Convolution { convolution, input, filter, output } => match kernels(input.element)? {
-            narrow if narrow.operand_bytes != narrow.sum_bytes => return Err(unsupported(input.element)),
-            kernels => Box::new(Convolver::new(convolution, [input, filter, output], kernels, isa)?),
-        },
         LibraryCall::Transpose { element_bytes, shape, permutation } => {
             Box::new(Rearrangement::transpose(*element_bytes, shape, permutation, isa))
         }

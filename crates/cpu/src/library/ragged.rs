@@ -5,9 +5,9 @@ use std::ops::Range;
 use tenon_compiler::library::MatrixProduct;
 use tenon_runtime::device::{Address, DeviceError};
 
-use super::Prepared;
-use super::contraction::MicroKernels;
+use super::contraction::{Context, MicroKernels};
 use super::matrix::Product;
+use super::{Fusible, Hooks, Prepared};
 use crate::isa::Isa;
 use crate::pool::Pool;
 
@@ -41,14 +41,14 @@ impl RaggedProduct {
             call.left.offset += range.start * call.left.column_stride;
             call.right.offset += range.start * call.right.row_stride;
         }
-        Product::new(&call, self.kernels, self.isa)
+        Product::new(&call, self.kernels, self.isa, Context::default())
     }
 }
 
 impl Prepared for RaggedProduct {
     /// An estimate: what one group would need if it had everything.
-    fn scratch_bytes(&self, threads: usize) -> usize {
-        self.product_of(0, 0..self.length()).scratch_bytes(threads)
+    fn scratch_bytes(&self, _: usize) -> usize {
+        self.product_of(0, 0..self.length()).scratch_bytes()
     }
 
     unsafe fn run(&self, buffers: &[Address], pool: &Pool) -> Result<(), DeviceError> {
@@ -79,7 +79,7 @@ impl Prepared for RaggedProduct {
 
         // SAFETY: Each group's views lie within the whole's, and the groups write different rows of the product.
         let multiply = |(group, range): &(usize, Range<usize>), pool: &Pool| unsafe {
-            self.product_of(*group, range.clone()).run(&[left, right, product], pool)
+            self.product_of(*group, range.clone()).run([left, right, product], &[], &Hooks::default(), pool)
         };
         let longest = groups.iter().map(|(_, range)| range.len()).max().unwrap_or(0);
         if longest * pool.threads() * GROUPS_PER_THREAD > end {

@@ -66,7 +66,9 @@ impl Loaded for Emulated {
 
 impl Queue for &Emulated {
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
-        let [Work::Launch { routine, buffers }] = sequence else { unreachable!("the harness submits single launches") };
+        let [Work::Launch { routine, buffers, .. }] = sequence else {
+            unreachable!("the harness submits single launches")
+        };
         let Some((image, sizes)) = &self.kernels[*routine] else {
             // SAFETY: the contracts are the same.
             return unsafe { self.others.queue().submit(sequence) };

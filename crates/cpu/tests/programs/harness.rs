@@ -115,7 +115,11 @@ impl Runner<'_> {
                     }
                     Step::Launch { routine, buffers, .. } => {
                         let span = |id: &BufferId| Span { address: address(id), bytes: layout[id.index()].bytes };
-                        let work = Work::Launch { routine: *routine, buffers: buffers.iter().map(span).collect() };
+                        let work = Work::Launch {
+                            routine: *routine,
+                            buffers: buffers.iter().map(span).collect(),
+                            packed: [None, None],
+                        };
                         self.routines.queue().submit(&[work]).unwrap();
                     }
                     Step::Copy { from, to } => {
@@ -186,12 +190,11 @@ pub fn fault_against(
     let expected = tenon_eval::evaluate(reference, arguments).unwrap();
     let (usual, blocked) = (compile(module), compile_for_tiny_caches(module));
     let has_loops = blocked.routines.iter().any(|routine| matches!(routine, Routine::Loop(_)));
-    let runs = DEVICES.iter().map(|device| (device, &usual, false, "")).chain([(
-        &DEVICES[0],
-        &blocked,
-        false,
-        " with tiny caches",
-    )]);
+    // Each instruction set has its own tiles, which decide what blocks a prologue or an epilogue is given.
+    let has_tiles = |routine: &Routine| matches!(routine, Routine::Product(it) if it.kernels() != [None; 3]);
+    let with_tiny_caches = if blocked.routines.iter().any(has_tiles) { &DEVICES[..] } else { &DEVICES[..1] };
+    let runs = DEVICES.iter().map(|device| (device, &usual, false, ""));
+    let runs = runs.chain(with_tiny_caches.iter().map(|device| (device, &blocked, false, " with tiny caches")));
     let reversed = has_loops.then_some((&DEVICES[0], &blocked, true, " with tiny caches and loops reversed"));
     runs.chain(reversed).find_map(|((isa, device), plan, reverses_loops, how)| {
         let results = match isa.is_available() {

@@ -163,7 +163,7 @@ impl<'a> GpuQueue<'a> {
     unsafe fn issue(&self, stream: Handle, steps: &[Work], blas: &mut Option<Box<dyn Blas>>) -> Located<()> {
         let (session, is_capturing) = (self.session, stream == self.session.capture.handle());
         let issue = |work: &Work, blas: &mut _| match work {
-            Work::Launch { routine, buffers } => {
+            Work::Launch { routine, buffers, .. } => {
                 self.routines.command_lists[*routine].commands.iter().try_for_each(|command| {
                     // SAFETY: by the caller, and `submit` has allocated the scratch memory.
                     let mut issue =
@@ -215,7 +215,7 @@ impl<'a> GpuQueue<'a> {
         let mut key = vec![self.session.memory.releases(), self.session.pinned.releases()];
         for work in steps {
             match work {
-                Work::Launch { routine, buffers } => {
+                Work::Launch { routine, buffers, .. } => {
                     key.extend([*routine, self.scratch(*routine).0]);
                     key.extend(buffers.iter().map(|buffer| buffer.address.0));
                 }

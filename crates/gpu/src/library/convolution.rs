@@ -150,7 +150,6 @@ pub(super) fn write(unit: &mut Unit, convolution: &Convolution, [input, filter, 
             column_stride,
         };
         let product = MatrixProduct {
-            accumulates: false,
             starts: Vec::new(),
             element: output.element,
             precision: convolution.precision,

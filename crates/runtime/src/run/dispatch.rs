@@ -11,6 +11,7 @@ use tenon_sdk::{Error, Result};
 use super::{Boxed, locate};
 use crate::device::{Address, DeviceError, Place, Queue, Span, Work};
 use crate::memory::{Block, DeviceState, on_host};
+use crate::packed::PackedForms;
 
 /// Iterations of a counted loop are batched into one sequence until it has this many steps, so that a device can replay
 /// several iterations as one graph.
@@ -63,10 +64,11 @@ impl<'a> Dispatcher<'a> {
         &mut self,
         routine: usize,
         buffers: impl Iterator<Item = Span>,
+        packed: [Option<Arc<PackedForms>>; 2],
         location: &'a Location,
     ) -> Result<()> {
         // SAFETY: by the caller.
-        unsafe { self.push(Work::Launch { routine, buffers: buffers.collect() }, Some(location)) }
+        unsafe { self.push(Work::Launch { routine, buffers: buffers.collect(), packed }, Some(location)) }
     }
 
     /// # Safety

@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod host;
+mod reuse;
 mod ticket;
 mod timing;
 
@@ -19,6 +20,7 @@ use tenon_sdk::{Error, Result};
 pub(crate) use self::dispatch::Dispatcher;
 pub(crate) use self::host::Host;
 use self::host::HostSteps;
+use self::reuse::LoopForms;
 pub(crate) use self::ticket::Ticket;
 use self::timing::Timeline;
 use crate::contents::Contents;
@@ -175,7 +177,7 @@ impl<'a> Frame<'a> {
                 Some(parameter) => {
                     let mut donor = arguments[parameter].take().expect("a parameter is the donor of one result");
                     // Shared means kept by the host, passed twice, read by queued work, or externally referenced.
-                    let is_ours = Arc::get_mut(&mut donor).is_some_and(|block| !block.is_lent());
+                    let is_ours = Arc::get_mut(&mut donor).is_some_and(Block::take_over);
                     if is_ours && donor.place().space == result.space {
                         donor
                     } else {
@@ -199,15 +201,17 @@ impl<'a> Frame<'a> {
         Ok(Self { program, arguments, results, arenas })
     }
 
-    fn place(&self, id: BufferId) -> Place {
-        let buffer = &self.program.plan.buffers[id.index()];
-        let block: &Block = match buffer.storage {
+    fn block(&self, id: BufferId) -> &Block {
+        match self.program.plan.buffers[id.index()].storage {
             Storage::Parameter(index) => self.arguments[index].as_ref().expect("a donor is reached through its result"),
             Storage::Result(index) => &self.results[index],
             Storage::Constant(index) => &self.program.constants[index],
             Storage::Arena(index) => &self.arenas[index],
-        };
-        block.place().offset(buffer.offset)
+        }
+    }
+
+    fn place(&self, id: BufferId) -> Place {
+        self.block(id).place().offset(self.program.plan.buffers[id.index()].offset)
     }
 
     fn bytes(&self, id: BufferId) -> usize {
@@ -228,6 +232,7 @@ impl<'a> Frame<'a> {
         };
         // For each counted loop under way, innermost last: the position after it, and the trips so far.
         let mut loops = Vec::<(usize, u64)>::new();
+        let mut loop_forms = LoopForms::new();
         let mut position = 0;
         while let Some(step) = plan.steps.get(position) {
             if let Some(timeline) = &mut timeline {
@@ -236,9 +241,10 @@ impl<'a> Frame<'a> {
             position += 1;
             match step {
                 Step::Launch { routine, buffers, location } => {
+                    let packed = self.packed_forms(*routine, buffers, &mut loop_forms);
                     // SAFETY: these are the step's buffers. A plan writes only results and arenas, which are this
                     // frame's alone, and the frame lives until the device has finished.
-                    unsafe { dispatcher.launch(*routine, buffers.iter().map(|&id| self.span(id)), location) }?;
+                    unsafe { dispatcher.launch(*routine, buffers.iter().map(|&id| self.span(id)), packed, location) }?;
                 }
                 Step::Copy { from, .. } if self.bytes(*from) == 0 => {}
                 Step::Copy { from, to } => {
@@ -273,6 +279,7 @@ impl<'a> Frame<'a> {
                     // A loop might never end on the garbage that a failed collective library leaves in its buffers.
                     member.map_or(Ok(()), Member::check_library)?;
                     if self.scalar(*condition, dispatcher).await? == [0] {
+                        loop_forms.clear();
                         position = *target;
                     }
                 }
@@ -282,6 +289,8 @@ impl<'a> Frame<'a> {
                         loops.push((position, trips));
                         position = *target;
                         dispatcher.end_trip()?;
+                    } else {
+                        loop_forms.clear();
                     }
                 }
                 Step::Switch { index, targets } => {

@@ -237,7 +237,9 @@ impl Queue for RemoteQueue<'_> {
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)> {
         for (position, work) in sequence.iter().enumerate() {
             match *work {
-                Work::Launch { routine, ref buffers } => self.launch(routine, buffers).map_err(|it| (position, it))?,
+                Work::Launch { routine, ref buffers, .. } => {
+                    self.launch(routine, buffers).map_err(|it| (position, it))?
+                }
                 Work::Copy { from, to, bytes } => self.routines.0.copy(from, to, bytes),
             }
         }

@@ -24,6 +24,17 @@ fn accumulator(builder: &Builder, operands: &[Value], result: ElementType) -> El
     }
 }
 
+/// A type that holds both operands as they are, if the library would widen it to `sums` itself.
+fn narrow_type(builder: &Builder, operands: &[Value], sums: ElementType) -> Option<ElementType> {
+    let [left, right] = [0, 1].map(|side| builder.ty(operands[side]).element);
+    let fits_byte = |it: ElementType| it.is_integer() && it.integer_range().1 <= i8::MAX.into();
+    match sums {
+        ElementType::F32 if left == right && left.is_float() => Some(left),
+        ElementType::I32 if fits_byte(left) && fits_byte(right) => Some(ElementType::I8),
+        _ => None,
+    }
+}
+
 pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: &Target) -> Result<Value> {
     let (left, right) = (builder.ty(operands[0]).clone(), builder.ty(operands[1]).clone());
     // Summing in the left operand's memory order is what lets several contracted dimensions have one stride.
@@ -75,12 +86,7 @@ pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: 
         let product = builder.reshape(product, &[batch, row_sizes, column_sizes].concat())?;
         return Ok(builder.convert(product, dot.element)?);
     }
-    let fits_byte = |it: ElementType| it.is_integer() && it.integer_range().1 <= i8::MAX.into();
-    let narrow = match library_sums {
-        ElementType::F32 if left.element == right.element && left.element.is_float() => Some(left.element),
-        ElementType::I32 if fits_byte(left.element) && fits_byte(right.element) => Some(ElementType::I8),
-        _ => None,
-    };
+    let narrow = narrow_type(builder, operands, library_sums);
     let narrow = narrow.filter(|it| uses_library && target.library.matrix_types.contains(it));
     let element = narrow.unwrap_or(if uses_library { library_sums } else { wide });
     let mut arrange = |operand: Value, order: [&Dimensions; 3], matrix: [usize; 2]| {
@@ -171,11 +177,16 @@ pub(super) fn convolution(
 ) -> Result<Value> {
     let wide = accumulator(builder, operands, convolution.element);
     // Integers wrap, so the low bits of a wider signed sum are right for any of them.
-    let holds = |it: &&ElementType| it.is_float() == wide.is_float() && it.bits() >= wide.bits();
+    let holds = |it: &&ElementType| it.is_float() == wide.is_float() && it.bits() >= wide.bits().max(32);
     let element = *target.library.convolution_types.iter().filter(holds).min_by_key(|it| it.bits()).unwrap_or(&wide);
+    // With few outputs in a group, the library vectorizes along the input, which it must then read in place.
+    let groups = convolution.feature_groups * convolution.batch_groups;
+    let is_dense = builder.ty(operands[1]).shape[convolution.filter.batch] / groups > (target.hardware.vector_lanes / 2).max(1);
+    let narrow =
+        narrow_type(builder, operands, element).filter(|it| is_dense && target.library.convolution_types.contains(it));
     let mut widen = |operand: Value| {
-        let operand = builder.convert(operand, wide)?;
-        builder.convert(operand, element)
+        let operand = if narrow.is_some() { operand } else { builder.convert(operand, wide)? };
+        builder.convert(operand, narrow.unwrap_or(element))
     };
     let operands = [widen(operands[0])?, widen(operands[1])?];
     let result =

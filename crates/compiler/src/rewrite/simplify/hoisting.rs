@@ -22,6 +22,8 @@ pub(crate) struct Hoisting {
     huge_bytes: usize,
     /// A later pass may yet compute a product's operand a block at a time, so that it need not be in memory whole.
     may_block: bool,
+    /// A product can compute a large operand as it reads it.
+    has_prologues: bool,
 }
 
 /// What it takes to compute one invariant value again.
@@ -35,7 +37,12 @@ struct Recomputation {
 impl Hoisting {
     pub fn new(target: &Target, may_block: bool) -> Self {
         let large_bytes = target.hardware.large_bytes();
-        Self { large_bytes, huge_bytes: large_bytes.saturating_mul(HUGE), may_block }
+        Self {
+            large_bytes,
+            huge_bytes: large_bytes.saturating_mul(HUGE),
+            may_block,
+            has_prologues: target.library.offers_fused_products,
+        }
     }
 
     /// For each value of a loop's body, whether to hoist it. `carried` are the positions of the parameters that change.
@@ -93,7 +100,11 @@ impl Hoisting {
                 | Operation::TriangularSolve(_) => true,
                 _ => false,
             };
-            instruction.operands.iter().for_each(|operand| is_stored[operand.index()] |= stores);
+            for &operand in &instruction.operands {
+                let is_large = body.ty(operand).bytes() >= self.large_bytes;
+                let has_prologue = self.has_prologues && is_large && matches!(instruction.operation, Operation::Dot(_));
+                is_stored[operand.index()] |= stores && !has_prologue;
+            }
         }
         is_stored
     }

@@ -81,6 +81,15 @@ impl Estimator<'_> {
         self.machine.lanes(false)
     }
 
+    /// The widest strip that starts wherever a box may start on this axis.
+    fn widest(&self, axis: Axis) -> usize {
+        let alignment = self.kernel.grid.iter().zip(&self.kernel.box_alignments).find(|it| *it.0 == axis);
+        match alignment {
+            Some((_, &alignment)) if alignment < self.kernel.extent(axis) => 1 << alignment.trailing_zeros(),
+            _ => usize::MAX,
+        }
+    }
+
     /// The cost of a nest in its best form.
     fn best(&mut self, axes: &[Axis], body: &Block, reductions: &[Reduction]) -> f64 {
         let mut best = (self.nest(axes, body, reductions), None);
@@ -88,6 +97,9 @@ impl Estimator<'_> {
             return best.0;
         }
         for &axis in axes.iter().rev() {
+            if self.widest(axis) == 1 {
+                continue;
+            }
             self.vector_axis = Some(axis);
             let cost = self.nest(axes, body, reductions);
             if cost < best.0 {
@@ -142,7 +154,7 @@ impl Estimator<'_> {
         let fitting = if definitions.len() > LONG_BODY { MAX_UNROLLING } else { self.machine.registers / pressure };
         let fitting = fitting.min(MAX_OPERATIONS / definitions.len().max(1));
         let unrolling = if is_scattered { 1 } else { 1 << fitting.clamp(1, MAX_UNROLLING).ilog2() };
-        (unrolling * self.lanes()).min(self.kernel.extent(axis).next_power_of_two())
+        (unrolling * self.lanes()).min(self.kernel.extent(axis).next_power_of_two()).min(self.widest(axis))
     }
 
     fn enter(&mut self, iterations: f64) -> f64 {
@@ -153,7 +165,7 @@ impl Estimator<'_> {
     fn nest(&mut self, axes: &[Axis], body: &Block, reductions: &[Reduction]) -> f64 {
         let (outer, mut cost) = (self.depth(), 0.0);
         for &axis in axes {
-            let lanes = if self.vector_axis == Some(axis) { self.lanes() } else { 1 };
+            let lanes = if self.vector_axis == Some(axis) { self.lanes().min(self.widest(axis)) } else { 1 };
             cost += self.enter(self.kernel.extent(axis).div_ceil(lanes) as f64);
             self.axis_depths[axis.index()] = self.depth();
         }

@@ -62,25 +62,25 @@ impl<'a> Vectorizer<'a> {
         step: Step<'a, '_>,
     ) -> Vec<Lanes> {
         let end = self.kernel.extent(axis) / width * width;
-        let is_divided = self.divided == Some(axis);
+        let bounds = self.bounds(axis);
         if end == 0 {
             return state;
         }
-        if end == width && !is_divided {
+        if end == width && bounds.is_none() {
             self.counters[axis.index()] = Counter::default();
             return step(self, state);
         }
         let variables = self.variables(&state);
         let (counter, top, exit) = (self.writer.variable_word(), self.writer.label(), self.writer.label());
-        let limit = if is_divided {
-            self.writer.push(Instruction::Parameter { to: counter, position: 0 });
-            Limit::Word(self.writer.word(|to| Instruction::Parameter { to, position: 1 }))
+        let limit = if let Some(position) = bounds {
+            self.writer.push(Instruction::Parameter { to: counter, position });
+            Limit::Word(self.writer.word(|to| Instruction::Parameter { to, position: position + 1 }))
         } else {
             self.writer.push(Instruction::Immediate { to: counter, value: 0 });
             Limit::Constant(end as i64)
         };
         self.writer.open(written, false);
-        if is_divided {
+        if bounds.is_some() {
             self.writer.push(Instruction::JumpUnlessLess { value: counter, limit, target: exit });
         }
         self.writer.push(Instruction::Label(top));
@@ -116,7 +116,7 @@ impl<'a> Vectorizer<'a> {
             return self.accumulate(nest.reductions, &totals);
         };
         let is_beside_lanes =
-            self.vector_axis.is_some_and(|vector_axis| vector_axis != axis) && self.divided != Some(axis);
+            self.vector_axis.is_some_and(|vector_axis| vector_axis != axis) && self.bounds(axis).is_none();
         if is_beside_lanes && inner.is_empty() && unrolls(self.kernel, axis, nest.body) {
             return (0..self.kernel.extent(axis) as i64).fold(totals, |totals, constant| {
                 self.counters[axis.index()] = Counter { word: None, constant };
@@ -132,10 +132,10 @@ impl<'a> Vectorizer<'a> {
         }
         self.counters[axis.index()] = Counter { word: None, constant: (extent - rest) as i64 };
         self.count = rest;
-        let partial = if self.divided == Some(axis) {
+        let partial = if let Some(position) = self.bounds(axis) {
             // Only the last task runs the remainder. A grid has no reductions, so no totals cross the jump.
             let (is_last, exit) =
-                (self.writer.word(|to| Instruction::Parameter { to, position: 2 }), self.writer.label());
+                (self.writer.word(|to| Instruction::Parameter { to, position: position + 2 }), self.writer.label());
             let zero = self.writer.word(|to| Instruction::Immediate { to, value: 0 });
             self.writer.open(&nest.written, true);
             self.writer.push(Instruction::JumpUnlessLess { value: zero, limit: Limit::Word(is_last), target: exit });

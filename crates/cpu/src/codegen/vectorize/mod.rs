@@ -20,7 +20,7 @@ use smallvec::{SmallVec, smallvec};
 use tenon_kernel::{Axis, Block, Buffer, Kernel, Scalar, Statement, Value, walk};
 use writer::Writer;
 
-use super::program::{FIRST_ARGUMENT, Machine, Vector, VectorProgram, Word};
+use super::program::{BOUND_WORDS, FIRST_ARGUMENT, Machine, Vector, VectorProgram, Word};
 
 /// How a kernel's work is split among threads: one axis of its grid is divided into equal units.
 pub(super) struct WorkSplit {
@@ -30,11 +30,13 @@ pub(super) struct WorkSplit {
     extent: usize,
     /// The positions in a unit. The last unit, the remainder, may have fewer.
     step: usize,
+    /// For each axis of the grid, the positions that one iteration covers.
+    pub steps: SmallVec<[usize; 4]>,
 }
 
 impl WorkSplit {
     /// The first words of the frame for one of `tasks` equal parts.
-    pub fn bounds(&self, task: usize, tasks: usize) -> [usize; FIRST_ARGUMENT] {
+    pub fn bounds(&self, task: usize, tasks: usize) -> [usize; BOUND_WORDS] {
         let [start, end] =
             [task, task + 1].map(|part| (self.units * part / tasks).min(self.extent / self.step) * self.step);
         [start, end, usize::from(task + 1 == tasks)]
@@ -53,13 +55,22 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (VectorProgram, Wo
     let divides_well = |&axis: &Axis| units(axis) >= ENOUGH_UNITS || units(axis).is_multiple_of(8);
     let divided =
         kernel.grid.iter().copied().find(divides_well).or(kernel.grid.iter().copied().max_by_key(|&it| units(it)));
+    let steps = kernel.grid.iter().map(|&axis| step(axis)).collect();
     let work_split = match divided {
-        Some(axis) => WorkSplit { cost, units: units(axis), extent: kernel.extent(axis), step: step(axis) },
-        None => WorkSplit { cost, units: 1, extent: 1, step: 1 },
+        Some(axis) => WorkSplit { cost, units: units(axis), extent: kernel.extent(axis), step: step(axis), steps },
+        None => WorkSplit { cost, units: 1, extent: 1, step: 1, steps },
+    };
+    let first_box_word = FIRST_ARGUMENT + kernel.arguments.len();
+    let bounds = if kernel.box_alignments.is_empty() {
+        divided.map(|axis| (axis, 0)).into_iter().collect()
+    } else {
+        let is_cut = |&(at, &axis): &(usize, &Axis)| kernel.box_alignments[at] < kernel.extent(axis);
+        let cut = kernel.grid.iter().enumerate().filter(is_cut);
+        cut.map(|(at, &axis)| (axis, first_box_word + BOUND_WORDS * at)).collect()
     };
 
     let local_lanes = strip.map_or(1, |strip| strip.width);
-    let mut frame_bytes = (8 * (FIRST_ARGUMENT + kernel.arguments.len())).next_multiple_of(64);
+    let mut frame_bytes = (8 * (first_box_word + BOUND_WORDS * kernel.box_alignments.len())).next_multiple_of(64);
     let mut place = |&bytes: &usize| {
         let end = frame_bytes + (bytes * local_lanes).next_multiple_of(64);
         std::mem::replace(&mut frame_bytes, end)
@@ -72,7 +83,7 @@ pub(super) fn vectorize(kernel: &Kernel, machine: Machine) -> (VectorProgram, Wo
         writer: Writer::new(machine),
         strips,
         changing: changing.collect(),
-        divided,
+        bounds,
         vector_axis: None,
         serial_axis: None,
         count: 1,
@@ -123,8 +134,8 @@ struct Vectorizer<'a> {
     strips: rustc_hash::FxHashMap<Axis, Strip>,
     /// The buffers that another thread may be writing meanwhile.
     changing: Vec<Buffer>,
-    /// The grid axis whose bounds come from the frame.
-    divided: Option<Axis>,
+    /// The grid axes whose bounds come from the frame, each with their position there.
+    bounds: SmallVec<[(Axis, usize); 4]>,
     /// The axis being vectorized here.
     vector_axis: Option<Axis>,
     /// The innermost serial loop around the vectorized one.
@@ -157,6 +168,10 @@ fn written(block: &Block) -> Vec<Buffer> {
 }
 
 impl Vectorizer<'_> {
+    fn bounds(&self, axis: Axis) -> Option<usize> {
+        self.bounds.iter().find(|it| it.0 == axis).map(|it| it.1)
+    }
+
     /// The registers that a value takes if it differs between the lanes.
     fn register_count(&self, is_wide: bool) -> usize {
         self.count.div_ceil(self.machine.lanes(is_wide))

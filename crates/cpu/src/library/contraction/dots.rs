@@ -4,6 +4,7 @@ use super::Store;
 use crate::library::simd::{Number, Vector};
 
 pub const DOT_ROWS: usize = 4;
+pub const DOT_COLUMNS: usize = 3;
 
 /// A block of the product. Offsets count bytes.
 pub struct Dots<'a> {
@@ -34,7 +35,7 @@ pub unsafe fn dots<V: Vector>(block: &Dots) {
                     let rows = std::array::from_fn(|it| {
                         Some(first + it * groups).filter(|&row| row < block.left_rows.len()).unwrap_or(first)
                     });
-                    for column in (0..block.right_columns.len()).step_by(3) {
+                    for column in (0..block.right_columns.len()).step_by(DOT_COLUMNS) {
                         match block.right_columns.len() - column {
                             1 => group::<V, 1>(block, rows, column),
                             2 => group::<V, 2>(block, rows, column),

@@ -139,16 +139,23 @@ unsafe fn gather<T: Copy + Default, const STEPS: usize>(line: *const u8, offsets
     elements
 }
 
+/// The words that are contiguous in each line, if the block is contiguous along its depth. Long runs are vectorized.
+fn run_words<W: Word<STEPS>, const STEPS: usize>(block: &Block) -> usize {
+    let is_one_run = block.depth.windows(2).all(|pair| pair[1] == pair[0] + size_of::<W::Operand>());
+    if is_one_run { block.depth.len() } else { MAX_TRANSPOSE / STEPS }
+}
+
 /// Writes one line's words, `stride` words apart.
 ///
 /// # Safety
 ///
-/// The line is one of the block's, whose depth is one dimension, and `to` has room.
+/// The line is one of the block's, and `to` has room.
 #[inline(always)]
 unsafe fn line<W: Word<STEPS>, const STEPS: usize>(
     block: &Block,
     offset: usize,
     (to, stride): (*mut W, usize),
+    run: usize,
     word: impl Fn([W::Operand; STEPS]) -> W,
 ) {
     let &Block { start, depth, contiguity, .. } = block;
@@ -156,9 +163,11 @@ unsafe fn line<W: Word<STEPS>, const STEPS: usize>(
     // SAFETY: Only elements of the line are read.
     unsafe {
         let from = start.add(offset);
-        let groups = from.add(depth[0]).cast::<[W::Operand; STEPS]>();
-        for step in 0..whole {
-            to.add(step * stride).write(word(groups.add(step).read()));
+        for first in (0..whole).step_by(run) {
+            let groups = from.add(depth[first * STEPS]).cast::<[W::Operand; STEPS]>();
+            for step in 0..run.min(whole - first) {
+                to.add((first + step) * stride).write(word(groups.add(step).read()));
+            }
         }
         for (step, offsets) in depth.chunks(STEPS).enumerate().skip(whole) {
             to.add(step * stride).write(word(gather(from, offsets)));
@@ -173,12 +182,12 @@ unsafe fn line<W: Word<STEPS>, const STEPS: usize>(
 /// The same.
 #[target_feature(enable = "avx2")]
 pub unsafe fn lines<W: Word<STEPS>, const STEPS: usize>(block: &Block, to: *mut u8, line_stride: usize) {
-    let words = block.depth.len().div_ceil(STEPS);
+    let (words, run) = (block.depth.len().div_ceil(STEPS), run_words::<W, STEPS>(block));
     for (position, &offset) in block.lines.iter().enumerate() {
         // SAFETY: By the caller.
         unsafe {
             let to = to.add(position * line_stride).cast::<W>();
-            line(block, offset, (to, 1), W::left);
+            line(block, offset, (to, 1), run, W::left);
             to.add(words).cast::<i32>().write(W::start(std::slice::from_raw_parts(to, words)));
         }
     }
@@ -200,6 +209,7 @@ pub unsafe fn panels<W: Word<STEPS>, const STEPS: usize>(
     let place = |line: usize| {
         to.wrapping_add((line >> width.ilog2()) * panel_stride + line % width * size_of::<W>()).cast::<W>()
     };
+    let run = run_words::<W, STEPS>(block);
     let groups = if contiguity == Contiguity::Across { lines.as_chunks::<MAX_TRANSPOSE>().0 } else { &[] };
     // SAFETY: Whole groups are read only in the contiguous direction.
     unsafe {
@@ -213,7 +223,7 @@ pub unsafe fn panels<W: Word<STEPS>, const STEPS: usize>(
             }
         }
         for (position, &offset) in lines.iter().enumerate().skip(groups.len() * MAX_TRANSPOSE) {
-            line(block, offset, (place(position), width), W::right);
+            line(block, offset, (place(position), width), run, W::right);
         }
     }
 }

@@ -5,17 +5,17 @@ use std::num::Wrapping;
 
 use half::{bf16, f16};
 
-use tenon_ir::ElementType;
+use tenon_ir::{ElementType, Precision};
 
 use super::amx_tiles::MatrixUnit;
 use super::dots::{self, Dots};
-use super::epilogue::{self, Parts};
 #[cfg(target_arch = "x86_64")]
 use super::grouped::{self, Bf16Pair, ByteQuad, ShortPair, Word};
 #[cfg(target_arch = "x86_64")]
 use super::matrix_unit::{self, Factor};
 use super::narrow::{self, NarrowBlock};
 use super::pack::{self, Block, Source};
+use super::parts::{self, Parts};
 use super::plan::WIDENING_ROWS;
 use super::tiles::{self, STRIP_ROWS, Strip};
 use crate::isa::Isa;
@@ -34,9 +34,9 @@ pub struct MicroKernels {
     /// micro-kernels are not used.
     pub(super) steps: usize,
     /// The width of a whole tile, and of a panel of the packed right operand.
-    pub(super) tile_columns: usize,
+    pub tile_columns: usize,
     /// For strips of one row, two rows and so on.
-    pub(super) strips: [StripKernel; STRIP_ROWS],
+    pub strips: [StripKernel; STRIP_ROWS],
     pub(super) channel_strip: StripKernel,
     pub(super) narrow: Option<unsafe fn(&NarrowBlock) -> usize>,
     /// For one row and for up to [`WIDENING_ROWS`], with a right operand that is still narrow.
@@ -44,9 +44,9 @@ pub struct MicroKernels {
     pub(super) dots: unsafe fn(&Dots),
     /// If set, the matrix unit replaces all the other micro-kernels.
     pub(super) unit: Option<MatrixUnit>,
-    pub(super) pack_panels: unsafe fn(&Block, *mut u8, usize, usize),
+    pub pack_panels: unsafe fn(&Block, *mut u8, usize, usize),
     pub(super) pack_lines: unsafe fn(&Block, *mut u8, usize),
-    pub(super) epilogue: unsafe fn(&Parts),
+    pub(super) add_parts: unsafe fn(&Parts),
 }
 
 /// The tile width, in vectors, that fills the registers of the target's baseline.
@@ -92,7 +92,7 @@ impl MicroKernels {
             unit: None,
             pack_panels: pack::panels::<P, S>,
             pack_lines: pack::lines::<P, S>,
-            epilogue: epilogue::epilogue::<V>,
+            add_parts: parts::add::<V>,
         }
     }
 
@@ -120,7 +120,7 @@ impl MicroKernels {
             unit: None,
             pack_panels: grouped::panels::<W, STEPS>,
             pack_lines: grouped::lines::<W, STEPS>,
-            epilogue: epilogue::epilogue::<V>,
+            add_parts: parts::add::<V>,
         }
     }
 
@@ -141,7 +141,7 @@ impl MicroKernels {
             unit: Some(MatrixUnit { enable: matrix_unit::with_registers, multiply: matrix_unit::multiply::<T> }),
             pack_panels: matrix_unit::panels::<T>,
             pack_lines: matrix_unit::lines::<T>,
-            epilogue: epilogue::epilogue::<T::Sums>,
+            add_parts: parts::add::<T::Sums>,
         }
     }
 
@@ -168,9 +168,10 @@ impl MicroKernels {
         true
     }
 
-    /// The kernels that take several steps at once, for [`Plan::or_faster`](super::Plan::or_faster) to choose from.
-    pub fn alternatives(isa: Isa, element: ElementType) -> impl Iterator<Item = &'static Self> {
-        [Self::grouped(isa, element), Self::of_unit(isa, element)].into_iter().flatten()
+    /// The kernels that take several steps at once, if the precision allows them.
+    pub fn alternatives(isa: Isa, element: ElementType, precision: Precision) -> impl Iterator<Item = &'static Self> {
+        let may_flush = element.is_integer() || precision == Precision::Default;
+        [Self::grouped(isa, element), Self::of_unit(isa, element)].into_iter().flatten().filter(move |_| may_flush)
     }
 
     /// Kernels that take several steps at once, if this processor has them. Those of `bf16` flush subnormal numbers.
@@ -194,6 +195,11 @@ impl MicroKernels {
     #[cfg(not(target_arch = "x86_64"))]
     fn grouped(_: Isa, _: ElementType) -> Option<&'static Self> {
         None
+    }
+
+    /// Whether operands are narrower than their packed form, and so are never read in place.
+    pub fn widens(&self) -> bool {
+        self.operand_bytes != self.sum_bytes
     }
 
     /// The kernels for operands of this type, if there are any and this processor can run them.

@@ -7,29 +7,41 @@
 //! An element's address is the sum of one offset for each of its axes, and the micro-kernels look those offsets up in
 //! small tables. So they read a transposed matrix, or the patches of a convolution, in place and at full speed.
 //!
-//! [`plan`] chooses an orientation, a kernel and block sizes from the shapes alone, and those fix the order of every
-//! sum. [`run`] then cuts the work to suit the number of threads, which therefore never changes a result.
+//! [`choice`] picks an orientation and a kernel, and [`plan`] the block sizes, from the shapes alone. Those fix the order
+//! of every sum. [`run`] then cuts the work to suit the number of threads, which therefore never changes a result.
+//!
+//! [`hooks`] let a task compute its operands and finish its sums itself, and [`prepack`] keeps a packed operand for later.
 
 mod amx_tiles;
+mod choice;
 mod dots;
-mod epilogue;
 #[cfg(target_arch = "x86_64")]
 mod grouped;
+mod hooks;
 mod kernels;
+mod layout;
 #[cfg(target_arch = "x86_64")]
 mod matrix_unit;
 mod narrow;
 mod pack;
+mod parts;
 mod plan;
 mod prefetch;
+mod prepack;
 mod run;
 mod task;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod walk;
 
+pub use choice::Plans;
+pub use hooks::{Context, Hooks, Window};
 pub use kernels::MicroKernels;
-pub use plan::{BLOCK_DEPTH, PANEL_COLUMNS, Plan};
+pub use pack::{Block, Contiguity, Source};
+pub use plan::{BLOCK_DEPTH, Plan, even_blocks};
+pub use prefetch::Prefetcher;
+pub use tiles::{STRIP_ROWS, Strip};
 
 use super::axis::Axis;
 use super::simd::Number;

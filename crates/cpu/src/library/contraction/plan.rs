@@ -1,10 +1,12 @@
-//! Choosing how to compute a contraction, from its shapes alone.
+//! One way to compute a contraction: its block sizes, what it packs, and what it should cost.
 
 use super::amx_tiles::{AMX_SIDE, BAND_ROWS};
-use super::dots::DOT_ROWS;
+use super::dots::{DOT_COLUMNS, DOT_ROWS};
+use super::hooks::{Context, pitch};
 use super::pack::Contiguity;
 use super::tiles::STRIP_ROWS;
 use super::{Axis, Contraction, MicroKernels};
+use crate::codegen::TILE_ALIGNMENT;
 use crate::library::axis::{LEFT, PRODUCT, RIGHT};
 use crate::library::simd::MAX_TRANSPOSE;
 
@@ -34,7 +36,7 @@ const STREAMING_ROWS: usize = 8;
 /// The same limit for a right operand that is widened as it is read.
 pub const WIDENING_ROWS: usize = 4;
 /// A right operand this narrow is as good as packed. It is whole tiles on every instruction set.
-pub const PANEL_COLUMNS: usize = 64;
+const PANEL_COLUMNS: usize = 64;
 /// The block depth for an uncached operand with few rows to multiply. It is small enough to be prefetched in time.
 const SHALLOW_DEPTH: usize = 32;
 /// The depth is split to leave work for this many threads, whatever the machine has, so that results do not depend on
@@ -62,11 +64,15 @@ const THREAD_ROWS: usize = 96;
 const THREAD_COLUMNS: usize = 64;
 /// The least depth of a part. Shallower parts allow more threads, but leave more partial sums to add.
 const MIN_PART_DEPTH: usize = 2048;
+/// The most columns of a tile that a kernel reads or writes. It keeps the tile in the second-level cache.
+const MAX_TILE_COLUMNS: usize = 512;
+/// The most rows of a left operand that a prologue makes at once.
+pub const PROLOGUE_ROWS: usize = 192;
+/// A packed form may be at most this many halves of its operand's size, or reading it would cost more than packing.
+const MAX_PACKED_HALVES: usize = 3;
 
 /// The cost model, in cycles of one core. The estimates are rough: they rank plans and size tasks.
 mod cost {
-    /// A plan replaces the best so far only if its estimate is below this fraction of the best one's.
-    pub const CLEAR_GAIN: f64 = 0.9;
     /// The throughput and the latency of vector multiply-adds.
     pub const FMAS_PER_CYCLE: f64 = 2.0;
     pub const FMA_LATENCY: f64 = 4.0;
@@ -75,7 +81,7 @@ mod cost {
     /// One call of a micro-kernel.
     pub const CALL: f64 = 20.0;
     /// Moving one element from scratch memory to the product.
-    pub const EPILOGUE_ELEMENT: f64 = 2.0;
+    pub const SCRATCH_ELEMENT: f64 = 2.0;
     /// One vector of a dot product: with a single column, and with several that share the left operand's loads.
     pub const DOT_VECTOR: f64 = 1.0;
     pub const SHARED_DOT_VECTOR: f64 = 0.6;
@@ -92,6 +98,10 @@ mod cost {
     pub const TRANSPOSE_BYTE: f64 = 0.15;
     pub const AMX_TRANSPOSE_BYTE: f64 = 0.12;
     pub const GATHER_BYTE: f64 = 0.4;
+    /// One byte that is read in place from rows too far apart for the hardware to prefetch.
+    pub const STRIDED_BYTE: f64 = 0.08;
+    /// One element that a prologue computes.
+    pub const PROLOGUE_ELEMENT: f64 = 0.5;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +132,7 @@ pub(super) struct Operand {
     pub prefetch_strides: Option<(usize, usize)>,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub(super) kernels: &'static MicroKernels,
     pub(super) shape: Contraction,
@@ -129,6 +140,8 @@ pub struct Plan {
     pub(super) sizes: [usize; 4],
     /// Whether the operands have changed places, so that this computes the transposed product.
     pub(super) swapped: bool,
+    /// For the operands in their new places.
+    pub(super) context: Context,
     pub(super) method: Method,
     pub(super) left: Operand,
     pub(super) right: Operand,
@@ -138,50 +151,79 @@ pub struct Plan {
     pub(super) part_depth: usize,
     /// Whether blocks are a few steps deep and very wide, to read the right operand at the speed of memory.
     pub(super) streams: bool,
-    /// Whether the micro-kernels write to scratch memory, from which an epilogue makes the product.
+    /// Whether the micro-kernels write to scratch memory, from which a second pass makes the product.
     pub(super) uses_scratch: bool,
     /// An estimate of the work, in cycles of one core.
     pub(super) cycles: f64,
 }
 
 impl Plan {
-    pub fn new(mut shape: Contraction, kernels: &'static MicroKernels) -> Self {
-        // Matrices that share their right operand are one taller matrix.
-        let batch = std::mem::take(&mut shape.batch);
-        shape.rows = batch.dimensions().filter(|it| it.strides[RIGHT] == 0).chain(shape.rows.dimensions()).collect();
-        shape.batch = batch.dimensions().filter(|it| it.strides[RIGHT] != 0).collect();
-        if shape.columns.step(LEFT) != 0 {
-            let mut plan = Self::tiles(shape, kernels, false);
-            plan.left = Operand { access: Access::InPlace, contiguity: Contiguity::None, prefetch_strides: None };
-            plan.split_depth();
-            return plan;
+    pub(super) fn by(
+        method: Method,
+        shape: Contraction,
+        kernels: &'static MicroKernels,
+        swapped: bool,
+        context: Context,
+    ) -> Self {
+        let mut plan = Self::outline(shape, kernels, swapped, method, context);
+        match method {
+            Method::RegisterTiles => plan.tiles(),
+            Method::Dots => plan.dots(),
+            Method::AmxTiles => plan.amx_tiles(),
         }
-        let Contraction { batch, rows, columns, depth } = &shape;
-        let transposed = Contraction {
-            batch: batch.swapped(),
-            rows: columns.swapped(),
-            columns: rows.swapped(),
-            depth: depth.swapped(),
-        };
-
-        let method = if kernels.unit.is_some() { Self::amx_tiles } else { Self::tiles };
-        let mut best = method(shape.clone(), kernels, false);
-        let mut others = vec![method(transposed.clone(), kernels, true)];
-        if kernels.steps == 1 {
-            others.extend([Self::dots(shape, kernels, false), Self::dots(transposed, kernels, true)]);
-        }
-        for other in others {
-            if other.cycles < cost::CLEAR_GAIN * best.cycles {
-                best = other;
-            }
-        }
-        best.split_depth();
-        best
+        plan
     }
 
-    /// Whichever of two plans for one contraction should take less time.
-    pub fn or_faster(self, other: Self) -> Self {
-        if other.cycles < self.cycles && other.kernels.are_permitted() { other } else { self }
+    /// For a depthwise convolution.
+    pub(super) fn with_channels(shape: Contraction, kernels: &'static MicroKernels, context: Context) -> Self {
+        let mut plan = Self::by(Method::RegisterTiles, shape, kernels, false, context);
+        plan.left = Operand { access: Access::InPlace, contiguity: Contiguity::None, prefetch_strides: None };
+        plan
+    }
+
+    /// The same plan for a right operand that is packed already, unless that form would be much larger.
+    pub(super) fn prepacked(&self) -> Option<Self> {
+        let ([batch, _, columns, depth], mut plan) = (self.sizes, self.clone());
+        plan.right.access = if self.method == Method::Dots { Access::Lines } else { Access::Panels };
+        let bytes = batch * columns * depth * self.kernels.operand_bytes;
+        let saved = self.cycles_per_byte(self.right, RIGHT) - cost::READ_BYTE;
+        plan.cycles -= saved * (batch * columns * self.packed_line_bytes()) as f64;
+        (saved > 0.0 && 2 * plan.packed_bytes() <= MAX_PACKED_HALVES * bytes).then_some(plan)
+    }
+
+    /// Takes another plan's order of sums.
+    pub(super) fn sum_like(&mut self, other: &Self) {
+        (self.block_depth, self.part_depth, self.streams) = (other.block_depth, other.part_depth, false);
+        self.block_columns = self.block_columns.min(MAX_TILE_COLUMNS);
+        self.uses_scratch |= self.part_depth < self.sizes[3];
+    }
+
+    /// As [`Plans::pitches`](super::Plans::pitches).
+    pub(super) fn pitches(&self) -> [usize; 3] {
+        let [_, rows, columns, _] = self.sizes;
+        let widest = columns.min(self.block_columns.next_multiple_of(self.column_unit()));
+        let operand = |array: usize, lines: usize| {
+            pitch(self.kernels.operand_bytes * if self.is_along_depth(array) { self.block_depth } else { lines })
+        };
+        let (left, right) = (operand(LEFT, rows.min(PROLOGUE_ROWS)), operand(RIGHT, widest));
+        let sums =
+            if self.uses_scratch { MAX_TILE_COLUMNS.min(if self.swapped { rows } else { columns }) } else { widest };
+        let product = pitch(sums * self.kernels.sum_bytes);
+        if self.swapped { [right, left, product] } else { [left, right, product] }
+    }
+
+    /// Tasks cut the columns at multiples of this.
+    pub(super) fn column_unit(&self) -> usize {
+        let [_, right, product] = self.context.has_kernel;
+        match self.method {
+            Method::Dots => DOT_COLUMNS,
+            _ => self.kernels.tile_columns.max(if right || product { TILE_ALIGNMENT } else { 1 }),
+        }
+    }
+
+    /// Whether an operand's neighbours along the depth are neighbours in memory.
+    pub(super) fn is_along_depth(&self, array: usize) -> bool {
+        self.shape.depth.step(array) == self.kernels.operand_bytes
     }
 
     /// Whether each column has its own element of the left operand.
@@ -189,7 +231,13 @@ impl Plan {
         self.shape.columns.step(LEFT) != 0
     }
 
-    fn outline(shape: Contraction, kernels: &'static MicroKernels, swapped: bool, method: Method) -> Self {
+    fn outline(
+        shape: Contraction,
+        kernels: &'static MicroKernels,
+        swapped: bool,
+        method: Method,
+        context: Context,
+    ) -> Self {
         let bytes = kernels.operand_bytes;
         let sizes = [&shape.batch, &shape.rows, &shape.columns, &shape.depth].map(Axis::size);
         let operand = |array: usize, lines: &Axis| {
@@ -199,19 +247,26 @@ impl Plan {
             // The right operand is fetched ahead from one matrix to the next.
             let matrices = if array == RIGHT { sizes[0] } else { 1 };
             let large = matrices * lines.size() * sizes[3] * bytes > UNCACHED_BYTES;
+            let is_stored = !(context.has_kernel[array] || (array == LEFT && context.has_window));
             Operand {
                 access: Access::InPlace,
                 contiguity: if across { Contiguity::Across } else { along },
-                prefetch_strides: lines.stride(array).zip(shape.depth.stride(array)).filter(|_| large),
+                prefetch_strides: lines.stride(array).zip(shape.depth.stride(array)).filter(|_| large && is_stored),
             }
         };
         let (left, right) = (operand(LEFT, &shape.rows), operand(RIGHT, &shape.columns));
         let [_, _, block_columns, depth] = sizes;
+        // An epilogue takes blocks of whole vectors of the product's own columns.
+        let uses_scratch = match method {
+            Method::Dots => context.has_kernel[PRODUCT],
+            _ => !shape.columns.is_contiguous(PRODUCT, kernels.sum_bytes) || (swapped && context.has_kernel[PRODUCT]),
+        };
         Self {
             kernels,
             shape,
             sizes,
             swapped,
+            context,
             method,
             left,
             right,
@@ -219,48 +274,52 @@ impl Plan {
             block_columns,
             part_depth: depth,
             streams: false,
-            uses_scratch: false,
+            uses_scratch,
             cycles: 0.0,
         }
     }
 
-    fn tiles(shape: Contraction, kernels: &'static MicroKernels, swapped: bool) -> Self {
-        let mut plan = Self::outline(shape, kernels, swapped, Method::RegisterTiles);
-        let (shape, [batch, rows, columns, depth]) = (&plan.shape, plan.sizes);
+    fn tiles(&mut self) {
+        let kernels = self.kernels;
+        let (shape, [batch, rows, columns, depth]) = (&self.shape, self.sizes);
         let &MicroKernels { operand_bytes, sum_bytes, lanes, steps, tile_columns, .. } = kernels;
         let widens = operand_bytes != sum_bytes;
-        plan.uses_scratch = !shape.columns.is_contiguous(PRODUCT, sum_bytes);
 
-        plan.block_depth = even_blocks(depth, BLOCK_DEPTH * steps, DEPTH_ALIGNMENT);
+        let (has_prologue, is_computed) = (self.context.has_prologue(), self.context.has_kernel[RIGHT]);
+        self.block_depth =
+            even_blocks(depth, BLOCK_DEPTH * steps, if has_prologue { TILE_ALIGNMENT } else { DEPTH_ALIGNMENT });
         let block_bytes = if lanes * sum_bytes == 64 && rows >= MANY_ROWS { LARGE_BLOCK_BYTES } else { BLOCK_BYTES };
-        plan.block_columns = (block_bytes * steps / (plan.block_depth * sum_bytes))
-            .min(MAX_BLOCK_COLUMNS)
+        self.block_columns = (block_bytes * steps / (self.block_depth * sum_bytes))
+            .min(self.most_columns())
             .next_multiple_of(tile_columns);
         let readable = steps == 1
             && (!widens || rows <= WIDENING_ROWS)
             && shape.columns.is_contiguous(RIGHT, operand_bytes)
             && shape.depth.stride(RIGHT).is_some();
-        let span = plan.block_depth * shape.depth.step(RIGHT);
+        let row_bytes = if is_computed { self.block_columns * operand_bytes } else { shape.depth.step(RIGHT) };
+        let span = self.block_depth * row_bytes;
         let small = span <= SMALL_BLOCK_BYTES || shape.depth.step(RIGHT) <= PANEL_COLUMNS * sum_bytes;
         if !(readable && (small || rows <= FEW_ROWS || (rows <= 2 * FEW_ROWS && span <= UNCACHED_BYTES))) {
-            plan.right.access = Access::Panels;
+            self.right.access = Access::Panels;
         }
-        let uncached = depth * columns * operand_bytes > UNCACHED_BYTES;
-        if uncached && steps == 1 && plan.right.contiguity == Contiguity::Across && columns > SHORT_ROW_VECTORS * lanes
+        let uncached = depth * columns * operand_bytes > UNCACHED_BYTES && !has_prologue;
+        if uncached && steps == 1 && self.right.contiguity == Contiguity::Across && columns > SHORT_ROW_VECTORS * lanes
         {
             if rows <= if widens { WIDENING_ROWS } else { STREAMING_ROWS } {
-                (plan.streams, plan.block_depth, plan.block_columns) = (true, STREAMS, STREAMED_BLOCK_COLUMNS);
-                plan.right.prefetch_strides = None;
+                (self.streams, self.block_depth, self.block_columns) = (true, STREAMS, STREAMED_BLOCK_COLUMNS);
+                self.right.prefetch_strides = None;
+                self.uses_scratch |= self.context.has_kernel[PRODUCT];
             } else if rows <= FEW_ROWS {
-                (plan.block_depth, plan.block_columns) = (SHALLOW_DEPTH, SHALLOW_BLOCK_COLUMNS);
+                (self.block_depth, self.block_columns) = (SHALLOW_DEPTH, SHALLOW_BLOCK_COLUMNS);
             }
         }
 
-        let scattered =
-            shape.depth.step(LEFT) * plan.block_depth.min(depth) > SCATTERED_BYTES && columns > 2 * tile_columns;
-        if widens || (scattered && plan.left.contiguity == Contiguity::Across) {
-            plan.left.access =
-                if plan.left.contiguity == Contiguity::Across && steps == 1 { Access::Panels } else { Access::Lines };
+        let scattered = shape.depth.step(LEFT) * self.block_depth.min(depth) > SCATTERED_BYTES
+            && columns > 2 * tile_columns
+            && !self.context.has_kernel[LEFT];
+        if widens || (scattered && self.left.contiguity == Contiguity::Across) {
+            self.left.access =
+                if self.left.contiguity == Contiguity::Across && steps == 1 { Access::Panels } else { Access::Lines };
         }
 
         // A step of a tile is limited by either the throughput or the latency of its multiply-adds.
@@ -272,81 +331,94 @@ impl Plan {
             (depth.div_ceil(steps) as f64 + cost::TILE_OVERHEAD_STEPS) * step + cost::CALL
         };
         let edge = if rows % STRIP_ROWS == 0 { 0.0 } else { strip(rows % STRIP_ROWS) };
-        let epilogue = if plan.uses_scratch { cost::EPILOGUE_ELEMENT * (rows * columns) as f64 } else { 0.0 };
-        plan.cycles =
-            batch as f64 * ((rows / STRIP_ROWS) as f64 * strip(STRIP_ROWS) + edge + epilogue + plan.reading_cycles());
-        plan
+        let moving = if self.uses_scratch { cost::SCRATCH_ELEMENT * (rows * columns) as f64 } else { 0.0 };
+        self.cycles =
+            batch as f64 * ((rows / STRIP_ROWS) as f64 * strip(STRIP_ROWS) + edge + moving + self.reading_cycles());
     }
 
-    fn dots(shape: Contraction, kernels: &'static MicroKernels, swapped: bool) -> Self {
-        let mut plan = Self::outline(shape, kernels, swapped, Method::Dots);
-        let [batch, rows, columns, depth] = plan.sizes;
-        for (array, operand) in [(LEFT, &mut plan.left), (RIGHT, &mut plan.right)] {
-            if kernels.operand_bytes != kernels.sum_bytes || !plan.shape.depth.is_contiguous(array, kernels.sum_bytes) {
+    fn dots(&mut self) {
+        let kernels = self.kernels;
+        let [batch, rows, columns, depth] = self.sizes;
+        for (array, operand) in [(LEFT, &mut self.left), (RIGHT, &mut self.right)] {
+            if kernels.operand_bytes != kernels.sum_bytes || !self.shape.depth.is_contiguous(array, kernels.sum_bytes) {
                 operand.access = Access::Lines;
             }
         }
-        plan.block_depth = even_blocks(depth, DOT_BLOCK_DEPTH, DOT_DEPTH_ALIGNMENT);
-        plan.block_columns = DOT_BLOCK_COLUMNS;
+        self.block_depth = even_blocks(depth, DOT_BLOCK_DEPTH, DOT_DEPTH_ALIGNMENT);
+        self.block_columns = DOT_BLOCK_COLUMNS;
         let vectors = (rows.next_multiple_of(DOT_ROWS) * columns) as f64;
         let per_vector = if columns == 1 { cost::DOT_VECTOR } else { cost::SHARED_DOT_VECTOR };
         let sums = vectors * (depth.div_ceil(kernels.lanes) as f64 * per_vector + cost::HORIZONTAL_SUM);
-        plan.cycles = batch as f64 * (sums + cost::CALL + plan.reading_cycles());
-        plan
+        self.cycles = batch as f64 * (sums + cost::CALL + self.reading_cycles());
     }
 
-    fn amx_tiles(shape: Contraction, kernels: &'static MicroKernels, swapped: bool) -> Self {
-        let mut plan = Self::outline(shape, kernels, swapped, Method::AmxTiles);
-        let (shape, [batch, rows, columns, depth]) = (&plan.shape, plan.sizes);
+    fn amx_tiles(&mut self) {
+        let kernels = self.kernels;
+        let (shape, [batch, rows, columns, depth]) = (&self.shape, self.sizes);
         let (bytes, amx_depth) = (kernels.operand_bytes, AMX_SIDE * kernels.steps);
-        plan.uses_scratch = !shape.columns.is_contiguous(PRODUCT, kernels.sum_bytes);
-        for (array, lines, operand) in [(LEFT, &shape.rows, &mut plan.left), (RIGHT, &shape.columns, &mut plan.right)] {
+        for (array, lines, operand) in [(LEFT, &shape.rows, &mut self.left), (RIGHT, &shape.columns, &mut self.right)] {
             operand.access = if array == LEFT { Access::Lines } else { Access::Panels };
             operand.contiguity = match () {
-                _ if shape.depth.is_contiguous(array, bytes) && depth > 1 => Contiguity::Depth,
+                _ if shape.depth.has_runs(array, bytes, amx_depth) && depth > 1 => Contiguity::Depth,
                 _ if lines.is_contiguous(array, bytes) => Contiguity::Across,
                 _ => Contiguity::None,
             };
         }
-        plan.block_depth = even_blocks(depth, BLOCK_DEPTH * kernels.steps, amx_depth);
-        plan.block_columns = (LARGE_BLOCK_BYTES / (plan.block_depth * bytes))
-            .min(MAX_BLOCK_COLUMNS)
+        self.block_depth = even_blocks(depth, BLOCK_DEPTH * kernels.steps, amx_depth);
+        self.block_columns = (LARGE_BLOCK_BYTES / (self.block_depth * bytes))
+            .min(self.most_columns())
             .next_multiple_of(kernels.tile_columns);
         // AMX uses all of the L2 cache's capacity and bandwidth, so the next block is not prefetched.
-        plan.right.prefetch_strides = None;
+        self.right.prefetch_strides = None;
         let is_whole = rows.is_multiple_of(AMX_SIDE) && depth.is_multiple_of(amx_depth);
-        let is_even = plan.left.contiguity == Contiguity::Depth && shape.rows.stride(LEFT).is_some();
-        if is_whole && is_even && columns <= FEW_COLUMNS {
-            plan.left.access = Access::InPlace;
-            plan.left.prefetch_strides = None;
+        let is_even = shape.depth.is_contiguous(LEFT, bytes) && shape.rows.stride(LEFT).is_some();
+        if is_whole && is_even && columns <= FEW_COLUMNS && !self.context.has_kernel[LEFT] {
+            self.left.access = Access::InPlace;
+            self.left.prefetch_strides = None;
         }
 
         let amx_tiles = (rows.div_ceil(AMX_SIDE) * columns.div_ceil(AMX_SIDE)) as f64;
         let bands = rows.div_ceil(BAND_ROWS) as f64;
-        let epilogue = if plan.uses_scratch { cost::EPILOGUE_ELEMENT * (rows * columns) as f64 } else { 0.0 };
+        let moving = if self.uses_scratch { cost::SCRATCH_ELEMENT * (rows * columns) as f64 } else { 0.0 };
         let products = amx_tiles * (cost::AMX_MULTIPLY * depth.div_ceil(amx_depth) as f64 + cost::AMX_STORE)
             + cost::AMX_BAND * bands;
-        plan.cycles = batch as f64 * (products + epilogue + plan.reading_cycles()) + cost::AMX_SETUP;
-        plan
+        self.cycles = batch as f64 * (products + moving + self.reading_cycles()) + cost::AMX_SETUP;
     }
 
-    /// The cost of bringing one pair of matrices to the kernel.
-    fn reading_cycles(&self) -> f64 {
-        let [_, rows, columns, depth] = self.sizes;
-        let per_byte = |operand: Operand| match (operand.access, operand.contiguity) {
+    fn most_columns(&self) -> usize {
+        if self.context.has_kernel == [false; 3] { MAX_BLOCK_COLUMNS } else { MAX_TILE_COLUMNS }
+    }
+
+    fn packed_line_bytes(&self) -> usize {
+        self.sizes[3].div_ceil(self.kernels.steps) * self.kernels.sum_bytes
+    }
+
+    fn cycles_per_byte(&self, operand: Operand, array: usize) -> f64 {
+        let is_strided = array == RIGHT && self.method == Method::RegisterTiles && self.block_depth == SHALLOW_DEPTH;
+        match (operand.access, operand.contiguity) {
+            (Access::InPlace, _) if is_strided && self.sizes[3] > SHALLOW_DEPTH => cost::STRIDED_BYTE,
             (Access::InPlace, _) => cost::READ_BYTE,
             (Access::Panels, Contiguity::Across) | (Access::Lines, Contiguity::Depth) => cost::COPY_BYTE,
             (Access::Panels, Contiguity::Depth) if self.kernels.steps == 1 => cost::TRANSPOSE_BYTE,
             (_, Contiguity::Across | Contiguity::Depth) if self.method == Method::AmxTiles => cost::AMX_TRANSPOSE_BYTE,
             _ => cost::GATHER_BYTE,
+        }
+    }
+
+    /// The cost of bringing one pair of matrices to the kernel.
+    fn reading_cycles(&self) -> f64 {
+        let [_, rows, columns, depth] = self.sizes;
+        let line = |operand: Operand, array: usize| {
+            let computed = if self.context.has_kernel[array] { depth } else { 0 };
+            self.cycles_per_byte(operand, array) * self.packed_line_bytes() as f64
+                + cost::PROLOGUE_ELEMENT * computed as f64
         };
-        let passes = columns.div_ceil(self.block_columns) as f64;
-        let lines = rows as f64 * passes * per_byte(self.left) + columns as f64 * per_byte(self.right);
-        lines * (depth.div_ceil(self.kernels.steps) * self.kernels.sum_bytes) as f64
+        (rows * columns.div_ceil(self.block_columns)) as f64 * line(self.left, LEFT)
+            + columns as f64 * line(self.right, RIGHT)
     }
 
     /// Cuts the depth into parts if the product alone is too small to share among many threads.
-    fn split_depth(&mut self) {
+    pub(super) fn split_depth(&mut self) {
         let [batch, rows, columns, depth] = self.sizes;
         let (shares, least_depth) = match self.method {
             // A streamed part is cheap, but adding it is not, so there are at most eight.
@@ -358,7 +430,9 @@ impl Plan {
         };
         let parts = (MANY_THREADS / shares).min(depth / least_depth).min((self.cycles / PART_CYCLES) as usize);
         if parts > 1 {
-            self.part_depth = depth.div_ceil(1 << parts.ilog2()).next_multiple_of(AMX_SIDE * self.kernels.steps);
+            let unit =
+                (AMX_SIDE * self.kernels.steps).max(if self.context.has_prologue() { TILE_ALIGNMENT } else { 1 });
+            self.part_depth = depth.div_ceil(1 << parts.ilog2()).next_multiple_of(unit);
             self.uses_scratch = true;
         }
     }
@@ -366,6 +440,6 @@ impl Plan {
 
 /// The block length that covers `size` in the fewest nearly equal blocks of at most `limit`, rounded up to a multiple
 /// of `unit`.
-fn even_blocks(size: usize, limit: usize, unit: usize) -> usize {
+pub fn even_blocks(size: usize, limit: usize, unit: usize) -> usize {
     size.div_ceil(size.div_ceil(limit)).next_multiple_of(unit)
 }

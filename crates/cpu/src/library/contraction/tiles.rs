@@ -32,8 +32,8 @@ pub struct Strip<'a> {
     pub store: Store,
     /// Whether the right operand is streamed from main memory. It is then contiguous across its panels.
     pub streams: bool,
-    /// The blocks of the left and the right operand that come next. Each advances once for each tile.
-    pub ahead: [Prefetcher; 2],
+    /// The memory that is needed next. Each advances once for each tile.
+    pub ahead: &'a mut [Prefetcher],
 }
 
 /// Computes the first `ROWS` rows of a strip, in tiles that are `PANEL` vectors wide. If the columns are
@@ -62,9 +62,11 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
                     column += tile::<V, S, ROWS, 4, PANEL, CHANNELS, false>(strip, column);
                 }
                 while column + PANEL * V::LANES <= strip.columns {
-                    strip.ahead[0].advance();
-                    strip.ahead[1].advance();
+                    strip.ahead.iter_mut().for_each(Prefetcher::advance);
                     column += tile::<V, S, ROWS, PANEL, PANEL, CHANNELS, false>(strip, column);
+                }
+                if column == 0 {
+                    strip.ahead.iter_mut().for_each(Prefetcher::advance);
                 }
                 match (strip.columns - column).div_ceil(V::LANES) {
                     1 => tile::<V, S, ROWS, 1, PANEL, CHANNELS, true>(strip, column),

@@ -1,24 +1,17 @@
-//! A convolution's input, and the padded copy of it.
+//! A convolution's input, as it would lie in memory with its padding.
+
+use std::ops::Range;
 
 use tenon_ir::{Convolution, Dimensions, TensorType, row_major_strides};
 use tenon_runtime::device::{Address, DeviceError};
 
-use crate::isa::Isa;
-use crate::library::Prepared;
-use crate::library::axis::{Axis, Dimension};
-use crate::library::rearrange::{FROM, Rearrangement, TO};
-use crate::library::tasks::{Partition, task_count};
+use crate::codegen::Tile;
+use crate::library::contraction::Window;
+use crate::library::tasks::run_ranges;
 use crate::pool::Pool;
 
-/// A copy of the part of the input that is read, with zeros around it.
-pub struct PaddedInput {
-    pub bytes: usize,
-    /// The slabs on either side of the copied part, along each dimension.
-    zeros: Vec<Runs>,
-    copy: Rearrangement,
-    /// Where the copied part starts, in the input and in the copy.
-    offsets: [usize; 2],
-}
+/// The cycles that it takes to fill one byte.
+const BYTE_CYCLES: f64 = 0.1;
 
 /// The input as the contractions see it: its own dimensions, less the groups, and then the groups. Strides count bytes.
 pub struct InputView {
@@ -33,101 +26,118 @@ pub fn byte_strides(ty: &TensorType) -> Dimensions {
 }
 
 impl InputView {
-    pub fn new(convolution: &Convolution, input: &TensorType) -> Self {
-        let (mut sizes, mut strides) = (input.shape.clone(), byte_strides(input));
+    /// For an input that is dense and spans `ranges`.
+    pub fn new(convolution: &Convolution, input: &TensorType, ranges: &[Range<i128>]) -> Self {
+        let shape = ranges.iter().map(|range| (range.end - range.start) as usize).collect();
+        let spanned = TensorType { shape, ..*input };
+        let (mut strides, mut sizes) = (byte_strides(&spanned), spanned.shape);
         let grouped = if convolution.batch_groups > 1 { convolution.input.batch } else { convolution.input.feature };
         let groups = convolution.batch_groups * convolution.feature_groups;
         sizes[grouped] /= groups;
         strides.push(strides[grouped] * sizes[grouped]);
         sizes.push(groups);
-        Self { origin: vec![0; sizes.len()], sizes, strides }
+        Self { origin: ranges.iter().map(|range| range.start).collect(), sizes, strides }
     }
+}
 
-    /// A dense array that spans `ranges`, and how to fill it from this one. Its dimensions keep their order in memory,
-    /// except that the groups may become the fastest.
-    pub fn padded(
-        &self,
-        ranges: &[(i128, i128)],
-        groups_last: bool,
-        element_bytes: usize,
-        isa: Isa,
-    ) -> Result<(Self, PaddedInput), DeviceError> {
-        let rank = self.sizes.len();
-        let mut order: Vec<_> = (0..rank).collect();
-        order.sort_by_key(|&it| if groups_last && it == rank - 1 { 0 } else { self.strides[it] });
-        let sizes: Dimensions =
-            ranges.iter().map(|(first, end)| usize::try_from(end - first).unwrap_or(usize::MAX)).collect();
-        let (mut strides, mut bytes) = (self.strides.clone(), element_bytes);
-        for &dimension in &order {
-            strides[dimension] = bytes;
-            bytes = bytes.saturating_mul(sizes[dimension]);
-        }
-        if bytes > TensorType::MAX_ELEMENTS * element_bytes {
+/// The part of the input that is read, with zeros around it. It consists of *lines*, each a run of the input's bytes
+/// between two runs of zeros, and any range of it can be made alone.
+pub struct Padded {
+    pub bytes: usize,
+    /// The dimensions that count the lines, the fastest first.
+    outer: Vec<PaddedDimension>,
+    /// The dimension along a line. The faster ones are whole, and make up its stride.
+    line: PaddedDimension,
+}
+
+struct PaddedDimension {
+    /// The input's coordinates that it spans.
+    range: Range<i128>,
+    /// Those of the input.
+    size: usize,
+    stride: usize,
+}
+
+impl Padded {
+    pub fn new(input: &TensorType, ranges: &[Range<i128>]) -> Result<Self, DeviceError> {
+        let lengths = ranges.iter().map(|range| usize::try_from(range.end - range.start).unwrap_or(usize::MAX));
+        let bytes = lengths.fold(input.element.bytes(), usize::saturating_mul);
+        if bytes > TensorType::MAX_ELEMENTS * input.element.bytes() {
             return Err(DeviceError::OutOfMemory { bytes });
         }
+        let strides = byte_strides(input);
+        let dimension =
+            |it: usize| PaddedDimension { range: ranges[it].clone(), size: input.shape[it], stride: strides[it] };
+        let line = (0..input.rank()).rfind(|&it| ranges[it] != (0..input.shape[it] as i128)).unwrap_or(0);
+        Ok(Self { bytes, outer: (0..line).rev().map(dimension).collect(), line: dimension(line) })
+    }
 
-        let (mut offsets, mut dimensions, mut zeros) = ([0; 2], Vec::<Dimension>::new(), Vec::new());
-        for &it in order.iter().rev() {
-            let (first, end) = ranges[it];
-            let (before, kept) =
-                ((first.max(0) - first) as usize, (end.min(self.sizes[it] as i128) - first.max(0)) as usize);
-            for slab in [0..before, before + kept..sizes[it]].into_iter().filter(|slab| !slab.is_empty()) {
-                let repeats = dimensions.iter().copied().collect();
-                zeros.push(Runs {
-                    start: offsets[TO] + slab.start * strides[it],
-                    bytes: slab.len() * strides[it],
-                    repeats,
-                });
-            }
-            offsets[FROM] += first.max(0) as usize * self.strides[it];
-            offsets[TO] += before * strides[it];
-            dimensions.push(Dimension { size: kept, strides: [self.strides[it], strides[it], 0] });
-        }
-        let padding = PaddedInput { bytes, zeros, copy: Rearrangement::new(dimensions, element_bytes, isa), offsets };
-        Ok((Self { sizes, strides, origin: ranges.iter().map(|range| range.0).collect() }, padding))
+    /// Where a line starts in the input, unless it is all padding.
+    fn line_start(&self, mut number: usize) -> Option<usize> {
+        self.outer.iter().try_fold(0, |start, PaddedDimension { range, size, stride }| {
+            let length = (range.end - range.start) as usize;
+            let coordinate = usize::try_from(range.start + (number % length) as i128).ok().filter(|it| it < size)?;
+            number /= length;
+            Some(start + coordinate * stride)
+        })
     }
 }
 
-impl PaddedInput {
+/// A padded input in one run.
+pub struct PaddedInput<'a> {
+    pub padded: &'a Padded,
+    pub input: Address,
+    /// Makes the input's elements, a whole pixel at a time.
+    pub prologue: Option<Tile<'a>>,
+}
+
+impl PaddedInput<'_> {
     /// # Safety
     ///
-    /// `input` is the convolution's, and `padded` is as large as the copy and has no other use.
-    pub unsafe fn fill(&self, input: Address, padded: Address, pool: &Pool) -> Result<(), DeviceError> {
-        // SAFETY: The slabs and the copied part lie within the two arrays.
-        unsafe {
-            self.zeros.iter().for_each(|runs| runs.clear(padded, pool));
-            self.copy.run(&[input.offset(self.offsets[FROM]), padded.offset(self.offsets[TO])], pool)
-        }
+    /// `to` has room for all of it, and the input or the prologue's buffers are valid.
+    pub unsafe fn fill_all(&self, to: Address, pool: &Pool) -> Result<(), DeviceError> {
+        let unit = self.unit();
+        run_ranges(pool, self.padded.bytes / unit, BYTE_CYCLES * unit as f64, self.frame_bytes(), &|range, frame| {
+            // SAFETY: By the caller, and the ranges lie apart.
+            unsafe { self.fill(range.start * unit..range.end * unit, to.offset(range.start * unit).pointer(), frame) }
+        })
+    }
+
+    fn unit(&self) -> usize {
+        self.prologue.map_or(1, |prologue| prologue.row_bytes())
     }
 }
 
-/// Runs of bytes in an array.
-pub struct Runs {
-    start: usize,
-    bytes: usize,
-    /// Their offsets are this axis's in the destination.
-    repeats: Axis,
-}
-
-impl Runs {
-    pub fn first(bytes: usize) -> Self {
-        Self { start: 0, bytes, repeats: Axis::default() }
+impl Window for PaddedInput<'_> {
+    fn frame_bytes(&self) -> usize {
+        self.prologue.map_or(0, |prologue| prologue.frame_bytes())
     }
 
-    /// # Safety
-    ///
-    /// The runs lie within `array`, and nothing else uses them.
-    pub unsafe fn clear(&self, array: Address, pool: &Pool) {
-        let tasks = task_count(self.repeats.size() as f64 * (30.0 + self.bytes as f64 / 16.0), pool);
-        let repeats = Partition::new(self.repeats.size(), tasks, 1, usize::MAX);
-        let parts = Partition::new(self.bytes, tasks.div_ceil(repeats.count), 4096, usize::MAX);
-        pool.run(repeats.count * parts.count, &|mut task| {
-            let part = parts.take(&mut task);
-            for repeat in repeats.range(task) {
-                let start = array.offset(self.start + self.repeats.offset(TO, repeat) + part.start);
-                // SAFETY: The caller vouches for the runs, and tasks write distinct parts of them.
-                unsafe { start.pointer::<u8>().write_bytes(0, part.len()) };
+    fn round(&self, range: Range<usize>) -> Range<usize> {
+        range.start / self.unit() * self.unit()..range.end.next_multiple_of(self.unit())
+    }
+
+    unsafe fn fill(&self, range: Range<usize>, to: *mut u8, frame: *mut u8) {
+        let PaddedDimension { range: coordinates, size, stride } = &self.padded.line;
+        let [first, end] = [coordinates.start, coordinates.end].map(|it| it * *stride as i128);
+        let line_bytes = (end - first) as usize;
+        let kept = [0, size * stride].map(|it| (it as i128 - first).clamp(0, end - first) as usize);
+        for number in range.start / line_bytes..range.end.div_ceil(line_bytes) {
+            let (line, source) = (number * line_bytes, self.padded.line_start(number));
+            let [start, from, until, end] = [0, kept[0], if source.is_some() { kept[1] } else { kept[0] }, line_bytes]
+                .map(|it| (line + it).clamp(range.start, range.end));
+            // SAFETY: All three runs lie within the range, and the middle one within the input too.
+            unsafe {
+                let place = |offset: usize| to.add(offset - range.start);
+                place(start).write_bytes(0, from - start);
+                place(until).write_bytes(0, end - until);
+                let Some(source) = source.filter(|_| from < until) else { continue };
+                let offset = source + (first + (from - line) as i128) as usize;
+                match self.prologue {
+                    Some(it) => it.run(place(from), offset, [(until - from) / it.row_bytes(), it.columns()], frame),
+                    None => place(from).copy_from_nonoverlapping(self.input.offset(offset).pointer(), until - from),
+                }
             }
-        });
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Over a dilated input, most taps of a window fall between elements. Which ones do repeats with a short period. So
 //! the outputs split into phases, each an ordinary window that uses some of the taps, and nothing multiplies a hole.
 
+use num_integer::gcd;
 use tenon_ir::Window;
 
 /// Evenly spaced positions, and the input coordinate that each step adds.
@@ -30,17 +31,12 @@ impl Phase {
     }
 }
 
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
-}
-
 /// The phases that have taps. The outputs that are in none are zero.
 pub fn phases(window: &Window, outputs: usize) -> Vec<Phase> {
     // A move of `distance` meets the input's elements again after this many steps.
-    let period = |distance: usize| window.base_dilation / greatest_common_divisor(distance, window.base_dilation);
+    let period = |distance: usize| window.base_dilation / gcd(distance, window.base_dilation);
     let steps = |first: usize, total: usize, distance: usize| {
-        let (spacing, input_step) =
-            (period(distance), distance / greatest_common_divisor(distance, window.base_dilation));
+        let (spacing, input_step) = (period(distance), distance / gcd(distance, window.base_dilation));
         let count = (total - first).div_ceil(spacing);
         // A step that is never taken could be large enough to overflow an offset.
         if count == 1 {

@@ -13,7 +13,8 @@ use crate::library::contraction::pack::{Block, Contiguity};
 ///
 /// # Safety
 ///
-/// The same, and the block is fully contiguous in the direction of its `contiguity`.
+/// The same, and the block is contiguous in the direction of its `contiguity`: across all of its lines, or along the depth
+/// of each AMX tile.
 #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vbmi")]
 pub unsafe fn lines<T: Factor>(block: &Block, to: *mut u8, line_stride: usize) {
     // SAFETY: The contracts are the same.
@@ -107,14 +108,17 @@ fn remaining(length: usize, number: usize, piece: usize) -> u64 {
     if left >= 64 { u64::MAX } else { (1 << left) - 1 }
 }
 
-/// Reads a line that is contiguous along the depth.
+/// Reads a line that is contiguous along the depth of each AMX tile.
 #[inline(always)]
 unsafe fn along<T: Factor>(block: &Block, line: usize) -> impl Fn(usize) -> __m512i {
     let (offset, bytes) = block.lines.get(line).map_or((0, 0), |&it| (it, block.depth.len() * size_of::<T>()));
-    let from = block.start.wrapping_add(offset + block.depth[0]);
+    let from = block.start.wrapping_add(offset);
     // SAFETY: Whatever lies outside the line is masked.
     #[inline(always)]
-    move |group| unsafe { _mm512_maskz_loadu_epi8(remaining(bytes, group, 64), from.wrapping_add(group * 64).cast()) }
+    move |group| unsafe {
+        let start = from.wrapping_add(block.depth[group * AMX_SIDE * T::STEPS]);
+        _mm512_maskz_loadu_epi8(remaining(bytes, group, 64), start.cast())
+    }
 }
 
 /// Reads one word of lines that lie side by side.

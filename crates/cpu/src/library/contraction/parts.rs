@@ -1,5 +1,4 @@
-//! The epilogue of a contraction that was computed in scratch memory: it adds the partial sums and stores them in the
-//! product.
+//! Finishes a contraction that was computed in scratch memory: adds the partial sums, and stores them in the product's order.
 
 use super::Store;
 use crate::library::simd::Vector;
@@ -26,7 +25,7 @@ pub struct Parts<'a> {
 /// # Safety
 ///
 /// The processor has `V`, and every element that `parts` describes is valid.
-pub unsafe fn epilogue<V: Vector>(parts: &Parts) {
+pub unsafe fn add<V: Vector>(parts: &Parts) {
     let columns = parts.columns;
     // SAFETY: The caller vouches for the parts, which lie apart from each other and from the product.
     unsafe {
