@@ -111,3 +111,21 @@ def test_a_map_and_a_scan_over_stacked_weights():
     for w in weights:
         x = np.tanh(x @ w)
     np.testing.assert_allclose(scanned, x, atol=1e-4)
+
+
+def test_an_infinite_value_whose_weight_underflows_in_steps_gives_nan():
+    q, k, v = arguments(640, 1920)
+    v[0, 0, 0, 3] = np.inf
+
+    def rising(xp, s, i, j):
+        return s + j // 384 * 30
+
+    result, text = run(lambda *it: written_out(*it, rising), (q, k, v))
+    assert stores_no_scores(text, (640, 1920))
+    assert np.isnan(result[0, :, :2, 3]).all() and np.isnan(result).sum() == 2 * 640
+
+
+def test_the_mean_of_the_largest_floats_is_finite():
+    q, k, v = arguments(640, 1280)
+    result, _ = run(lambda *it: written_out(*it, MODIFIERS["plain"]), (q, k, np.full_like(v, 3e38)))
+    np.testing.assert_allclose(result, 3e38, 1e-5)

@@ -3,6 +3,7 @@
 //! They need only Rust, a C and C++ compiler and Python. Whatever else they need, they install under `target/`.
 
 mod embedding;
+mod engines;
 mod example_plugin;
 mod fuzz;
 mod headers;
@@ -158,11 +159,13 @@ fn run(Arguments { task, python }: Arguments) -> Result<()> {
         }
         Task::Bench { arguments } => {
             let script = |name: &str| workspace::root().join(format!("benchmarks/{name}.py"));
+            let has_engines = arguments.first().is_some_and(|name| engines::BENCHMARKS.contains(&name.as_str()));
+            let environment = if has_engines { engines::environment()? } else { interpreter()?.development()? };
             let (script, arguments) = match &arguments[..] {
                 [name, rest @ ..] if script(name).is_file() => (script(name), rest),
                 all => (script("compare_speed"), all),
             };
-            interpreter()?.development()?.python_on(&workspace::build()?).arg(script).args(arguments).run()
+            environment.python_on(&workspace::build()?).arg(script).args(arguments).run()
         }
     }
 }

@@ -100,7 +100,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    fn named(name: &str) -> Result<Self> {
+    pub fn named(name: &str) -> Result<Self> {
         Ok(Self { folder: workspace::target()?.join("python").join(name) })
     }
 

@@ -26,6 +26,7 @@ mod fuse;
 mod hlo;
 pub mod library;
 mod lower;
+pub mod nibbles;
 mod passes;
 pub mod plan;
 mod print;
@@ -67,6 +68,8 @@ pub fn compile(module: &Module, target: &Target, options: &Options) -> Result<Pl
 
 /// What [`compile`] makes of a program, as the serialized `HloModuleProtoWithConfig` that hosts show their users.
 pub fn compile_to_hlo(module: &Module, target: &Target) -> Result<Vec<u8>, Error> {
+    // Hosts take the types of the arguments and results from this.
+    let target = &Target { packs_nibbles: false, ..target.clone() };
     let function = optimize(module, target, &mut |_, _| Ok(()))?;
     let fusion = fuse::Fusion::new(&function, target)?;
     let plan = schedule::schedule(module, &fusion, target, &Options::default())?;

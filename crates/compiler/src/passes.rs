@@ -18,6 +18,7 @@ pub fn optimize(module: &Module, target: &Target, observer: Observer) -> Result<
     observer("simplify", &function)?;
 
     let mut pipeline = Pipeline { function, hoisting, observer };
+    pipeline.run_and_simplify("nibbles", |it| rewrite::pack_nibbles(it, target))?;
     pipeline.run_and_simplify("sparse_sums", rewrite::add_in_place)?;
     pipeline.run_and_simplify("channels_last", |it| rewrite::put_channels_last(it, target))?;
     pipeline.run_and_simplify("attention", |it| rewrite::tile_attention(it, target))?;

@@ -35,13 +35,18 @@ pub const ALIGNMENT: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct PlanParameter {
+    /// As it is stored.
     pub ty: TensorType,
+    /// The type that the host sees, if the array is [packed](crate::nibbles).
+    pub unpacked: Option<TensorType>,
     pub space: MemorySpace,
 }
 
 #[derive(Clone, Debug)]
 pub struct PlanResult {
+    /// These two are as for a parameter.
     pub ty: TensorType,
+    pub unpacked: Option<TensorType>,
     pub space: MemorySpace,
     /// The parameter whose contents this result's memory must hold when the run starts. The runtime hands over the
     /// argument's own memory if it is donated and nothing else can see it, and a copy otherwise. The plan then reaches

@@ -61,7 +61,7 @@ fn target(name: &str) -> Target {
         offers_sort: true,
         offers_fft: true,
     };
-    Target { hardware, library, ..Target::default() }
+    Target { hardware, library, packs_nibbles: is_cpu, ..Target::default() }
 }
 
 /// Small whole numbers, which serve as indices too.
@@ -97,8 +97,8 @@ fn output_of_pass(name: &str, module: &Module, target: &Target) -> String {
     };
     tenon_compiler::optimize(module, target, &mut observer).unwrap();
     let Some(output) = output else { return "unchanged\n".into() };
-    // Layouts change what the arguments mean.
-    if name != "layouts" {
+    // These change what the arguments mean.
+    if !["layouts", "nibbles"].contains(&name) {
         assert_same_values(&module.main, &output);
     }
     output.to_string()

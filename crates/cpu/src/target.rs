@@ -86,5 +86,12 @@ pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor,
         offers_sort: true,
         offers_fft: true,
     };
-    Target { hardware, library, custom_calls: registry.targets(), deterministic: true, op_set: None }
+    Target {
+        hardware,
+        library,
+        custom_calls: registry.targets(),
+        deterministic: true,
+        packs_nibbles: true,
+        op_set: None,
+    }
 }

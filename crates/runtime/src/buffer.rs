@@ -3,12 +3,14 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use tenon_compiler::nibbles::Packing;
 use tenon_sdk::fork::Mutex;
 use tenon_sdk::{Download, Error, Event, Exposed, Memory, MemoryKind, Result, Shape};
 
 use crate::contents::Contents;
 use crate::convert::memory_space;
 use crate::memory::{Block, DeviceState};
+use crate::nibbles;
 
 /// How long `expose` waits for a pending array before it reserves memory and returns that address instead. The
 /// reservation costs an extra copy, which is small beside a run that lasts this long.
@@ -23,16 +25,29 @@ pub struct Buffer {
     owner: Arc<DeviceState>,
     /// `None` once deleted or donated.
     contents: Mutex<Option<Contents>>,
+    /// The copy of a packed array whose address the host was given.
+    unpacked: Mutex<Option<Arc<Block>>>,
 }
 
 impl Buffer {
     pub(crate) fn new(owner: &Arc<DeviceState>, kind: MemoryKind, shape: Shape, contents: Contents) -> Self {
-        Self { shape, kind, owner: Arc::clone(owner), contents: Mutex::new(Some(contents)) }
+        Self { shape, kind, owner: Arc::clone(owner), contents: Mutex::new(Some(contents)), unpacked: Mutex::new(None) }
     }
 
     pub(crate) fn contents(&self) -> Result<Contents> {
         let deleted = || Error::invalid(format_args!("the buffer of {} has been deleted or donated", self.shape));
         self.contents.lock().clone().ok_or_else(deleted)
+    }
+
+    fn unpacked(&self, packing: Packing) -> Result<Arc<Block>> {
+        let (contents, known) = (self.contents()?, self.unpacked.lock().clone());
+        if let Some(block) = known {
+            return Ok(block);
+        }
+        let elements =
+            pollster::block_on(async { nibbles::unpack(&*contents.resolve().await?, packing, &self.shape).await })?;
+        let block = Arc::new(Block::from_bytes(&self.owner, memory_space(self.kind), &elements)?);
+        Ok(Arc::clone(self.unpacked.lock().get_or_insert(block)))
     }
 
     pub(crate) fn copy(&self, owner: &Arc<DeviceState>, kind: MemoryKind) -> Result<Self> {
@@ -61,10 +76,15 @@ impl tenon_sdk::Buffer for Buffer {
 
     fn download(&self, destination: Download) -> Result<()> {
         let contents = self.contents()?;
+        let packed = nibbles::packing(&self.owner, &self.shape).map(|packing| (packing, self.shape.clone()));
         self.owner.scheduler.start(async move {
-            match contents.resolve().await {
-                Ok(block) => block.download(destination).await,
-                Err(error) => destination.fail(error),
+            match (contents.resolve().await, packed) {
+                (Ok(block), None) => block.download(destination).await,
+                (Ok(block), Some((packing, shape))) => match nibbles::unpack(&block, packing, &shape).await {
+                    Ok(elements) => destination.write(&elements),
+                    Err(error) => destination.fail(error),
+                },
+                (Err(error), _) => destination.fail(error),
             }
         });
         Ok(())
@@ -72,8 +92,8 @@ impl tenon_sdk::Buffer for Buffer {
 
     fn delete(&self) {
         // Dropped outside the lock: releasing memory that the host lent runs a host callback.
-        let contents = self.contents.lock().take();
-        drop(contents);
+        let (contents, unpacked) = (self.contents.lock().take(), self.unpacked.lock().take());
+        drop((contents, unpacked));
     }
 
     fn is_deleted(&self) -> bool {
@@ -85,6 +105,9 @@ impl tenon_sdk::Buffer for Buffer {
     }
 
     fn expose(&self) -> Result<Exposed> {
+        if let Some(packing) = nibbles::packing(&self.owner, &self.shape) {
+            return self.unpacked(packing).map(|block| Exposed::new(block.expose().0, block));
+        }
         // An output has no address until its run ends, because the run may reuse a donated argument's memory for it.
         let (contents, bytes) = (self.contents()?, self.shape.byte_size());
         // XLA's hosts take the address first, and then wait for the array in a way that Ctrl-C can end.

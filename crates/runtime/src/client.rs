@@ -16,6 +16,7 @@ use crate::executable::Executable;
 use crate::headroom::with_stack;
 use crate::job::{self, World};
 use crate::memory::{Block, DeviceState};
+use crate::nibbles;
 use crate::options;
 use crate::platform::Platform;
 use crate::settings::Log;
@@ -71,13 +72,19 @@ impl tenon_sdk::Client for Client {
 
     fn upload(&self, source: Upload<'_>, memory: Memory) -> Result<Buffer> {
         let (owner, shape) = (self.device(memory.device), source.shape().clone());
-        let block = Block::upload(owner, memory_space(memory.kind), source)?;
+        let block = match nibbles::packing(owner, &shape) {
+            Some(packing) => nibbles::pack(owner, memory_space(memory.kind), packing, &source.to_bytes()?)?,
+            None => Block::upload(owner, memory_space(memory.kind), source)?,
+        };
         Ok(Buffer::new(owner, memory.kind, shape, Contents::Present(Arc::new(block))))
     }
 
     fn view(&self, source: DeviceView, memory: Memory) -> Result<Buffer> {
         let (owner, shape) = (self.device(memory.device), source.shape().clone());
-        let block = Block::view(owner, memory_space(memory.kind), source)?;
+        let mut block = Block::view(owner, memory_space(memory.kind), source)?;
+        if let Some(packing) = nibbles::packing(owner, &shape) {
+            block = nibbles::pack(owner, memory_space(memory.kind), packing, &pollster::block_on(block.to_bytes())?)?;
+        }
         Ok(Buffer::new(owner, memory.kind, shape, Contents::Present(Arc::new(block))))
     }
 

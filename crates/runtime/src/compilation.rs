@@ -50,8 +50,16 @@ impl Compilation {
 
         let (program, options) = (program.into(), options.as_bytes().into());
         let source = Arc::new(Archive { platform: platform.name.into(), program, options, code: Vec::new() });
-        let parameters = plan.parameters.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
-        let outputs = plan.results.iter().map(|it| port(&it.ty, it.space)).collect::<Result<_>>()?;
+        let parameters = plan
+            .parameters
+            .iter()
+            .map(|it| port(it.unpacked.as_ref().unwrap_or(&it.ty), it.space))
+            .collect::<Result<_>>()?;
+        let outputs = plan
+            .results
+            .iter()
+            .map(|it| port(it.unpacked.as_ref().unwrap_or(&it.ty), it.space))
+            .collect::<Result<_>>()?;
         let mut info = ProgramInfo::new(&plan.name, assignment, parameters, outputs);
         if module.devices.partitions > 1 {
             let tilings = module.parameters.iter().map(|it| &it.tiling).chain(&module.result_tilings);

@@ -33,6 +33,7 @@ mod job;
 pub mod links;
 mod machine;
 mod memory;
+mod nibbles;
 mod options;
 pub mod packed;
 mod platform;

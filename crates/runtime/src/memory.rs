@@ -225,11 +225,15 @@ impl Block {
                 Err(error) => destination.fail(error),
             };
         }
-        // SAFETY: a shared block is complete and unchanging.
-        match unsafe { owner.read(self.place, self.bytes) }.await {
+        match self.to_bytes().await {
             Ok(contents) => destination.write(&contents),
             Err(error) => destination.fail(error),
         }
+    }
+
+    pub async fn to_bytes(&self) -> Result<Vec<u8>> {
+        // SAFETY: a shared block is complete and unchanging.
+        unsafe { self.owner.read(self.place, self.bytes) }.await
     }
 
     /// # Safety

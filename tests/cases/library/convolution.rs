@@ -7,18 +7,18 @@ use super::arrays::{random_array, reference, tolerance};
 use crate::harness::check;
 
 /// Sizes within one group, and where the input, filter and output keep their batch, feature and spatial dimensions.
-struct Case {
-    batch: usize,
-    features: usize,
-    outputs: usize,
-    spatial: Vec<(usize, Window)>,
-    feature_groups: usize,
-    batch_groups: usize,
-    places: [Vec<usize>; 3],
+pub struct Case {
+    pub batch: usize,
+    pub features: usize,
+    pub outputs: usize,
+    pub spatial: Vec<(usize, Window)>,
+    pub feature_groups: usize,
+    pub batch_groups: usize,
+    pub places: [Vec<usize>; 3],
 }
 
 /// Whether the case had an output to check.
-fn check_case(random: &mut Rng, element: ElementType, case: &Case) -> bool {
+pub fn check_case(random: &mut Rng, element: ElementType, case: &Case) -> bool {
     let &Case { batch, features, outputs, feature_groups, batch_groups, .. } = case;
     let windows: Vec<_> = case.spatial.iter().map(|it| it.1).collect();
     let mut operand = |places: &[usize], sizes: Vec<usize>| {
@@ -41,7 +41,7 @@ fn check_case(random: &mut Rng, element: ElementType, case: &Case) -> bool {
         feature_groups,
         batch_groups,
         precision,
-        element,
+        element: if element.bits() >= 32 { element } else if element.is_float() { F32 } else { I32 },
     };
     let expected = reference(Operation::Convolution(convolution.clone().into()), &[&input, &filter]);
     if expected[0].bytes().is_empty() {
@@ -96,6 +96,8 @@ fn image_layers_and_their_gradients() {
         (planar, [2, 30, 20], (16, same(3)), [1, 1]),
         (input_gradient, [2, 40, 24], (9, Window { base_dilation: 2, ..same(3) }), [1, 1]),
         (filter_gradient, [16, 20, 40], (18, same(18)), [1, 1]),
+        (input_gradient, [1, 150, 70], (7, same(3)), [1, 1]),
+        ([[0, 3, 1, 2], [0, 1, 2, 3], [0, 3, 1, 2]], [1, 33, 17], (21, same(3)), [1, 1]),
         (forward, [2, 1, 1], (20, same(3)), [70, 1]),
         (planar, [2, 1, 2], (20, same(3)), [24, 1]),
         (filter_gradient, [1, 14, 1], (20, same(20)), [1, 70]),

@@ -2,7 +2,7 @@
 //! has `check` in its `harness`.
 
 pub mod arrays;
-mod convolution;
+pub mod convolution;
 mod fourier;
 mod linear_algebra;
 pub mod matrix;

@@ -18,6 +18,7 @@ const QUERY: usize = 3;
 const KEY: usize = 4;
 const DEPTH: usize = 5;
 const FEATURE: usize = 6;
+const HUGE: f64 = (1u128 << 127) as f64;
 
 /// A value, and the axis of each of its dimensions.
 #[derive(Clone)]
@@ -263,8 +264,16 @@ impl Writer {
             _ => self.binary(Divide, &exponentials, &sums)?,
         };
         let weights = self.convert(weights, element)?;
-        let pair = [self.shuffled(weights.clone())?, self.shared(element, FEATURE)?];
+        // A weighted mean of the largest floats is finite, though their sum is not.
+        let is_huge = element == F32 && spelling != 0 && self.random.usize(..5) == 0;
+        let mut pair = [self.shuffled(weights.clone())?, self.shared(element, FEATURE)?];
+        if is_huge {
+            pair[1] = self.with_number(Multiply, &pair[1], HUGE)?;
+        }
         let mut output = self.product(pair, KEY, inner)?;
+        if is_huge {
+            output = self.with_number(Divide, &output, HUGE)?;
+        }
         if spelling == 0 {
             output = self.binary(Divide, &output, &sums)?;
         }

@@ -4,7 +4,7 @@ use tenon_ir::{Builder, CustomCall, Function, Instruction, LinearAlgebra, Memory
 
 use super::parallel::loop_role;
 use super::products::{Operands, matrix_product, ragged_product};
-use super::{Fusion, Role, Task, is_alias};
+use super::{Fusion, Role, Task, is_alias, is_unpacking};
 use crate::Target;
 use crate::error::{Error, Result};
 use crate::library::{self, LibraryCall};
@@ -85,7 +85,9 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
 fn transposition(function: &Function, instruction: &Instruction, target: &Target) -> Option<LibraryCall> {
     let Operation::Transpose(permutation) = &instruction.operation else { return None };
     let ty = function.ty(instruction.operands[0]);
-    let has_tiles = View::of(function, instruction)?.transposed_side() >= TILE_SIDE;
+    // The fields of a word are in one register already.
+    let is_in_memory = function.definition(instruction.operands[0]).is_none_or(|it| !is_unpacking(function, it));
+    let has_tiles = is_in_memory && View::of(function, instruction)?.transposed_side() >= TILE_SIDE;
     (target.library.offers_transpose && has_tiles && ty.elements() >= LARGE_TRANSPOSE).then(|| LibraryCall::Transpose {
         element_bytes: ty.element.bytes(),
         shape: ty.shape.clone(),
@@ -102,7 +104,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
     let role = match &instruction.operation {
         Operation::Constant(literal) if literal.ty().elements() != 1 => Some(Role::Constant),
         Operation::Constant(_) => Some(Role::Inline),
-        _ if is_alias(function, instruction) => Some(Role::Inline),
+        _ if is_alias(function, instruction) || is_unpacking(function, instruction) => Some(Role::Inline),
         Operation::While { .. } => {
             let nested = nested()?;
             let is_plain = instruction.operands.iter().all(|&it| function.ty(it).bytes() > 0) && !has_complex;

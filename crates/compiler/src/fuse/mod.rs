@@ -208,7 +208,16 @@ fn is_alias(function: &Function, instruction: &Instruction) -> bool {
 
 /// Whether a bitcast between these types changes element boundaries, so that its operand must be read from memory.
 pub(crate) fn regroups(from: ElementType, to: ElementType) -> bool {
-    from.bits() != to.bits() || from.is_complex() || to.is_complex()
+    (from.bits() != to.bits() && !unpacks(from, to)) || from.is_complex() || to.is_complex()
+}
+
+/// Whether a bitcast between these types splits an integer into four-bit fields, which a kernel does with shifts.
+pub(crate) fn unpacks(from: ElementType, to: ElementType) -> bool {
+    from.is_integer() && (8..=32).contains(&from.bits()) && to.bits() == 4
+}
+
+fn is_unpacking(function: &Function, instruction: &Instruction) -> bool {
+    matches!(instruction.operation, Operation::Bitcast(to) if unpacks(function.ty(instruction.operands[0]).element, to))
 }
 
 fn is_regrouping(function: &Function, instruction: &Instruction) -> bool {

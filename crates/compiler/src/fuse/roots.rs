@@ -8,7 +8,7 @@ use tenon_ir::{Function, Instruction, Operation, Value};
 use super::pieces::{Piece, Pieces};
 use super::placement::cost;
 use super::updates::updated_by_kernel;
-use super::{Fusion, Role, Task, is_regrouping};
+use super::{Fusion, Role, Task, is_regrouping, is_unpacking};
 use crate::combiner::{ORDERED_TERMS, commutes, monoids};
 use crate::rewrite::trip_count;
 use crate::scattering::Scattering;
@@ -130,6 +130,9 @@ fn operand_reads(function: &Function, instruction: &Instruction, result: Value) 
         Operation::Barrier => {
             let paired = operands.iter().zip(&instruction.results).filter(|&(_, &it)| it == result);
             paired.map(|(&operand, _)| Read::of(operand, ty.elements(), true)).collect()
+        }
+        _ if is_unpacking(function, instruction) => {
+            smallvec![Read::of(operands[0], function.ty(operands[0]).elements(), false)]
         }
         _ if is_regrouping(function, instruction) => {
             smallvec![Read { is_regrouped: true, ..Read::of(operands[0], 1, false) }]

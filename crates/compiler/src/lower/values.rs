@@ -5,7 +5,7 @@ use tenon_ir::{BinaryOp, ElementType, Function, Indexing, Instruction, Operation
 use tenon_kernel::{Binary, Index, Scalar, Unary, Value as Element};
 
 use super::{Lowering, scalar};
-use crate::fuse::regroups;
+use crate::fuse::{regroups, unpacks};
 use crate::view::{View, Windows, strides};
 
 impl<'a> Lowering<'a> {
@@ -71,6 +71,11 @@ impl<'a> Lowering<'a> {
                     if fits { (Scalar::I32, ElementType::I32) } else { (Scalar::I64, ElementType::I64) };
                 let count = self.builder.index_value(count, scalar);
                 scalar::convert(&mut self.builder, integer, ty.element, count)
+            }
+            &Operation::Bitcast(to) if unpacks(self.ty(operands[0]).element, to) => {
+                let (word, field) = self.divide(position, (self.ty(operands[0]).element.bits() / to.bits()) as usize);
+                let word = self.element(operands[0], &word);
+                scalar::field(&mut self.builder, to, word, field * i64::from(to.bits()))
             }
             Operation::Gather { indexing, slice_sizes } => self.gather(instruction, indexing, slice_sizes, position),
             _ if let Some(element) = self.fused_product(instruction, position) => element,

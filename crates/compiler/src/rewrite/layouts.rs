@@ -7,6 +7,12 @@ use tenon_ir::{Builder, Dimensions, Function, Module, TensorType, Value};
 
 use crate::error::Result;
 
+/// The type of the row-major array that has the same bytes.
+pub(crate) fn laid_out(ty: &TensorType, layout: &Option<Dimensions>) -> TensorType {
+    let shape = layout.as_ref().map(|order| order.iter().map(|&axis| ty.shape[axis]).collect());
+    TensorType { shape: shape.unwrap_or(ty.shape.clone()), ..*ty }
+}
+
 /// `None` if everything is row-major.
 pub(crate) fn apply_layouts(module: &Module) -> Result<Option<Function>> {
     if module.parameters.iter().map(|it| &it.layout).chain(&module.result_layouts).all(Option::is_none) {
@@ -15,8 +21,7 @@ pub(crate) fn apply_layouts(module: &Module) -> Result<Option<Function>> {
     let mut builder = Builder::with_room_for(&module.main);
     let mut arguments = Vec::new();
     for (ty, parameter) in module.main.parameter_types().zip(&module.parameters) {
-        let stored = parameter.layout.as_ref().map(|order| order.iter().map(|&axis| ty.shape[axis]).collect());
-        arguments.push(builder.parameter(TensorType { shape: stored.unwrap_or(ty.shape.clone()), ..*ty })?);
+        arguments.push(builder.parameter(laid_out(ty, &parameter.layout))?);
     }
     for (argument, parameter) in arguments.iter_mut().zip(&module.parameters) {
         if let Some(order) = &parameter.layout {

@@ -15,11 +15,13 @@ mod tasks;
 use frame::Frame;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tenon_ir::{ElementType, Literal, MemorySpace, Module, TensorType};
+use tenon_ir::{Dimensions, ElementType, Literal, MemorySpace, Module, TensorType};
 
 use crate::error::Result;
 use crate::fuse::Fusion;
+use crate::nibbles::Packing;
 use crate::plan::{BufferId, Plan, PlanParameter, PlanResult, Routine, Step, Storage};
+use crate::rewrite::laid_out;
 use crate::{Options, Target};
 
 /// A buffer that has no offset yet.
@@ -63,11 +65,20 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         invariants: Some(Vec::new()),
         work: 0,
     };
-    let parameters: Vec<_> = (fusion.function.parameter_types().zip(&module.parameters))
-        .map(|(ty, parameter)| PlanParameter { ty: ty.clone(), space: parameter.space })
-        .collect();
-    let mut results: Vec<_> = (fusion.function.result_types().zip(&module.result_spaces))
-        .map(|(ty, &space)| PlanResult { ty: ty.clone(), space, donor: None })
+    let unpacked = |declared: &TensorType, layout: &Option<Dimensions>| {
+        Some(laid_out(declared, layout)).filter(|ty| target.packs_nibbles && Packing::of(ty).is_some())
+    };
+    let parameters: Vec<_> =
+        (fusion.function.parameter_types().zip(module.main.parameter_types()).zip(&module.parameters))
+            .map(|((ty, declared), it)| PlanParameter {
+                ty: ty.clone(),
+                unpacked: unpacked(declared, &it.layout),
+                space: it.space,
+            })
+            .collect();
+    let declared = module.main.result_types().zip(&module.result_layouts).map(|(ty, layout)| unpacked(ty, layout));
+    let mut results: Vec<_> = (fusion.function.result_types().zip(declared).zip(&module.result_spaces))
+        .map(|((ty, unpacked), &space)| PlanResult { ty: ty.clone(), unpacked, space, donor: None })
         .collect();
     choose_donors(module, &parameters, &mut results);
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use num_integer::gcd;
 use smallvec::SmallVec;
 use tenon_compiler::library::TileKernel;
-use tenon_kernel::{Buffer, Index, Kernel};
+use tenon_kernel::{Access, Buffer, Cell, Expression, Index, Kernel, Statement, Term, walk};
 use tenon_runtime::device::Address;
 use tenon_runtime::float_mode::with_flushing;
 
@@ -29,8 +29,16 @@ pub(crate) struct TileLayout {
     row_bytes: usize,
     /// The distance between a tile's rows.
     pub pitch: usize,
-    /// The other arguments that have about one element for each of the matrix's, with the bits of an element.
-    streams: SmallVec<[(usize, usize); 4]>,
+    streams: SmallVec<[Stream; 4]>,
+}
+
+/// Another argument that has one element for each of the matrix's, and probably in the same order.
+struct Stream {
+    buffer: usize,
+    /// The bits that it has for each column of a row.
+    bits: usize,
+    /// How many of the matrix's rows share one of its own, as those of a packed array do.
+    packed_rows: usize,
 }
 
 impl TileLayout {
@@ -57,9 +65,23 @@ impl TileLayout {
         kernel.aliases.push((0, 0));
 
         let is_repeat = |argument: usize| kernel.aliases.iter().any(|alias| alias.0 == argument);
+        let mut word_loads = Vec::new();
+        walk(&kernel.body, &mut |statement| {
+            if let Statement::Define(value) = statement
+                && let Expression::Load(Access { buffer, cell: Cell::I32, index }) = kernel.expression(*value)
+                && kernel.grid.last().is_some_and(|&last| index.coefficient(Term::Axis(last)) == 1)
+            {
+                word_loads.push(*buffer);
+            }
+        });
         let stream = |(argument, &bytes): (usize, &usize)| {
             let bits = 8 * bytes / inner;
-            (bits >= 4 && bits * inner == 8 * bytes && !is_repeat(argument)).then(|| (argument - 1, bits))
+            let packed_rows = if bits == 4 && word_loads.contains(&Buffer::Argument(argument)) { 8 } else { 1 };
+            (bits >= 4 && bits.is_power_of_two() && !is_repeat(argument)).then(|| Stream {
+                buffer: argument - 1,
+                bits: bits * packed_rows,
+                packed_rows,
+            })
         };
         let streams = kernel.arguments.iter().enumerate().filter_map(stream).collect();
         (Self { extents, element_bytes, row_bytes: columns * element_bytes, pitch, streams }, kernel)
@@ -98,13 +120,18 @@ impl Tile<'_> {
         self.code.kernel.entry.frame_bytes
     }
 
-    /// For each large array that the kernel probably walks in step with the matrix: where the block at `offset` starts,
-    /// the bytes of `columns` elements, and the distance between rows.
-    pub fn streams(&self, offset: usize, columns: usize) -> impl Iterator<Item = (*const u8, usize, usize)> {
+    /// Where a block of this size lies in each large array that the kernel walks in step with the matrix: the start, and
+    /// the number, length and spacing of its runs of bytes.
+    pub fn streams(&self, offset: usize, [rows, columns]: [usize; 2]) -> impl Iterator<Item = (*const u8, [usize; 3])> {
         let TileLayout { element_bytes, row_bytes, ref streams, .. } = self.code.layout;
-        streams.iter().map(move |&(buffer, bits)| {
-            let start = self.buffers[buffer].offset(offset / element_bytes * bits / 8).pointer::<u8>().cast_const();
-            (start, columns * bits / 8, row_bytes / element_bytes * bits / 8)
+        let (row, column) = (offset / row_bytes, offset % row_bytes / element_bytes);
+        let all_columns = self.columns();
+        streams.iter().map(move |&Stream { buffer, bits, packed_rows }| {
+            let start = self.buffers[buffer].offset((row / packed_rows * all_columns + column) * bits / 8);
+            (
+                start.pointer::<u8>().cast_const(),
+                [rows.div_ceil(packed_rows), columns * bits / 8, all_columns * bits / 8],
+            )
         })
     }
 

@@ -1,8 +1,10 @@
 //! Products of the types for which processors have instructions that take several steps of a sum at once.
 
 use fastrand::Rng;
-use tenon_ir::ElementType::{Bf16, I8, I32, I64};
+use tenon_ir::ElementType::{Bf16, F16, I8, I32, I64};
+use tenon_ir::Window;
 
+use crate::library::convolution::{Case, check_case};
 use crate::library::matrix::check_product;
 
 #[test]
@@ -35,5 +37,19 @@ fn products_at_the_edges_of_amx_tiles() {
         for round in 0..8 {
             check_product(&mut random, [I8, Bf16][round / 4], sizes, [round & 1 != 0, round & 2 != 0]);
         }
+    }
+}
+
+/// A patch is contiguous only for the channels of a tap, or of a row of taps. These runs are whole AMX tiles, or are not.
+#[test]
+fn convolutions_of_narrow_types() {
+    let mut random = Rng::with_seed(5);
+    for (round, features) in [3, 8, 24, 32, 64, 70].into_iter().cycle().take(36).enumerate() {
+        let window = Window { stride: random.usize(1..=2), padding_low: 1, ..Window::plain(random.usize(1..=3)) };
+        let filter = if random.bool() { [3, 2, 0, 1] } else { [0, 1, 2, 3] };
+        let places = [[0, 3, 1, 2], filter, [0, 3, 1, 2]].map(Vec::from);
+        let (spatial, outputs) = (vec![(random.usize(4..10), window); 2], random.usize(5..50));
+        let case = Case { batch: 1, features, outputs, spatial, feature_groups: 1, batch_groups: 1, places };
+        assert!(check_case(&mut random, [I8, Bf16, F16][round / 12], &case));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use tenon_compiler::plan::{Buffer, BufferId, Routine, Step, Storage};
+use tenon_compiler::nibbles::Packing;
+use tenon_compiler::plan::{Buffer, BufferId, PlanParameter, PlanResult, Routine, Step, Storage};
 use tenon_compiler::{Hardware, Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
@@ -147,6 +148,13 @@ impl Runner<'_> {
 }
 
 fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal], reverses_loops: bool) -> Vec<Literal> {
+    let stored = |(argument, parameter): (&Literal, &PlanParameter)| {
+        let Some(packing) = parameter.unpacked.as_ref().and_then(Packing::of) else { return argument.clone() };
+        let mut words = vec![0; parameter.ty.bytes()];
+        packing.pack(argument.bytes(), &mut words);
+        Literal::new(parameter.ty.clone(), words)
+    };
+    let arguments = &arguments.iter().zip(&plan.parameters).map(stored).collect::<Vec<_>>()[..];
     let holding =
         |literals: &[Literal]| literals.iter().map(|it| Guarded::new(it.bytes().len(), it.bytes())).collect::<Vec<_>>();
     let (parameters, constants) = (holding(arguments), holding(&plan.constants));
@@ -172,7 +180,13 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal], reverse
     for arena in &arenas {
         arena.contents();
     }
-    results.iter().zip(&plan.results).map(|(block, it)| Literal::new(it.ty.clone(), block.contents().into())).collect()
+    let unpacked = |(block, result): (&Guarded, &PlanResult)| {
+        let Some(ty) = &result.unpacked else { return Literal::new(result.ty.clone(), block.contents().into()) };
+        let mut elements = vec![0; ty.bytes()];
+        Packing::of(ty).unwrap().unpack(block.contents(), &mut elements);
+        Literal::new(ty.clone(), elements)
+    };
+    results.iter().zip(&plan.results).map(unpacked).collect()
 }
 
 /// What is wrong with the compiled program's results, if anything.

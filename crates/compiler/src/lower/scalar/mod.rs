@@ -14,7 +14,7 @@ mod narrow;
 
 pub(super) use conversion::convert;
 use tenon_ir::{BinaryOp, Direction, ElementKind, ElementType, Function, Literal, Operation, Specials, UnaryOp};
-use tenon_kernel::{Binary, Builder, Cell, Comparison, Scalar, Value};
+use tenon_kernel::{Binary, Builder, Cell, Comparison, Index, Scalar, Value};
 
 pub(super) fn cell(element: ElementType) -> Cell {
     match (element, element.bytes()) {
@@ -53,6 +53,19 @@ fn from_bits(builder: &mut Builder, element: ElementType, bits: Value) -> Value 
         }
         _ => builder.with_bits(Binary::And, bits, (1 << element.bits()) - 1),
     }
+}
+
+/// The narrow element whose encoding starts at this bit of an `I32`.
+pub(super) fn field(builder: &mut Builder, element: ElementType, word: Value, first_bit: Index) -> Value {
+    if element.is_signed() {
+        let unused = 32 - element.bits();
+        let distance = builder.index_value(Index::from(i64::from(unused)) - first_bit, Scalar::I32);
+        let raised = builder.binary(Binary::ShiftLeft, word, distance);
+        return builder.with_bits(Binary::ShiftRight, raised, unused.into());
+    }
+    let distance = builder.index_value(first_bit, Scalar::I32);
+    let lowered = builder.binary(Binary::ShiftRightUnsigned, word, distance);
+    from_bits(builder, element, lowered)
 }
 
 /// An element's encoding, zero-extended.

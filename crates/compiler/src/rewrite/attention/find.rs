@@ -29,6 +29,8 @@ pub(super) struct Attention {
     /// The weights' type, and the precision, in the product with the values.
     pub weight_element: ElementType,
     pub precision: Precision,
+    /// The weights are divided by their sums before that product, rather than its result after it.
+    pub has_normalized_weights: bool,
     /// The value to replace.
     pub output: Array,
 }
@@ -72,7 +74,9 @@ impl Search<'_> {
         self.is_row_total(space, shift, BinaryOp::Maximum, std::slice::from_ref(&scores)).then_some(())?;
         let exponentials = self.copies(space, exponentials);
         // The division by the sums comes before the product with the values, or after it.
-        let (mixture, output) = match self.normalized(space, &exponentials, &exponentials) {
+        let weights = self.normalized(space, &exponentials, &exponentials);
+        let has_normalized_weights = weights.is_some();
+        let (mixture, output) = match weights {
             Some(weights) => {
                 let weights = self.copies(space, weights);
                 let mixture = self.mixture(space, &weights)?;
@@ -110,6 +114,7 @@ impl Search<'_> {
             feature,
             weight_element,
             precision,
+            has_normalized_weights,
             output,
         })
     }

@@ -2,6 +2,9 @@
 //!
 //! For each query, the inner loop keeps the greatest score so far, the sum of `exp(score - greatest)`, and the values'
 //! sum with those weights. When the greatest score rises, both sums are scaled down to match.
+//!
+//! That is not the program's order of operations, which shows if the values are infinite or very large. So a block of
+//! queries whose output is not finite takes a second pass, with the final weights.
 
 use std::sync::Arc;
 
@@ -135,8 +138,6 @@ impl Writer<'_> {
     fn attend(&self, builder: &mut Builder, rows: usize, captured: &[Value]) -> Result<Value> {
         let Attention { space, scores, query, feature, .. } = self.attention;
         let (blocks, rest) = (space.sizes[space.key] / self.keys, space.sizes[space.key] % self.keys);
-        let at =
-            |captured: &[Value], start: Value| [&captured[..space.key], &[start], &captured[space.key + 1..]].concat();
         let mut state = if blocks == 1 {
             self.add_keys(builder, self.tile([rows, self.keys], captured), &[])?
         } else {
@@ -152,7 +153,7 @@ impl Writer<'_> {
                     let turned = builder.binary(BinaryOp::Add, number, diagonal)?;
                     number = with_integer(builder, BinaryOp::Remainder, turned, blocks)?;
                 }
-                let captured = at(captured, with_integer(builder, BinaryOp::Multiply, number, self.keys)?);
+                let captured = self.at_key(captured, with_integer(builder, BinaryOp::Multiply, number, self.keys)?);
                 match skips {
                     true => self.add_keys_unless_negligible(builder, [rows, self.keys], &captured, state),
                     false => self.add_keys(builder, self.tile([rows, self.keys], &captured), state),
@@ -160,10 +161,67 @@ impl Writer<'_> {
             })?
         };
         if rest > 0 {
-            let captured = at(captured, integer(builder, blocks * self.keys)?);
+            let captured = self.at_key(captured, integer(builder, blocks * self.keys)?);
             state = self.add_keys(builder, self.tile([rows, rest], &captured), &state)?;
         }
-        by_row(builder, BinaryOp::Divide, state[2], state[1])
+        let output = by_row(builder, BinaryOp::Divide, state[2], state[1])?;
+
+        // A query whose weights are NaN, or all zero, rightly has an output of NaN.
+        let (zeros, is_finite) = (builder.fill_like(state[1], 0.0)?, builder.unary(UnaryOp::IsFinite, output)?);
+        let has_weights = builder.compare(Direction::Greater, state[1], zeros)?;
+        let is_suspect = builder.unary(UnaryOp::Not, is_finite)?;
+        let is_suspect = by_row(builder, BinaryOp::And, is_suspect, has_weights)?;
+        let is_suspect = builder.convert(is_suspect, ElementType::I32)?;
+        let index = reduce(builder, BinaryOp::Or, is_suspect, &[0, 1], 0.0)?;
+        let arguments = [&[output, state[0], state[1]], captured].concat();
+        let keep = nested(builder, &arguments, |_, parameters| Ok(parameters[..1].into()))?;
+        let again =
+            nested(builder, &arguments, |builder, parameters| self.attend_again(builder, rows, &parameters[1..]))?;
+        Ok(builder.single(Operation::Case(vec![keep, again]), &[&[index], &arguments[..]].concat())?)
+    }
+
+    fn at_key(&self, captured: &[Value], start: Value) -> Vec<Value> {
+        let key = self.attention.space.key;
+        [&captured[..key], &[start], &captured[key + 1..]].concat()
+    }
+
+    /// The second pass. `known` holds each query's greatest score and sum, and then what [`attend`](Self::attend) captures.
+    fn attend_again(&self, builder: &mut Builder, rows: usize, known: &[Value]) -> Result<Values> {
+        let &Attention { ref space, values, feature, weight_element, precision, has_normalized_weights, .. } =
+            self.attention;
+        let (all_keys, ty) = (space.sizes[space.key], TensorType::new(self.element, &[rows, space.sizes[feature]]));
+        let (zeros, blocks) = (builder.fill(&ty, 0.0)?, all_keys.div_ceil(self.keys));
+        let mixture = counted_loop(builder, blocks, &[zeros], known, |builder, number, before, known| {
+            // The last block overlaps the one before it, so that there is one copy of this code.
+            let first_new = with_integer(builder, BinaryOp::Multiply, number, self.keys)?;
+            let start = with_integer(builder, BinaryOp::Minimum, first_new, all_keys - self.keys)?;
+            let captured = self.at_key(&known[2..], start);
+            let tile = self.tile([rows, self.keys], &captured);
+            let scores = tile.scores(builder)?;
+            let scores = builder.convert(scores, self.element)?;
+            let shifted = by_row(builder, BinaryOp::Subtract, scores, known[0])?;
+            let mut weights = builder.unary(UnaryOp::Exp, shifted)?;
+            if has_normalized_weights {
+                weights = by_row(builder, BinaryOp::Divide, weights, known[1])?;
+            }
+            let mut matrices =
+                [builder.convert(weights, weight_element)?, tile.matrix(builder, values, [space.key, feature])?];
+            if !all_keys.is_multiple_of(self.keys) {
+                let (repeated, ty) =
+                    (builder.binary(BinaryOp::Subtract, first_new, start)?, builder.ty(matrices[1]).clone());
+                let keys = builder.iota(TensorType::new(ElementType::I32, &ty.shape), 0)?;
+                let (repeated, zeros) = (builder.broadcast(repeated, &ty.shape, &[])?, builder.fill(&ty, 0.0)?);
+                let is_new = builder.compare(Direction::GreaterOrEqual, keys, repeated)?;
+                matrices[1] = builder.select(is_new, matrices[1], zeros)?;
+            }
+            let added = multiply(builder, matrices, precision, self.element)?;
+            Ok([builder.binary(BinaryOp::Add, before[0], added)?][..].into())
+        })?;
+        if has_normalized_weights {
+            Ok(mixture)
+        } else {
+            Ok([by_row(builder, BinaryOp::Divide, mixture[0], known[1])?][..].into())
+        }
     }
 
     /// What the greatest score starts as. It is finite, so that a block of scores of -infinity has weights of 0 and not NaN.

@@ -27,6 +27,7 @@ pub(super) use windows::select_and_scatter;
 use super::rebuild;
 use crate::Target;
 use crate::error::Result;
+use crate::fuse::unpacks;
 
 pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
     let uses = LazyCell::new(|| function.use_counts());
@@ -67,7 +68,7 @@ pub(crate) fn expand(function: &Function, target: &Target) -> Result<Function> {
                     by_keys => by_keys,
                 }
             }
-            Operation::Bitcast(_) => {
+            &Operation::Bitcast(to) if !unpacks(builder.ty(operands[0]).element, to) => {
                 packing::bitcast(builder, operands[0], function.ty(instruction.results[0]))?.map(|it| smallvec![it])
             }
             Operation::TopK(k) => Some(sorting::top_k(builder, *k, operands[0])?),

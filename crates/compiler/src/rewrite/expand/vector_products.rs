@@ -38,7 +38,7 @@ pub(super) fn is_computed(
     while let Some(instruction) = builder.function().definition(value) {
         match &instruction.operation {
             Operation::Reshape(_) | Operation::Transpose(_) | Operation::Slice(_) => value = instruction.operands[0],
-            Operation::DynamicSlice(_) | Operation::Gather { .. } => return true,
+            Operation::DynamicSlice(_) | Operation::Gather { .. } | Operation::Bitcast(_) => return true,
             operation if operation.is_elementwise() => return true,
             _ => break,
         }

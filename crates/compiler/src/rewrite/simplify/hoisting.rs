@@ -70,9 +70,12 @@ impl Hoisting {
             }
             let bytes = body.ty(result).bytes();
             let is_large_expansion = bytes >= self.large_bytes && own.loaded <= bytes / 2 + bytes / 8;
+            let is_packed = body.ty(result).element.bits() == 4 && own.loaded < bytes;
             let is_recomputed = match operation {
                 Operation::Constant(literal) => literal.ty().elements() == 1,
                 Operation::Broadcast { .. } | Operation::Reshape(_) | Operation::Iota { .. } => true,
+                // A packed array stays packed, and so do the moves that put its fields in order.
+                Operation::Bitcast(_) | Operation::Transpose(_) | Operation::Slice(_) if is_packed => true,
                 _ if is_stored[result.index()] => false,
                 Operation::Transpose(_) => is_large_expansion,
                 _ if !operation.is_elementwise() => false,

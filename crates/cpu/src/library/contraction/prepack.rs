@@ -91,7 +91,7 @@ impl Plan {
     /// # Safety
     ///
     /// `operand` is the right one, and `to` has [`packed_bytes`](Self::packed_bytes).
-    unsafe fn pack_all(&self, operand: Address, to: Address, pool: &Pool) -> Result<(), DeviceError> {
+    pub(super) unsafe fn pack_all(&self, operand: Address, to: Address, pool: &Pool) -> Result<(), DeviceError> {
         let (shape, [batch, _, columns, depth]) = (&self.shape, self.sizes);
         let columns = Partition::every(columns, self.block_columns.next_multiple_of(self.panel_width()));
         let (parts, table_bytes) =

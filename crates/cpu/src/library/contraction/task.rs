@@ -251,11 +251,10 @@ impl Job<'_> {
         let steps = || task.rows.len().div_ceil(STRIP_ROWS) * (task.columns.len() / plan.kernels.tile_columns).max(1);
         match (self.hooks.kernels[array], self.prepacked) {
             (Some(prologue), _) => {
-                let (offset, [rows, columns]) = self.extent(array, block);
-                let stream = prologue.streams(offset, columns).next();
-                stream.map_or_else(Prefetcher::default, |(start, bytes, stride)| {
-                    Prefetcher::new(start, rows, bytes, stride, steps())
-                })
+                let (offset, size) = self.extent(array, block);
+                let fetch =
+                    |(start, [runs, bytes, stride]): (_, [_; 3])| Prefetcher::new(start, runs, bytes, stride, steps());
+                prologue.streams(offset, size).next().map(fetch).unwrap_or_default()
             }
             _ if array == LEFT || plan.right.prefetch_strides.is_none() => Prefetcher::default(),
             (None, Some(whole)) => {

@@ -142,9 +142,10 @@ impl<'a> Walk<'a> {
             rows = rows.end..count.min(rows.end + together);
             if let Some(Finish { epilogue, offset, rows: offsets, .. }) = &finish {
                 let tiles = rows.len().div_ceil(STRIP_ROWS) * (columns / plan.kernels.tile_columns).max(1);
-                let fetch = |(start, bytes, stride)| Prefetcher::new(start, rows.len(), bytes, stride, tiles);
+                let fetch =
+                    |(start, [runs, bytes, stride]): (_, [_; 3])| Prefetcher::new(start, runs, bytes, stride, tiles);
                 ahead.truncate(2);
-                ahead.extend(epilogue.streams(offset + offsets[rows.start], columns).map(fetch));
+                ahead.extend(epilogue.streams(offset + offsets[rows.start], [rows.len(), columns]).map(fetch));
             }
             // SAFETY: By the caller. The rows of a tile that the epilogue takes together lie one after another.
             unsafe {
