@@ -121,7 +121,7 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
                     Work::Launch {
                         routine: *routine,
                         buffers: buffers.iter().map(span).collect(),
-                        packed: [None, None],
+                        packed: Default::default(),
                     },
                 );
             }
@@ -225,7 +225,7 @@ fn launch(device: &dyn Device, call: &LibraryCall, inputs: &[Literal], types: &[
     let outputs: Vec<_> = types.iter().map(|ty| Block::new(device, ty.bytes(), &[])).collect();
     let (inputs, routines) = (Block::holding(device, inputs), device.load(&[Routine::Library(call.clone())]).unwrap());
     let buffers = inputs.iter().chain(&outputs).map(|block| block.span).collect();
-    perform(&mut *routines.queue(), Work::Launch { routine: 0, buffers, packed: [None, None] });
+    perform(&mut *routines.queue(), Work::Launch { routine: 0, buffers, packed: Default::default() });
     outputs.iter().zip(types).map(|(block, ty)| block.literal(ty)).collect()
 }
 

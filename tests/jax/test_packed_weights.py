@@ -11,7 +11,9 @@ import pytest
 from jax import lax
 from numpy.testing import assert_array_equal
 
+import tenon
 from peer import PLATFORM, sample
+from tenon._jax_private import backends
 
 RUNS = 6
 ROWS, DEPTH, COLUMNS = 48, 600, 512
@@ -49,6 +51,7 @@ PRODUCTS = {
     "transposed": (lambda x, w: jax.nn.relu(x @ w.T), (ROWS, DEPTH), (COLUMNS, DEPTH)),
     "deep": (lambda x, w: x @ w.T, (20, 9000), (90, 9000)),
     "stacked": (lambda x, w: lax.scan(lambda h, w: (h @ w, None), x, w)[0], (ROWS, 512), (4, 512, 512)),
+    "mapped": (lambda x, w: lax.map(lambda x: jnp.tanh(x @ w.T), x), (9, 20, 300), (400, 300)),
     "3 by 3": (convolve(("NCHW", "OIHW", "NCHW")), (1, 96, 10, 10), (80, 96, 3, 3)),
     "5 by 5": (convolve(("NHWC", "HWIO", "NHWC")), (1, 7, 7, 40), (5, 5, 40, 256)),
 }
@@ -110,21 +113,16 @@ def test_a_matrix_that_changes_between_loops_is_packed_anew(shape):
     assert_array_equal(jax.jit(nested)(left, right), [total(turn) for turn in range(3)])
 
 
-UNDER_PRESSURE = """
-import jax, jax.numpy as jnp
-w, x = jnp.ones((2048, 1024)), jnp.ones((48, 1024))
-run = jax.jit(lambda x, w: x @ w.T)
-used = lambda: jax.devices()[0].memory_stats()["bytes_in_use"] >> 20
-for _ in range(5):
-    run(x, w).block_until_ready()
-packed = used()
-large = jnp.zeros(88 << 20, jnp.int8).block_until_ready()
-print(packed, used(), float(run(x, w).min()))
-"""
-
-
-@pytest.mark.parametrize(("setting", "packed"), [("on", 16), ("off", 8)])
-def test_packed_forms_give_way_to_arrays(python, setting, packed):
+@pytest.mark.parametrize(("packs", "packed"), [(True, 16), (False, 8)])
+def test_packed_forms_give_way_to_arrays(packs, packed):
     fraction = (100 << 20) / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"))
-    settings = {"TENON_MEMORY_FRACTION": f"{fraction:.12f}", "TENON_CPU_PACK_WEIGHTS": setting}
-    assert python("-c", UNDER_PRESSURE, JAX_PLATFORMS=PLATFORM, **settings).stdout == f"{packed} 96 1024.0\n"
+    options = {"memory_fraction": fraction, "cpu_pack_weights": packs}
+    [device] = backends.make_client(PLATFORM, tenon.plugin_path(), options).devices()
+    w, x = (jnp.ones(shape, device=device) for shape in ((2048, 1024), (48, 1024)))
+    run = jax.jit(lambda x, w: x @ w.T)
+    for _ in range(RUNS):
+        run(x, w).block_until_ready()
+    assert device.memory_stats()["bytes_in_use"] >> 20 == packed
+    large = jnp.zeros(88 << 20, jnp.int8, device=device).block_until_ready()
+    assert device.memory_stats()["bytes_in_use"] >> 20 == 8 + (large.size >> 20)
+    assert_array_equal(run(x, w), 1024)

@@ -46,6 +46,7 @@ def test_a_donated_array_is_updated():
 SPELLINGS = {
     "groups of rows": (lambda x, w, s: x @ (w.astype(x.dtype) * s).reshape(1024, -1), (16, 64, 2048), (16, 1, 2048)),
     "transposed": (lambda x, w, s: x @ (w.astype(x.dtype) * s).reshape(-1, 1024).T, (2048, 32, 32), (2048, 32, 1)),
+    "transposed first": (lambda x, w, s: x @ (w.T.astype(x.dtype) * s), (2048, 1024), (2048,)),
     "scaled after": (lambda x, w, s: x @ w.astype(x.dtype) * s, (1024, 2048), (2048,)),
 }
 

@@ -16,7 +16,8 @@ const PACKAGES: [&str; 7] = ["jax", "flax", "gguf", "onnx", "onnxruntime", "opta
 const WITHOUT_DEPENDENCIES: [&str; 2] = ["torchax", "openvino"];
 
 pub fn environment() -> Result<Environment> {
-    let (environment, wanted) = (Environment::named("engines")?, [&PROGRAMS[..], &PACKAGES, &WITHOUT_DEPENDENCIES].concat().join(" "));
+    let (environment, wanted) =
+        (Environment::named("engines")?, [&PROGRAMS[..], &PACKAGES, &WITHOUT_DEPENDENCIES].concat().join(" "));
     let stamp = environment.folder.join("installed.txt");
     if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
         let mut create = command("micromamba");

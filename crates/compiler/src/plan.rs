@@ -1,9 +1,10 @@
 //! The compiler's product: what to run, in which order, on which memory.
 
+use smallvec::SmallVec;
 use tenon_ir::{Collective, CustomCall, Function, Literal, Location, MemorySpace, Operation, TensorType};
 use tenon_kernel::Kernel;
 
-use crate::library::FusedProduct;
+use crate::library::{FusedProduct, Reuse};
 use crate::{LibraryCall, WholeOperation};
 
 /// A program ready for a device to load.
@@ -103,6 +104,20 @@ pub enum Routine {
     Loop(ParallelLoop),
 }
 
+impl Routine {
+    /// The positions of the buffers that products are likely to meet again.
+    pub fn reused_buffers(&self) -> SmallVec<[(usize, Reuse); 2]> {
+        match self {
+            Self::Product(product) => {
+                let operands = [0, product.buffer_counts()[0]].into_iter().zip(&product.operands);
+                operands.map(|(position, it)| (position, it.reuse())).filter(|it| it.1 != Reuse::None).collect()
+            }
+            Self::Loop(parallel) => parallel.reused_buffers[..].into(),
+            _ => SmallVec::new(),
+        }
+    }
+}
+
 /// A loop whose iterations may run in any order, or at once. Each has its own arena and counter, and writes its own part
 /// of the routine's buffers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -112,6 +127,8 @@ pub struct ParallelLoop {
     pub counter: BufferId,
     /// What the steps use. [`Storage::Parameter`] stands for one of the routine's buffers, and may be written.
     pub buffers: Vec<Buffer>,
+    /// As [`Routine::reused_buffers`].
+    pub reused_buffers: Vec<(usize, Reuse)>,
     pub arena_bytes: usize,
     /// One iteration: copies, jumps, and launches of the plan's earlier routines.
     pub steps: Vec<Step>,

@@ -162,9 +162,13 @@ impl Device for CpuDevice {
         Ok(None)
     }
 
+    fn keeps_packed_forms(&self) -> bool {
+        self.packs_weights
+    }
+
     fn spare_bytes(&self) -> Option<usize> {
         let allowed = self.budget.as_ref().map_or(usize::MAX, |budget| budget.left());
-        Some(self.packs_weights.then(available_bytes)??.min(allowed))
+        Some(available_bytes()?.min(allowed))
     }
 
     fn load(&self, routines: &[Routine]) -> Result<Box<dyn Loaded>, DeviceError> {

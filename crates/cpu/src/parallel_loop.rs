@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use tenon_compiler::plan::{BufferId, ParallelLoop, Step, Storage};
 use tenon_runtime::device::{Address, DeviceError};
+use tenon_runtime::packed::PackedBuffers;
 
 use crate::allocator::with_scratch;
 use crate::pool::Pool;
@@ -30,12 +31,13 @@ pub(crate) unsafe fn run(
     parallel: &ParallelLoop,
     routines: &Routines,
     buffers: &[Address],
+    packed: &PackedBuffers,
     pool: &Pool,
 ) -> Result<(), DeviceError> {
     let (count, threads) = (parallel.count, pool.threads());
     let run_range = |numbers: Range<usize>, pool: &Pool| {
         with_scratch(parallel.arena_bytes, |arena| {
-            let iteration = Iteration { parallel, routines, buffers, arena: Address::from_pointer(arena) };
+            let iteration = Iteration { parallel, routines, buffers, packed, arena: Address::from_pointer(arena) };
             // SAFETY: by the caller. The arena is this thread's, and iterations write different parts of the buffers.
             numbers.into_iter().try_for_each(|number| unsafe { iteration.run(number, pool) })
         })?
@@ -58,6 +60,7 @@ struct Iteration<'a> {
     parallel: &'a ParallelLoop,
     routines: &'a Routines,
     buffers: &'a [Address],
+    packed: &'a PackedBuffers,
     arena: Address,
 }
 
@@ -69,6 +72,13 @@ impl Iteration<'_> {
         } else {
             self.arena.offset(buffer.offset)
         }
+    }
+
+    /// The loop's packed forms, for the buffers of one of its steps.
+    fn packed(&self, ids: &[BufferId]) -> PackedBuffers {
+        let position =
+            |own: usize| ids.iter().position(|id| self.parallel.buffers[id.index()].storage == Storage::Parameter(own));
+        self.packed.iter().filter_map(|(own, forms)| Some((position(*own)?, forms.clone()))).collect()
     }
 
     /// # Safety
@@ -86,7 +96,7 @@ impl Iteration<'_> {
                 match *step {
                     Step::Launch { routine, ref buffers, .. } => {
                         let addresses: Addresses = buffers.iter().map(|&id| self.address(id)).collect();
-                        self.routines.launch(routine, &addresses, &[None, None], pool)?;
+                        self.routines.launch(routine, &addresses, &self.packed(buffers), pool)?;
                     }
                     Step::Copy { from, to } => {
                         copy(pool, self.address(from), self.address(to), buffers[to.index()].bytes)

@@ -1,11 +1,9 @@
 //! A product together with the code of its prologues and its epilogue.
 
-use std::sync::Arc;
-
 use tenon_compiler::library::FusedProduct;
 use tenon_kernel::Kernel;
 use tenon_runtime::device::{Address, DeviceError};
-use tenon_runtime::packed::PackedForms;
+use tenon_runtime::packed::PackedBuffers;
 
 use crate::codegen::{CompiledKernel, Tile, TileCode, TileLayout};
 use crate::isa::Isa;
@@ -65,12 +63,7 @@ impl Product {
     /// # Safety
     ///
     /// `buffers` are those that [`FusedProduct`] describes. Meanwhile nothing else writes them, or reads the results.
-    pub unsafe fn run(
-        &self,
-        buffers: &[Address],
-        packed: &[Option<Arc<PackedForms>>; 2],
-        pool: &Pool,
-    ) -> Result<(), DeviceError> {
+    pub unsafe fn run(&self, buffers: &[Address], packed: &PackedBuffers, pool: &Pool) -> Result<(), DeviceError> {
         let (left, rest) = buffers.split_at(self.buffer_counts[0]);
         let (right, rest) = rest.split_at(self.buffer_counts[1]);
         let (scalars, result) = rest.split_at(rest.len() - self.buffer_counts[2]);
@@ -78,7 +71,8 @@ impl Product {
         let kernels =
             std::array::from_fn(|it| self.kernels[it].as_ref().map(|code| Tile { code, buffers: buffers[it] }));
         let arrays = std::array::from_fn(|it| if self.kernels[it].is_some() { Address(0) } else { buffers[it][0] });
-        let hooks = Hooks { kernels, window: None, packed: packed.each_ref().map(Option::as_ref) };
+        let packed = [0, left.len()].map(|position| packed.iter().find(|it| it.0 == position).map(|it| &it.1));
+        let hooks = Hooks { kernels, window: None, packed };
         // SAFETY: By the caller.
         unsafe { self.call.run(arrays, scalars, &hooks, pool) }
     }

@@ -7,7 +7,7 @@ use tenon_compiler::plan::{ParallelLoop, Routine};
 use tenon_kernel_api::cpu::{CustomRoutine, Registry};
 use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Work};
 use tenon_runtime::float_mode::with_flushing;
-use tenon_runtime::packed::PackedForms;
+use tenon_runtime::packed::PackedBuffers;
 
 use crate::codegen::{self, CompiledKernel};
 use crate::isa::Isa;
@@ -88,7 +88,7 @@ impl Routines {
         &self,
         routine: usize,
         buffers: &[Address],
-        packed: &[Option<Arc<PackedForms>>; 2],
+        packed: &PackedBuffers,
         pool: &Pool,
     ) -> Result<(), DeviceError> {
         // SAFETY: by the caller.
@@ -98,7 +98,7 @@ impl Routines {
                 Ready::Library(call) => call.run(buffers, pool),
                 Ready::Product(product) => product.run(buffers, packed, pool),
                 Ready::Custom(call) => call.run(buffers, pool),
-                Ready::Loop(parallel) => parallel_loop::run(parallel, self, buffers, pool),
+                Ready::Loop(parallel) => parallel_loop::run(parallel, self, buffers, packed, pool),
             }
         };
         if self.flushes[routine] { with_flushing(true, run) } else { run() }

@@ -44,7 +44,14 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         offers_sort: true,
         offers_fft: true,
     };
-    Target { hardware, library, custom_calls: registry.targets(), deterministic: false, packs_nibbles: false, op_set: None }
+    Target {
+        hardware,
+        library,
+        custom_calls: registry.targets(),
+        deterministic: false,
+        packs_nibbles: false,
+        op_set: None,
+    }
 }
 
 pub fn translate(

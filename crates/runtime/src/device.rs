@@ -15,7 +15,7 @@ use tenon_ir::MemorySpace;
 pub use tenon_sdk::MemoryStats;
 
 use crate::links::{Job, Links, Messenger, Threads};
-use crate::packed::PackedForms;
+use crate::packed::PackedBuffers;
 use crate::settings::Setting;
 
 /// A platform, such as the CPU or one vendor's GPUs.
@@ -156,8 +156,12 @@ pub trait Device: Send + Sync {
         None
     }
 
-    /// How much more memory the process could fill just now. A device that gives `None` keeps no
-    /// [packed forms](crate::packed).
+    /// Whether products may keep [packed forms](crate::packed) of their operands in its memory.
+    fn keeps_packed_forms(&self) -> bool {
+        false
+    }
+
+    /// How much more memory the process could fill just now, if that is known.
     fn spare_bytes(&self) -> Option<usize> {
         None
     }
@@ -237,11 +241,14 @@ pub enum Work {
     Launch {
         routine: usize,
         buffers: SmallVec<[Span; 8]>,
-        /// For each operand of a product, where its packed forms may be kept.
-        packed: [Option<Arc<PackedForms>>; 2],
+        packed: PackedBuffers,
     },
     /// One side is device memory, and the other is device or pinned memory. `bytes` is not 0.
-    Copy { from: Place, to: Place, bytes: usize },
+    Copy {
+        from: Place,
+        to: Place,
+        bytes: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -261,6 +268,7 @@ pub type Pending = Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send>>
 pub struct Address(pub usize);
 
 impl Address {
+    #[inline]
     pub fn offset(self, bytes: usize) -> Self {
         Self(self.0 + bytes)
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tenon_ir::MemorySpace;
 use tenon_sdk::fork::Mutex;
 
@@ -20,12 +21,17 @@ const USES_BEFORE_PACKING: u64 = 3;
 const USES_BEFORE_RETRYING: u64 = 256;
 /// All forms together take at most one part in this many of the memory that is still free.
 const SPARE_SHARE: usize = 4;
+/// So much is kept without asking, which would take longer than packing it.
+pub const LITTLE_BYTES: usize = 16 << 20;
 /// Bounds the bookkeeping for an array that is read in many slices.
 const MAX_FORMS: usize = 1024;
 
 /// The process has one memory, so these cover all of its clients.
 static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 static HOLDERS: Mutex<Vec<Weak<PackedForms>>> = Mutex::new(Vec::new());
+
+/// For some of a launch's buffers, by their positions: where packed forms may be kept.
+pub type PackedBuffers = SmallVec<[(usize, Arc<PackedForms>); 2]>;
 
 /// The packed forms of one array.
 pub struct PackedForms {
@@ -96,7 +102,9 @@ impl PackedForms {
     }
 
     fn allocate(&self, bytes: usize) -> Option<Arc<Packed>> {
-        let allowed = self.owner.device.spare_bytes()? / SPARE_SHARE;
+        let device = Some(&self.owner.device).filter(|device| device.keeps_packed_forms())?;
+        let is_little = HELD_BYTES.load(Relaxed) + bytes <= LITTLE_BYTES;
+        let allowed = if is_little { LITTLE_BYTES } else { device.spare_bytes()? / SPARE_SHARE };
         HELD_BYTES.try_update(Relaxed, Relaxed, |held| Some(held + bytes).filter(|&it| it <= allowed)).ok()?;
         let block = Block::allocate(&self.owner, MemorySpace::Device, bytes);
         block.inspect_err(|_| _ = HELD_BYTES.fetch_sub(bytes, Relaxed)).ok().map(|block| Arc::new(Packed(block)))
@@ -117,7 +125,7 @@ pub(crate) fn release_all() -> bool {
 /// allocation, and then kill the process.
 pub(crate) fn make_room(owner: &DeviceState, bytes: usize) {
     let held = HELD_BYTES.load(Relaxed);
-    if held > 0 && owner.device.spare_bytes().is_some_and(|spare| spare.saturating_sub(bytes) < held) {
+    if held > LITTLE_BYTES && owner.device.spare_bytes().is_some_and(|spare| spare.saturating_sub(bytes) < held) {
         release_all();
     }
 }

@@ -41,7 +41,13 @@ pub fn check_case(random: &mut Rng, element: ElementType, case: &Case) -> bool {
         feature_groups,
         batch_groups,
         precision,
-        element: if element.bits() >= 32 { element } else if element.is_float() { F32 } else { I32 },
+        element: if element.bits() >= 32 {
+            element
+        } else if element.is_float() {
+            F32
+        } else {
+            I32
+        },
     };
     let expected = reference(Operation::Convolution(convolution.clone().into()), &[&input, &filter]);
     if expected[0].bytes().is_empty() {

@@ -100,7 +100,9 @@ impl Writer {
         let mut value = match self.random.usize(..8) {
             0 | 1 => {
                 let stored = self.random.choice([I8, U8, I4, U4, Bf16]).unwrap();
-                self.argument(stored, shape)?
+                let order = if self.one_in(3) { self.shuffled(shape.len()) } else { (0..=last).collect() };
+                let stored = self.argument(stored, &order.iter().map(|&it| shape[it]).collect::<Vec<_>>())?;
+                self.builder.transpose(stored, &inverse(&order))?
             }
             2 if elements % 2 == 0 => {
                 let bytes = self.argument_with(TensorType::new(U8, &[elements / 2]), |it| (it.u8(..) & 0x11).into())?;

@@ -153,7 +153,8 @@ impl GuardedRoutines {
         };
         let buffers = buffers.iter().map(|buffer| Span { address: moved(buffer), ..*buffer }).collect();
         // SAFETY: the copies stand for the buffers, and overlap as they do. The CPU is done with them when this returns.
-        let outcome = unsafe { self.0.queue().submit(&[Work::Launch { routine, buffers, packed: [None, None] }]) };
+        let outcome =
+            unsafe { self.0.queue().submit(&[Work::Launch { routine, buffers, packed: Default::default() }]) };
         for (region, mapping, start) in copies {
             let (contents, after) = mapping[start..END].split_at(region.len());
             let is_untouched = mapping[start - MARGIN..start].iter().chain(after).all(|&byte| byte == POISON);

@@ -9,13 +9,14 @@ use smallvec::smallvec;
 use tenon_ir::{Builder, Convolution, ConvolutionLayout, Dimensions, Function, Operation, Value, Values};
 
 use super::rebuild;
+use super::transposition::{inverse, transpose};
 use crate::Target;
 use crate::error::Result;
 
 /// With fewer channels, the lanes are better spent on positions.
 const MIN_CHANNELS: usize = 16;
-/// A larger window is no layer's filter, but the gradient of one.
-const MAX_TAPS: usize = 1024;
+/// With one tap, a convolution is a plain product in any layout. A larger window than this is a filter's gradient.
+const TAPS: std::ops::RangeInclusive<usize> = 2..=1024;
 
 /// Returns `None` if no convolution gains.
 pub(crate) fn put_channels_last(function: &Function, target: &Target) -> Result<Option<Function>> {
@@ -38,7 +39,7 @@ fn gains(convolution: &Convolution, function: &Function, operands: &[Value]) -> 
     convolution.output.feature + 1 < input.len()
         && convolution.input.batch == 0
         && convolution.batch_groups == 1
-        && convolution.windows.iter().map(|window| window.size).product::<usize>() <= MAX_TAPS
+        && TAPS.contains(&convolution.windows.iter().map(|window| window.size).product())
         && outputs >= MIN_CHANNELS
         && (outputs / convolution.feature_groups >= MIN_CHANNELS / 2 || !has_long_rows)
 }
@@ -71,12 +72,6 @@ fn rewrite(function: &Function) -> Result<Function> {
     })
 }
 
-fn inverse(order: &[usize]) -> Dimensions {
-    let mut inverse: Dimensions = (0..order.len()).collect();
-    inverse.sort_by_key(|&position| order[position]);
-    inverse
-}
-
 /// The same operation on operands that have been transposed by `order`, if there is one.
 fn rename(operation: &Operation, order: &[usize]) -> Option<Operation> {
     fn permute<T: Copy>(all: &[T], order: &[usize]) -> Vec<T> {
@@ -107,17 +102,11 @@ fn rename(operation: &Operation, order: &[usize]) -> Option<Operation> {
 impl Permuted {
     /// A value transposed by `order`. A scalar stays as it is.
     fn arrange(&self, builder: &mut Builder, value: Value, order: &[usize]) -> Result<Value> {
-        Ok(match (self.0.get(&value), builder.function().definition(value)) {
-            _ if builder.ty(value).rank() == 0 => value,
-            (Some((source, own)), _) if own[..] == *order => *source,
-            (_, Some(it)) if let Operation::Broadcast { shape, dimensions } = &it.operation => {
-                let (source, places) = (it.operands[0], inverse(order));
-                let shape: Dimensions = order.iter().map(|&it| shape[it]).collect();
-                let dimensions: Dimensions = dimensions.iter().map(|&it| places[it]).collect();
-                builder.broadcast(source, &shape, &dimensions)?
-            }
-            _ => builder.transpose(value, order)?,
-        })
+        match self.0.get(&value) {
+            _ if builder.ty(value).rank() == 0 => Ok(value),
+            Some((source, own)) if own[..] == *order => Ok(*source),
+            _ => transpose(builder, value, order),
+        }
     }
 
     /// Undoes a transposition by `order`.

@@ -5,6 +5,7 @@
 
 use tenon_ir::{Builder, Dimensions, Function, Module, TensorType, Value};
 
+use super::transposition::inverse;
 use crate::error::Result;
 
 /// The type of the row-major array that has the same bytes.
@@ -25,9 +26,7 @@ pub(crate) fn apply_layouts(module: &Module) -> Result<Option<Function>> {
     }
     for (argument, parameter) in arguments.iter_mut().zip(&module.parameters) {
         if let Some(order) = &parameter.layout {
-            let mut inverse: Dimensions = (0..order.len()).collect();
-            inverse.sort_by_key(|&position| order[position]);
-            *argument = builder.transpose(*argument, &inverse)?;
+            *argument = builder.transpose(*argument, &inverse(order))?;
         }
     }
     let results = builder.inline(&module.main, &arguments)?;

@@ -12,6 +12,7 @@ mod nibbles;
 mod prune;
 mod simplify;
 mod sparse_sums;
+mod transposition;
 
 pub(crate) use attention::tile_attention;
 pub(crate) use blocking::compute_in_blocks;

@@ -24,6 +24,9 @@ use crate::plan::{BufferId, Plan, PlanParameter, PlanResult, Routine, Step, Stor
 use crate::rewrite::laid_out;
 use crate::{Options, Target};
 
+/// With fewer iterations, packing an operand once costs more than it saves.
+const MIN_PACKING_TRIPS: u64 = 8;
+
 /// A buffer that has no offset yet.
 struct Slot {
     bytes: usize,
@@ -46,9 +49,10 @@ struct Scheduler<'a> {
     /// Each distinct routine. The layers of a model mostly share theirs.
     routines: IndexSet<Routine, FxBuildHasher>,
     steps: Vec<Step>,
-    /// The slots that the innermost loop around the current step only reads, if that loop is long. `None` within a
-    /// parallel loop, whose steps the runtime does not see.
-    invariants: Option<Vec<BufferId>>,
+    /// The slots that the innermost loop around the current step only reads, if that loop is long.
+    invariants: Vec<BufferId>,
+    /// The runtime does not see the loops within a parallel loop, so those keep its invariants.
+    is_in_parallel_loop: bool,
     work: u64,
 }
 
@@ -62,7 +66,8 @@ pub(crate) fn schedule(module: &Module, fusion: &Fusion, target: &Target, option
         rank: None,
         routines: IndexSet::default(),
         steps: Vec::new(),
-        invariants: Some(Vec::new()),
+        invariants: Vec::new(),
+        is_in_parallel_loop: false,
         work: 0,
     };
     let unpacked = |declared: &TensorType, layout: &Option<Dimensions>| {
@@ -173,6 +178,15 @@ impl Scheduler<'_> {
         self.constants.push(Literal::new(ty, 0u32.to_le_bytes().into()));
         self.rank = Some((position, slot));
         slot
+    }
+
+    /// Notes the invariants of a loop whose body comes next, and returns those to restore after it.
+    fn enter_loop(&mut self, invariants: &[BufferId], trips: Option<u64>) -> Vec<BufferId> {
+        if self.is_in_parallel_loop {
+            return self.invariants.clone();
+        }
+        let is_long = trips.is_none_or(|trips| trips >= MIN_PACKING_TRIPS);
+        std::mem::replace(&mut self.invariants, if is_long { invariants.into() } else { Vec::new() })
     }
 
     fn routine(&mut self, routine: Routine) -> usize {

@@ -23,9 +23,10 @@ impl Frame<'_, '_> {
         carried[counting.counter] = counter;
         let arguments = [&carried[..], &invariant].concat();
         let (start, work_before) = (scheduler.steps.len(), std::mem::take(&mut scheduler.work));
-        let outer = scheduler.invariants.take();
+        let outer = scheduler.enter_loop(&invariant, Some(counting.trips));
+        let was_in_loop = std::mem::replace(&mut scheduler.is_in_parallel_loop, true);
         Frame::run(scheduler, &nested[1], &arguments, &carried)?;
-        scheduler.invariants = outer;
+        (scheduler.invariants, scheduler.is_in_parallel_loop) = (outer, was_in_loop);
         let work = std::mem::replace(&mut scheduler.work, work_before);
 
         let (routine, buffers) = scheduler.extract_loop(start, counter, counting.trips as usize, work)?;
@@ -77,7 +78,27 @@ impl Scheduler<'_> {
                 Buffer { storage: Storage::Parameter(shared.len() - 1), offset: 0, bytes: self.bytes(slot) }
             }
         };
-        let buffers = used.into_iter().map(buffer).collect();
-        Ok((ParallelLoop { count, counter: BufferId(0), buffers, arena_bytes: arenas[0].bytes, steps, work }, shared))
+        let buffers: Vec<Buffer> = used.into_iter().map(buffer).collect();
+        let mut reused_buffers = Vec::new();
+        for step in &steps {
+            let Step::Launch { routine, buffers: ids, .. } = step else { continue };
+            for (position, reuse) in self.routines[*routine].reused_buffers() {
+                if let Storage::Parameter(own) = buffers[ids[position].index()].storage {
+                    reused_buffers.push((own, reuse));
+                }
+            }
+        }
+        Ok((
+            ParallelLoop {
+                count,
+                counter: BufferId(0),
+                buffers,
+                reused_buffers,
+                arena_bytes: arenas[0].bytes,
+                steps,
+                work,
+            },
+            shared,
+        ))
     }
 }

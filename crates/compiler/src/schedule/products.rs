@@ -35,8 +35,11 @@ impl Frame<'_, '_> {
         let bytes = buffers.iter().map(|&slot| self.scheduler.bytes(slot)).fold(0, usize::saturating_add);
         let work =
             product.kernels().map(|it| it.group.work).fold(library_work(library_call, bytes), usize::saturating_add);
-        let fused = FusedProduct { call: library_call.clone(), operands, epilogue };
-        let routine = self.scheduler.routine(Routine::Product(Box::new(fused)));
+        let is_plain = epilogue.is_none() && operands.iter().all(|it| *it == Operand::Stored(Reuse::None));
+        let routine = self.scheduler.routine(match is_plain {
+            true => Routine::Library(library_call.clone()),
+            false => Routine::Product(Box::new(FusedProduct { call: library_call.clone(), operands, epilogue })),
+        });
         let location = fusion.function.instructions()[position].location.clone();
         self.scheduler.push(Step::Launch { routine, buffers: buffers.clone(), location }, &buffers, work);
         Ok(())
@@ -74,11 +77,12 @@ impl Frame<'_, '_> {
     fn reuse(&self, slot: BufferId, call: &LibraryCall, side: usize) -> Reuse {
         let scheduler = &*self.scheduler;
         let moves = matches!(call, LibraryCall::MatrixProduct(it) if it.starts.iter().any(|it| it.operand == side));
-        match (&scheduler.invariants, scheduler.slots[slot.index()].storage) {
+        match scheduler.slots[slot.index()].storage {
             _ if scheduler.bytes(slot) < scheduler.target.hardware.tile_bytes() => Reuse::None,
-            (None, _) => Reuse::None,
-            (Some(invariants), _) if invariants.contains(&slot) && !moves => Reuse::Iterations,
-            (_, Some(Storage::Parameter(_) | Storage::Constant(_))) => Reuse::Runs,
+            // The slices that a parallel loop takes are small tiles, too many to keep track of.
+            _ if moves && scheduler.is_in_parallel_loop => Reuse::None,
+            _ if !moves && scheduler.invariants.contains(&slot) => Reuse::Iterations,
+            Some(Storage::Parameter(_) | Storage::Constant(_)) => Reuse::Runs,
             _ => Reuse::None,
         }
     }

@@ -17,8 +17,6 @@ const EVALUATOR_SLOWDOWN: usize = 1000;
 const OP_SET_WORK_PER_BYTE: usize = 16;
 /// Stands in for the logarithmic factor in the work of a sort, a top-k or an FFT.
 const SORT_WORK_PER_BYTE: usize = 16;
-/// With fewer iterations, packing an operand once costs more than it saves.
-const MIN_PACKING_TRIPS: u64 = 8;
 
 impl Frame<'_, '_> {
     pub(super) fn task(&mut self, task: &Task) -> Result<()> {
@@ -192,9 +190,7 @@ impl Frame<'_, '_> {
         let arguments = [&carried[..], &invariant].concat();
         let (start, work_before) = (self.scheduler.steps.len(), std::mem::take(&mut self.scheduler.work));
         let trips = trip_count(self.fusion.function, instruction);
-        let is_long = trips.is_none_or(|trips| trips >= MIN_PACKING_TRIPS);
-        let own = self.scheduler.invariants.as_ref().map(|_| if is_long { invariant } else { Vec::new() });
-        let outer = std::mem::replace(&mut self.scheduler.invariants, own);
+        let outer = self.scheduler.enter_loop(&invariant, trips);
         let is_pure = condition.function.instructions().iter().all(|it| !it.operation.has_side_effect());
         if let Some(count @ 1..) = trips.filter(|_| is_pure) {
             Frame::run(self.scheduler, body, &arguments, &carried)?;

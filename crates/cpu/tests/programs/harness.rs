@@ -119,7 +119,7 @@ impl Runner<'_> {
                         let work = Work::Launch {
                             routine: *routine,
                             buffers: buffers.iter().map(span).collect(),
-                            packed: [None, None],
+                            packed: Default::default(),
                         };
                         self.routines.queue().submit(&[work]).unwrap();
                     }

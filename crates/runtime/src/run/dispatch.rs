@@ -11,7 +11,7 @@ use tenon_sdk::{Error, Result};
 use super::{Boxed, locate};
 use crate::device::{Address, DeviceError, Place, Queue, Span, Work};
 use crate::memory::{Block, DeviceState, on_host};
-use crate::packed::PackedForms;
+use crate::packed::PackedBuffers;
 
 /// Iterations of a counted loop are batched into one sequence until it has this many steps, so that a device can replay
 /// several iterations as one graph.
@@ -64,7 +64,7 @@ impl<'a> Dispatcher<'a> {
         &mut self,
         routine: usize,
         buffers: impl Iterator<Item = Span>,
-        packed: [Option<Arc<PackedForms>>; 2],
+        packed: PackedBuffers,
         location: &'a Location,
     ) -> Result<()> {
         // SAFETY: by the caller.

@@ -201,6 +201,7 @@ impl<'a> Frame<'a> {
         Ok(Self { program, arguments, results, arenas })
     }
 
+    #[inline(always)]
     fn block(&self, id: BufferId) -> &Block {
         match self.program.plan.buffers[id.index()].storage {
             Storage::Parameter(index) => self.arguments[index].as_ref().expect("a donor is reached through its result"),
@@ -210,6 +211,7 @@ impl<'a> Frame<'a> {
         }
     }
 
+    #[inline(always)]
     fn place(&self, id: BufferId) -> Place {
         self.block(id).place().offset(self.program.plan.buffers[id.index()].offset)
     }
@@ -218,6 +220,7 @@ impl<'a> Frame<'a> {
         self.program.plan.buffers[id.index()].bytes
     }
 
+    #[inline(always)]
     fn span(&self, id: BufferId) -> Span {
         Span { address: self.place(id).address, bytes: self.bytes(id) }
     }

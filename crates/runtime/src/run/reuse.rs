@@ -6,31 +6,37 @@ use tenon_compiler::library::Reuse;
 use tenon_compiler::plan::{BufferId, Routine, Storage};
 
 use super::Frame;
-use crate::packed::PackedForms;
+use crate::packed::{PackedBuffers, PackedForms};
 
 /// The forms of buffers that stay the same only while a loop runs. The end of any loop must clear them.
 pub(super) type LoopForms = Vec<(BufferId, Arc<PackedForms>)>;
 
 impl Frame<'_> {
+    #[inline]
     pub(super) fn packed_forms(
         &self,
         routine: usize,
         buffers: &[BufferId],
         loop_forms: &mut LoopForms,
-    ) -> [Option<Arc<PackedForms>>; 2] {
-        let plan = &self.program.plan;
-        let Routine::Product(product) = &plan.routines[routine] else { return [None, None] };
-        [0, 1].map(|side| {
-            let (reuse, id) = (product.operands[side].reuse(), buffers[side * product.buffer_counts()[0]]);
+    ) -> PackedBuffers {
+        let (plan, mut parallel_forms) = (&self.program.plan, LoopForms::new());
+        let routine @ (Routine::Product(_) | Routine::Loop(_)) = &plan.routines[routine] else {
+            return PackedBuffers::new();
+        };
+        // A parallel loop begins and ends within its launch.
+        let loop_forms = if matches!(routine, Routine::Loop(_)) { &mut parallel_forms } else { loop_forms };
+        let forms = |(position, reuse): (usize, Reuse)| {
+            let id = buffers[position];
             let is_read_only = matches!(plan.buffers[id.index()].storage, Storage::Parameter(_) | Storage::Constant(_));
-            let own = (reuse != Reuse::None && is_read_only).then(|| self.block(id).packed_forms()).flatten();
+            let own = is_read_only.then(|| self.block(id).packed_forms()).flatten();
             if own.is_some() || reuse != Reuse::Iterations {
-                return own;
+                return Some((position, own?));
             }
             if loop_forms.iter().all(|it| it.0 != id) {
                 loop_forms.push((id, PackedForms::new(&self.program.owner)));
             }
-            loop_forms.iter().find(|it| it.0 == id).map(|it| Arc::clone(&it.1))
-        })
+            loop_forms.iter().find(|it| it.0 == id).map(|it| (position, Arc::clone(&it.1)))
+        };
+        routine.reused_buffers().into_iter().filter_map(forms).collect()
     }
 }

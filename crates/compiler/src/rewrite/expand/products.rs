@@ -8,6 +8,7 @@ use super::vector_products::{Factor, MAX_VECTORS, by_reduction, is_computed};
 use crate::Target;
 use crate::combiner::MAX_ROUNDINGS;
 use crate::error::Result;
+use crate::rewrite::transposition::transpose_last;
 
 /// A product that is cut along its depth reads about this many elements for each partial sum that it writes.
 const OPERANDS_PER_PARTIAL_SUM: usize = 32;
@@ -36,6 +37,7 @@ fn narrow_type(builder: &Builder, operands: &[Value], sums: ElementType) -> Opti
 }
 
 pub(super) fn dot(builder: &mut Builder, dot: &Dot, operands: &[Value], target: &Target) -> Result<Value> {
+    let operands = &[transpose_last(builder, operands[0])?, transpose_last(builder, operands[1])?];
     let (left, right) = (builder.ty(operands[0]).clone(), builder.ty(operands[1]).clone());
     // Summing in the left operand's memory order is what lets several contracted dimensions have one stride.
     let mut pairs: Vec<_> = dot.left_contracting.iter().copied().zip(dot.right_contracting.iter().copied()).collect();

@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::rewrite::declare;
 use crate::{Target, streaming};
 
-/// With more vectors, the library's register tiles win back the cost of storing the matrix.
-pub(super) const MAX_VECTORS: usize = 8;
+/// With more vectors, the library's register tiles win back the cost of a prologue.
+pub(super) const MAX_VECTORS: usize = 4;
 
 /// An operand of a product, with its dimensions by kind.
 pub(super) struct Factor<'a> {

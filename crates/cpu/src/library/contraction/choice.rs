@@ -1,6 +1,7 @@
 //! Chooses among the ways to compute a contraction: its orientation, its method, and whether to pack an operand ahead.
 
 use tenon_compiler::library::Reuse;
+use tenon_runtime::packed::LITTLE_BYTES;
 
 use super::hooks::Context;
 use super::plan::Method;
@@ -11,8 +12,8 @@ use crate::library::axis::{LEFT, PRODUCT, RIGHT};
 const CLEAR_GAIN: f64 = 0.9;
 /// Keeping an operand packed must save at least this share of the time.
 const MIN_PACKING_GAIN: f64 = 0.01;
-/// An argument may be new at every run. So the plan that does without its packed form may be at most this much slower
-/// than the best.
+/// An argument may be new at every run, and a large operand may find no room. So the plan that does without the packed
+/// form may be at most this much slower than the best.
 const MAX_UNPACKED_LOSS: f64 = 1.1;
 
 /// The plans for one contraction. Both add its terms in the same order, so a result never shows which one ran.
@@ -63,8 +64,8 @@ impl Plans {
             let prepacked = candidate.prepacked().filter(|it| it.cycles < (1.0 - MIN_PACKING_GAIN) * least_cycles)?;
             let alike = (0..candidates.len()).filter(|&it| candidates[it].method == prepacked.method);
             let plain = alike.reduce(better).filter(|&it| !candidates[it].streams)?;
-            (reuse == Reuse::Iterations || candidates[plain].cycles <= MAX_UNPACKED_LOSS * least_cycles)
-                .then_some((plain, prepacked))
+            let is_sure = reuse == Reuse::Iterations && prepacked.packed_bytes() <= LITTLE_BYTES / 2;
+            (is_sure || candidates[plain].cycles <= MAX_UNPACKED_LOSS * least_cycles).then_some((plain, prepacked))
         };
         let pair = candidates.iter().filter_map(pair).min_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles));
         let (plain, mut prepacked) = pair.map_or((best, None), |(plain, prepacked)| (plain, Some(prepacked)));

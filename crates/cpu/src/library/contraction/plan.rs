@@ -37,8 +37,9 @@ const STREAMING_ROWS: usize = 8;
 pub const WIDENING_ROWS: usize = 4;
 /// A right operand this narrow is as good as packed. It is whole tiles on every instruction set.
 const PANEL_COLUMNS: usize = 64;
-/// The block depth for an uncached operand with few rows to multiply. It is small enough to be prefetched in time.
-const SHALLOW_DEPTH: usize = 32;
+/// The block depth for an uncached operand with few rows to multiply. It is small enough to be prefetched in time, and
+/// a prologue can make it.
+const SHALLOW_DEPTH: usize = TILE_ALIGNMENT;
 /// The depth is split to leave work for this many threads, whatever the machine has, so that results do not depend on
 /// the thread count. Each part takes at least `PART_CYCLES`.
 const MANY_THREADS: usize = 64;
@@ -186,7 +187,9 @@ impl Plan {
         let ([batch, _, columns, depth], mut plan) = (self.sizes, self.clone());
         plan.right.access = if self.method == Method::Dots { Access::Lines } else { Access::Panels };
         let bytes = batch * columns * depth * self.kernels.operand_bytes;
-        let saved = self.cycles_per_byte(self.right, RIGHT) - cost::READ_BYTE;
+        let is_strided =
+            self.right.access == Access::InPlace && self.block_depth == SHALLOW_DEPTH && depth > SHALLOW_DEPTH;
+        let saved = if is_strided { cost::STRIDED_BYTE } else { self.cycles_per_byte(self.right) } - cost::READ_BYTE;
         plan.cycles -= saved * (batch * columns * self.packed_line_bytes()) as f64;
         (saved > 0.0 && 2 * plan.packed_bytes() <= MAX_PACKED_HALVES * bytes).then_some(plan)
     }
@@ -216,9 +219,16 @@ impl Plan {
     pub(super) fn column_unit(&self) -> usize {
         let [_, right, product] = self.context.has_kernel;
         match self.method {
+            Method::Dots if self.groups_columns() => DOT_ROWS,
             Method::Dots => DOT_COLUMNS,
             _ => self.kernels.tile_columns.max(if right || product { TILE_ALIGNMENT } else { 1 }),
         }
+    }
+
+    /// Whether dot products take a group of columns at once, since there are too few rows. Only packed columns need
+    /// that: any others can change places with the rows.
+    pub(super) fn groups_columns(&self) -> bool {
+        self.sizes[1] < DOT_ROWS && self.right.access == Access::Lines
     }
 
     /// Whether an operand's neighbours along the depth are neighbours in memory.
@@ -302,14 +312,14 @@ impl Plan {
         if !(readable && (small || rows <= FEW_ROWS || (rows <= 2 * FEW_ROWS && span <= UNCACHED_BYTES))) {
             self.right.access = Access::Panels;
         }
-        let uncached = depth * columns * operand_bytes > UNCACHED_BYTES && !has_prologue;
+        let uncached = depth * columns * operand_bytes > UNCACHED_BYTES && !self.context.has_kernel[LEFT];
         if uncached && steps == 1 && self.right.contiguity == Contiguity::Across && columns > SHORT_ROW_VECTORS * lanes
         {
-            if rows <= if widens { WIDENING_ROWS } else { STREAMING_ROWS } {
+            if !is_computed && rows <= if widens { WIDENING_ROWS } else { STREAMING_ROWS } {
                 (self.streams, self.block_depth, self.block_columns) = (true, STREAMS, STREAMED_BLOCK_COLUMNS);
                 self.right.prefetch_strides = None;
                 self.uses_scratch |= self.context.has_kernel[PRODUCT];
-            } else if rows <= FEW_ROWS {
+            } else if rows <= if is_computed { 2 * FEW_ROWS } else { FEW_ROWS } {
                 (self.block_depth, self.block_columns) = (SHALLOW_DEPTH, SHALLOW_BLOCK_COLUMNS);
             }
         }
@@ -346,8 +356,9 @@ impl Plan {
         }
         self.block_depth = even_blocks(depth, DOT_BLOCK_DEPTH, DOT_DEPTH_ALIGNMENT);
         self.block_columns = DOT_BLOCK_COLUMNS;
-        let vectors = (rows.next_multiple_of(DOT_ROWS) * columns) as f64;
-        let per_vector = if columns == 1 { cost::DOT_VECTOR } else { cost::SHARED_DOT_VECTOR };
+        let (grouped, others) = if self.groups_columns() { (columns, rows) } else { (rows, columns) };
+        let vectors = (grouped.next_multiple_of(DOT_ROWS) * others) as f64;
+        let per_vector = if others == 1 { cost::DOT_VECTOR } else { cost::SHARED_DOT_VECTOR };
         let sums = vectors * (depth.div_ceil(kernels.lanes) as f64 * per_vector + cost::HORIZONTAL_SUM);
         self.cycles = batch as f64 * (sums + cost::CALL + self.reading_cycles());
     }
@@ -393,10 +404,8 @@ impl Plan {
         self.sizes[3].div_ceil(self.kernels.steps) * self.kernels.sum_bytes
     }
 
-    fn cycles_per_byte(&self, operand: Operand, array: usize) -> f64 {
-        let is_strided = array == RIGHT && self.method == Method::RegisterTiles && self.block_depth == SHALLOW_DEPTH;
+    fn cycles_per_byte(&self, operand: Operand) -> f64 {
         match (operand.access, operand.contiguity) {
-            (Access::InPlace, _) if is_strided && self.sizes[3] > SHALLOW_DEPTH => cost::STRIDED_BYTE,
             (Access::InPlace, _) => cost::READ_BYTE,
             (Access::Panels, Contiguity::Across) | (Access::Lines, Contiguity::Depth) => cost::COPY_BYTE,
             (Access::Panels, Contiguity::Depth) if self.kernels.steps == 1 => cost::TRANSPOSE_BYTE,
@@ -410,8 +419,7 @@ impl Plan {
         let [_, rows, columns, depth] = self.sizes;
         let line = |operand: Operand, array: usize| {
             let computed = if self.context.has_kernel[array] { depth } else { 0 };
-            self.cycles_per_byte(operand, array) * self.packed_line_bytes() as f64
-                + cost::PROLOGUE_ELEMENT * computed as f64
+            self.cycles_per_byte(operand) * self.packed_line_bytes() as f64 + cost::PROLOGUE_ELEMENT * computed as f64
         };
         (rows * columns.div_ceil(self.block_columns)) as f64 * line(self.left, LEFT)
             + columns as f64 * line(self.right, RIGHT)

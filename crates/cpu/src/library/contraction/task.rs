@@ -18,6 +18,9 @@ use super::{Plan, Store};
 use crate::library::axis::{Axis, LEFT, PRODUCT, RIGHT, list_steps};
 use crate::library::simd::MAX_TRANSPOSE;
 
+/// How many of an epilogue's arrays are fetched ahead: usually its result and a residual.
+const EPILOGUE_STREAMS: usize = 2;
+
 /// The array that the kernels write.
 pub struct Target<'a> {
     pub start: Address,
@@ -103,21 +106,23 @@ impl Job<'_> {
                 walk.product_columns = &[0];
             }
 
+            let is_large = plan.left.prefetch_strides.is_some() || plan.right.prefetch_strides.is_some();
+            let ahead = match hooks.kernels {
+                [_, _, Some(_)] => &mut [Prefetcher::default(); 2 + EPILOGUE_STREAMS][..],
+                [None, None, None] if !is_large => &mut [],
+                _ => &mut [Prefetcher::default(); 2],
+            };
             let (mut position, mut depths) = (Some(self.first_block(task)), [&[][..]; 2]);
             while let Some(block) = position {
                 let (matrix, is_first) = (block.matrix - task.batch.start, block.depth.start == task.depth.start);
                 if matrix == 0 || block.depth != task.depth {
-                    depths = [(LEFT, tiles || packs_left), (RIGHT, packs_right)].map(|(array, all)| {
-                        self.list(array, &shape.depth, listed(&block.depth, all), table(layout.depth[array]))
-                    });
+                    let [left, right] = [listed(&block.depth, tiles || packs_left), listed(&block.depth, packs_right)];
+                    depths[LEFT] = self.list(LEFT, &shape.depth, left, table(layout.depth[LEFT]));
+                    depths[RIGHT] = self.list(RIGHT, &shape.depth, right, table(layout.depth[RIGHT]));
                 }
                 let start = |array: usize| starts[array].offset(batch[array][matrix]);
-                let [left, right] = [(LEFT, plan.left), (RIGHT, plan.right)].map(|(array, operand)| Block {
-                    start: self.compute(array, &block, scratch).unwrap_or(start(array).pointer()),
-                    lines: lines[array],
-                    depth: depths[array],
-                    contiguity: operand.contiguity,
-                });
+                let left = self.block(LEFT, &block, start(LEFT), [lines[LEFT], depths[LEFT]], scratch);
+                let right = self.block(RIGHT, &block, start(RIGHT), [lines[RIGHT], depths[RIGHT]], scratch);
                 let finish =
                     hooks.kernels[PRODUCT].filter(|_| block.depth.end == task.depth.end).map(|epilogue| Finish {
                         epilogue,
@@ -128,10 +133,14 @@ impl Job<'_> {
                 let product =
                     hooks.kernels[PRODUCT].map_or(start(PRODUCT).pointer(), |_| scratch.add(layout.tiles[PRODUCT]));
                 position = self.following(&block);
-                // A thread most likely goes on with the next task.
-                let ahead = position.clone().or_else(|| next.map(|next| self.first_block(next)));
-                let ahead = [LEFT, RIGHT]
-                    .map(|array| ahead.as_ref().map_or_else(Prefetcher::default, |it| self.fetch(array, it)));
+                if !ahead.is_empty() {
+                    // A thread most likely goes on with the next task.
+                    let coming = position.clone().or_else(|| next.map(|next| self.first_block(next)));
+                    ahead.fill(Prefetcher::default());
+                    coming
+                        .iter()
+                        .for_each(|it| [ahead[LEFT], ahead[RIGHT]] = [LEFT, RIGHT].map(|array| self.fetch(array, it)));
+                }
                 walk.store = if is_first { target.store } else { target.store.continued() };
                 walk.multiply(
                     &left,
@@ -201,16 +210,26 @@ impl Job<'_> {
         (offset, if self.plan.is_along_depth(array) { [lines.len(), depth.len()] } else { [depth.len(), lines.len()] })
     }
 
-    /// Runs an operand's prologue on a block, if it has one, and returns the tile.
-    #[inline]
-    unsafe fn compute(&self, array: usize, block: &Position, scratch: *mut u8) -> Option<*const u8> {
-        let (prologue, (offset, size)) = (self.hooks.kernels[array]?, self.extent(array, block));
-        // SAFETY: The layout has room for the block, which the plan has aligned.
-        unsafe {
-            let tile = scratch.add(self.layout.tiles[array]);
-            prologue.run(tile, offset, size, scratch.add(self.layout.frame));
-            Some(tile)
+    /// A block of an operand. If that has a prologue, this runs it, and the block is in its tile.
+    #[inline(always)]
+    unsafe fn block<'a>(
+        &self,
+        array: usize,
+        position: &Position,
+        start: Address,
+        [lines, depth]: [&'a [usize]; 2],
+        scratch: *mut u8,
+    ) -> Block<'a> {
+        let (mut start, operand) = (start.pointer(), if array == LEFT { &self.plan.left } else { &self.plan.right });
+        if let Some(prologue) = &self.hooks.kernels[array] {
+            let (offset, size) = self.extent(array, position);
+            // SAFETY: The layout has room for the block, which the plan has aligned.
+            unsafe {
+                start = scratch.add(self.layout.tiles[array]);
+                prologue.run(start, offset, size, scratch.add(self.layout.frame));
+            }
         }
+        Block { start, lines, depth, contiguity: operand.contiguity }
     }
 
     /// Packs a block of the right operand into `to`, unless it is packed already or is read in place.

@@ -113,12 +113,14 @@ fn check_prepacked(kernels: &'static MicroKernels) {
     let context = Context { reuse: [Reuse::Iterations; 2], ..Context::default() };
     let checked = (0..300).filter(|round| {
         let (shape, lengths) = (if round % 4 == 0 { deep_shape } else { random_shape })(&mut random, size_of::<f32>());
-        let Plans { plain, prepacked: Some(prepacked) } = Plans::fastest(shape, kernels, std::iter::empty(), context) else {
+        let Plans { plain, prepacked: Some(prepacked) } = Plans::fastest(shape, kernels, std::iter::empty(), context)
+        else {
             return false;
         };
         let [left, right, _] = lengths.map(|it| (0..it).map(|_| random.f32()).collect::<Vec<_>>());
         let mut packed = vec![f32::NAN; prepacked.packed_bytes() / size_of::<f32>()];
-        let (operands, packed) = ([left.as_ptr(), right.as_ptr()].map(Address::from_pointer), Address::from_pointer(packed.as_mut_ptr()));
+        let (operands, packed) =
+            ([left.as_ptr(), right.as_ptr()].map(Address::from_pointer), Address::from_pointer(packed.as_mut_ptr()));
         // SAFETY: Each array is as long as its axes reach, and the packed form has its size.
         let [first, second] = unsafe {
             prepacked.pack_all(operands[usize::from(!prepacked.swapped)], packed, &pool).unwrap();

@@ -65,9 +65,6 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
                     strip.ahead.iter_mut().for_each(Prefetcher::advance);
                     column += tile::<V, S, ROWS, PANEL, PANEL, CHANNELS, false>(strip, column);
                 }
-                if column == 0 {
-                    strip.ahead.iter_mut().for_each(Prefetcher::advance);
-                }
                 match (strip.columns - column).div_ceil(V::LANES) {
                     1 => tile::<V, S, ROWS, 1, PANEL, CHANNELS, true>(strip, column),
                     2 => tile::<V, S, ROWS, 2, PANEL, CHANNELS, true>(strip, column),

@@ -1,9 +1,8 @@
 //! Multiplies one block: passes groups of the left operand's rows over the right operand, and gives finished sums to the
 //! epilogue.
 
+use std::mem::swap;
 use std::ops::Range;
-
-use smallvec::SmallVec;
 
 use super::amx_tiles::{AMX_SIDE, BAND_ROWS, Band, MatrixUnit};
 use super::dots::{DOT_ROWS, Dots};
@@ -92,7 +91,11 @@ impl Plan {
 
     fn epilogue_rows(&self) -> usize {
         let columns = self.sizes[2].min(self.block_columns);
-        (EPILOGUE_ELEMENTS / columns).max(1).next_multiple_of(self.group_rows())
+        (EPILOGUE_ELEMENTS / columns).max(1).next_multiple_of(if self.method == Method::AmxTiles {
+            BAND_ROWS
+        } else {
+            STRIP_ROWS
+        })
     }
 
     /// The rows of a task's tile of sums. With one block of depth, a row is finished at once and its place is used again.
@@ -122,7 +125,7 @@ impl Plan {
 }
 
 impl<'a> Walk<'a> {
-    /// `ahead` fetches the next block of each operand.
+    /// The first two of `ahead` fetch the next block of each operand. The others are for what the epilogue will need.
     #[inline(always)]
     pub unsafe fn multiply(
         &self,
@@ -130,12 +133,11 @@ impl<'a> Walk<'a> {
         right: &Right<'a>,
         product: *mut u8,
         depth: &Range<usize>,
-        ahead: [Prefetcher; 2],
+        ahead: &mut [Prefetcher],
         finish: Option<Finish>,
     ) {
         let (plan, operands) = (self.plan, Operands { left, right, product, depth });
         let (count, columns) = (left.lines.len(), self.task.columns.len());
-        let mut ahead = SmallVec::<[Prefetcher; 6]>::from_slice(&ahead);
         let together = if finish.is_some() { plan.epilogue_rows() } else { count };
         let mut rows = 0..0;
         while rows.end < count {
@@ -144,38 +146,47 @@ impl<'a> Walk<'a> {
                 let tiles = rows.len().div_ceil(STRIP_ROWS) * (columns / plan.kernels.tile_columns).max(1);
                 let fetch =
                     |(start, [runs, bytes, stride]): (_, [_; 3])| Prefetcher::new(start, runs, bytes, stride, tiles);
-                ahead.truncate(2);
-                ahead.extend(epilogue.streams(offset + offsets[rows.start], [rows.len(), columns]).map(fetch));
+                let streams = epilogue.streams(offset + offsets[rows.start], [rows.len(), columns]).map(fetch);
+                ahead.iter_mut().skip(2).zip(streams).for_each(|(slot, prefetcher)| *slot = prefetcher);
             }
             // SAFETY: By the caller. The rows of a tile that the epilogue takes together lie one after another.
             unsafe {
                 match (plan.kernels.unit, plan.method) {
                     (Some(unit), _) => self.amx_tiles(unit, &operands, rows.clone()),
                     (None, Method::Dots) => self.dots(&operands),
-                    (None, _) => self.tiles(&operands, rows.clone(), &mut ahead),
+                    (None, _) => self.tiles(&operands, rows.clone(), ahead),
                 }
                 finish.iter().for_each(|it| it.run(product.add(self.product_rows[rows.start]), rows.clone(), columns));
             }
         }
     }
 
-    /// Some rows of the left operand, packed if the plan says so.
+    /// Some rows of the left operand, packed if the plan says so. Panels are packed a whole group at a time, when its
+    /// first row is asked for.
     #[inline(always)]
     unsafe fn group(&self, left: &Block<'a>, rows: Range<usize>) -> Block<'a> {
         let (plan, packed) = (self.plan, &self.packed[LEFT]);
         let (group, to) = (Block { lines: &left.lines[rows.clone()], ..*left }, packed.start.cast_mut());
+        let first = if plan.left.access == Access::Panels { rows.start % PACKED_ROWS } else { 0 };
         // SAFETY: The layout has room for `PACKED_ROWS`, and no group is larger.
         unsafe {
             match plan.left.access {
                 Access::InPlace => return group,
+                Access::Panels if first > 0 => {}
                 Access::Panels => {
-                    (plan.kernels.pack_panels)(&group, to, MAX_TRANSPOSE, plan.packed_stride(MAX_TRANSPOSE))
+                    let lines = &left.lines[rows.start..left.lines.len().min(rows.start + PACKED_ROWS)];
+                    (plan.kernels.pack_panels)(
+                        &Block { lines, ..*left },
+                        to,
+                        MAX_TRANSPOSE,
+                        plan.packed_stride(MAX_TRANSPOSE),
+                    )
                 }
                 Access::Lines => (plan.kernels.pack_lines)(&group, to, plan.packed_stride(1)),
             }
         }
         Block {
-            lines: &packed.lines[..rows.len()],
+            lines: &packed.lines[first..][..rows.len()],
             depth: &packed.depth[..left.depth.len().div_ceil(plan.kernels.steps)],
             ..*packed
         }
@@ -224,19 +235,23 @@ impl<'a> Walk<'a> {
             }
             while end < rows.end {
                 let first = end;
-                end = rows.end.min(first + group_rows);
+                let into_group = if plan.left.access == Access::Panels { first % PACKED_ROWS } else { 0 };
+                let following = first - into_group + group_rows;
+                end = rows.end.min(following);
                 let group = self.group(left, first..end);
-                if plan.left.prefetch_strides.is_some() && end < left.lines.len() {
+                if plan.left.prefetch_strides.is_some() && into_group == 0 && following < left.lines.len() {
                     let tiles = group_rows / STRIP_ROWS * (columns / kernels.tile_columns);
-                    strip.ahead[LEFT] = self.fetch_group(operands, end, tiles);
+                    strip.ahead[LEFT] = self.fetch_group(operands, following, tiles);
                 }
                 strip.depth = group.depth;
                 for (lines, places) in
                     group.lines.chunks(STRIP_ROWS).zip(self.product_rows[first..end].chunks(STRIP_ROWS))
                 {
                     let last = lines.len() - 1;
-                    strip.left = std::array::from_fn(|row| group.start.add(lines[row.min(last)]));
-                    strip.product = std::array::from_fn(|row| product.add(places[row.min(last)]));
+                    for row in 0..STRIP_ROWS {
+                        strip.left[row] = group.start.add(lines[row.min(last)]);
+                        strip.product[row] = product.add(places[row.min(last)]);
+                    }
                     own_kernel.unwrap_or(kernels.strips[last])(&mut strip);
                 }
             }
@@ -285,7 +300,7 @@ impl<'a> Walk<'a> {
             for first in (0..rows).step_by(group_rows) {
                 let members = first..rows.min(first + group_rows);
                 let group = self.group(left, members.clone());
-                (plan.kernels.dots)(&Dots {
+                let mut dots = Dots {
                     left: group.start.add(group.depth[0]),
                     left_rows: group.lines,
                     right: right.start,
@@ -295,7 +310,13 @@ impl<'a> Walk<'a> {
                     product_rows: &self.product_rows[members],
                     product_columns: self.product_columns,
                     store: self.store,
-                });
+                };
+                if plan.groups_columns() {
+                    swap(&mut dots.left, &mut dots.right);
+                    swap(&mut dots.left_rows, &mut dots.right_columns);
+                    swap(&mut dots.product_rows, &mut dots.product_columns);
+                }
+                (plan.kernels.dots)(&dots);
             }
         }
     }

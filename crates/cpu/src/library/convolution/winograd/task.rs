@@ -175,9 +175,10 @@ impl<'a> Job<'a> {
                 };
                 for first in (0..tiles).step_by(STRIP_ROWS) {
                     let last = tiles.min(first + STRIP_ROWS) - 1;
-                    strip.left =
-                        std::array::from_fn(|it| left.add(last.min(first + it) * self.patch_pitch).cast_const());
-                    strip.product = std::array::from_fn(|it| sums.add(last.min(first + it) * sum_pitch));
+                    for row in 0..STRIP_ROWS {
+                        strip.left[row] = left.add(last.min(first + row) * self.patch_pitch);
+                        strip.product[row] = sums.add(last.min(first + row) * sum_pitch);
+                    }
                     kernels.strips[last - first](&mut strip);
                 }
             }
