@@ -51,7 +51,9 @@ def write_model(path: Path) -> None:
     outputs = {"attn_q": WIDTH, "attn_k": GROUPS * HEAD, "attn_v": GROUPS * HEAD, "attn_output": WIDTH}
     outputs |= {"ffn_gate": HIDDEN, "ffn_up": HIDDEN}
     for layer in range(LAYERS):
-        for name, shape in ({name: (size, WIDTH) for name, size in outputs.items()} | {"ffn_down": (WIDTH, HIDDEN)}).items():
+        for name, shape in (
+            {name: (size, WIDTH) for name, size in outputs.items()} | {"ffn_down": (WIDTH, HIDDEN)}
+        ).items():
             writer.add_tensor(f"blk.{layer}.{name}.weight", weight(*shape))
         for name in "attn_norm", "ffn_norm":
             writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(WIDTH, np.float32))
@@ -63,7 +65,9 @@ def write_model(path: Path) -> None:
 
 def peer_seconds(model: Path) -> float:
     options = f"--threads {THREADS} --n-prompt 0 --n-gen 8 --n-depth {POSITION} --repetitions 3 --output json".split()
-    output = subprocess.run([PROGRAMS / "llama-bench", "--model", model, *options], capture_output=True, check=True).stdout
+    output = subprocess.run(
+        [PROGRAMS / "llama-bench", "--model", model, *options], capture_output=True, check=True
+    ).stdout
     return 1 / float(statistics.median(json.loads(output)[0]["samples_ts"]))
 
 
@@ -75,7 +79,9 @@ def main() -> None:
         source, model = Path(folder, "source.gguf"), Path(folder, "model.gguf")
         write_model(source)
         for storage, kind in FORMATS.items():
-            subprocess.run([PROGRAMS / "llama-quantize", "--pure", source, model, kind], capture_output=True, check=True)
+            subprocess.run(
+                [PROGRAMS / "llama-quantize", "--pure", source, model, kind], capture_output=True, check=True
+            )
             function, arguments = llama(storage, 1, LAYERS)
             size = sum(it.size * jax.dtypes.itemsize_bits(it.dtype) / 8 for it in jax.tree.leaves(arguments[1]))
             run, arguments = jax.jit(function), jax.device_put(arguments)

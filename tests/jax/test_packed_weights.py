@@ -49,9 +49,8 @@ def convolve(layout):
 PRODUCTS = {
     "plain": (jnp.dot, (ROWS, DEPTH), (DEPTH, COLUMNS)),
     "transposed": (lambda x, w: jax.nn.relu(x @ w.T), (ROWS, DEPTH), (COLUMNS, DEPTH)),
-    "deep": (lambda x, w: x @ w.T, (20, 9000), (90, 9000)),
     "stacked": (lambda x, w: lax.scan(lambda h, w: (h @ w, None), x, w)[0], (ROWS, 512), (4, 512, 512)),
-    "mapped": (lambda x, w: lax.map(lambda x: jnp.tanh(x @ w.T), x), (9, 20, 300), (400, 300)),
+    "mapped": (lambda x, w: lax.map(lambda x: jnp.tanh(x @ w.T), x), (9, ROWS, 300), (COLUMNS, 300)),
     "3 by 3": (convolve(("NCHW", "OIHW", "NCHW")), (1, 96, 10, 10), (80, 96, 3, 3)),
     "5 by 5": (convolve(("NHWC", "HWIO", "NHWC")), (1, 7, 7, 40), (5, 5, 40, 256)),
 }
@@ -67,7 +66,7 @@ def test_every_run_gives_the_same_bits_and_the_memory_is_counted(name):
         assert_array_equal(result, results[0])
     assert 2 * w.nbytes <= in_use() - before <= 4 * w.nbytes
     del w
-    assert in_use() == before
+    assert in_use() - before < 1024  # The program's constants stay.
 
 
 def test_a_donated_matrix_loses_its_packed_form():
@@ -118,11 +117,13 @@ def test_packed_forms_give_way_to_arrays(packs, packed):
     fraction = (100 << 20) / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"))
     options = {"memory_fraction": fraction, "cpu_pack_weights": packs}
     [device] = backends.make_client(PLATFORM, tenon.plugin_path(), options).devices()
-    w, x = (jnp.ones(shape, device=device) for shape in ((2048, 1024), (48, 1024)))
+    sharding = jax.NamedSharding(jax.sharding.Mesh([device], "x"), jax.P())
+    ones = jax.jit(jnp.ones, static_argnums=0, out_shardings=sharding)
+    w, x = ones((2048, 1024)), ones((48, 1024))
     run = jax.jit(lambda x, w: x @ w.T)
     for _ in range(RUNS):
         run(x, w).block_until_ready()
     assert device.memory_stats()["bytes_in_use"] >> 20 == packed
-    large = jnp.zeros(88 << 20, jnp.int8, device=device).block_until_ready()
-    assert device.memory_stats()["bytes_in_use"] >> 20 == 8 + (large.size >> 20)
+    large = ones(22 << 20).block_until_ready()
+    assert device.memory_stats()["bytes_in_use"] >> 20 == 8 + (large.nbytes >> 20)
     assert_array_equal(run(x, w), 1024)

@@ -61,7 +61,7 @@ pub struct FusedProduct {
 pub enum Operand {
     Stored(Reuse),
     /// Made by a prologue.
-    Computed(TileKernel),
+    Computed(Box<TileKernel>),
 }
 
 /// Whether a call is likely to meet the same contents again, so that packing them once would pay.

@@ -158,13 +158,14 @@ macro_rules! stages {
 stages!(
     layouts,
     simplify,
+    nibbles,
     sparse_sums,
+    channels_last,
     attention,
     blocking,
     complex,
     expand,
     fit_products,
-    weights,
     fuse,
     schedule,
     lower

@@ -16,7 +16,7 @@ impl Frame<'_, '_> {
         let (call, library_call) = fusion.product(position).ok_or(Error::Bug("a product has no call".into()))?;
         let mut buffers = Vec::new();
         let operands = [0, 1].map(|side| match &product.prologues[side] {
-            Some(prologue) => Operand::Computed(self.tile_kernel(prologue, &[], &mut buffers)),
+            Some(prologue) => Operand::Computed(self.tile_kernel(prologue, &[], &mut buffers).into()),
             None => {
                 let slot = self.slot(call.inputs[side]);
                 buffers.push(slot);

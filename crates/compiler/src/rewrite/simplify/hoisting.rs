@@ -22,8 +22,10 @@ pub(crate) struct Hoisting {
     huge_bytes: usize,
     /// A later pass may yet compute a product's operand a block at a time, so that it need not be in memory whole.
     may_block: bool,
-    /// A product can compute a large operand as it reads it.
-    has_prologues: bool,
+    /// A product can compute a large operand as it reads it, and keeps an invariant one packed.
+    has_fused_products: bool,
+    /// A smaller matrix is cheap to transpose once.
+    small_bytes: usize,
 }
 
 /// What it takes to compute one invariant value again.
@@ -41,7 +43,8 @@ impl Hoisting {
             large_bytes,
             huge_bytes: large_bytes.saturating_mul(HUGE),
             may_block,
-            has_prologues: target.library.offers_fused_products,
+            has_fused_products: target.library.offers_fused_products,
+            small_bytes: target.hardware.local_bytes,
         }
     }
 
@@ -50,6 +53,9 @@ impl Hoisting {
         let (mut is_invariant, is_stored) = (vec![true; body.value_count()], self.stored_anyway(body));
         carried.iter().for_each(|&position| is_invariant[body.parameters()[position].index()] = false);
         let mut recomputed: Vec<Option<Recomputation>> = vec![None; body.value_count()];
+        let mut has_other_use = vec![false; body.value_count()];
+        let others = body.instructions().iter().filter(|it| !matches!(it.operation, Operation::Dot(_)));
+        others.flat_map(|it| &it.operands).chain(body.results()).for_each(|it| has_other_use[it.index()] = true);
         for instruction in body.instructions() {
             let operation = &instruction.operation;
             let may_move = instruction.operands.iter().all(|operand| is_invariant[operand.index()])
@@ -71,11 +77,14 @@ impl Hoisting {
             let bytes = body.ty(result).bytes();
             let is_large_expansion = bytes >= self.large_bytes && own.loaded <= bytes / 2 + bytes / 8;
             let is_packed = body.ty(result).element.bits() == 4 && own.loaded < bytes;
+            let is_only_strides =
+                self.has_fused_products && bytes >= self.small_bytes && !has_other_use[result.index()];
             let is_recomputed = match operation {
                 Operation::Constant(literal) => literal.ty().elements() == 1,
                 Operation::Broadcast { .. } | Operation::Reshape(_) | Operation::Iota { .. } => true,
                 // A packed array stays packed, and so do the moves that put its fields in order.
                 Operation::Bitcast(_) | Operation::Transpose(_) | Operation::Slice(_) if is_packed => true,
+                Operation::Transpose(order) if order.len() == 2 && is_only_strides => true,
                 _ if is_stored[result.index()] => false,
                 Operation::Transpose(_) => is_large_expansion,
                 _ if !operation.is_elementwise() => false,
@@ -105,7 +114,8 @@ impl Hoisting {
             };
             for &operand in &instruction.operands {
                 let is_large = body.ty(operand).bytes() >= self.large_bytes;
-                let has_prologue = self.has_prologues && is_large && matches!(instruction.operation, Operation::Dot(_));
+                let has_prologue =
+                    self.has_fused_products && is_large && matches!(instruction.operation, Operation::Dot(_));
                 is_stored[operand.index()] |= stores && !has_prologue;
             }
         }

@@ -149,9 +149,68 @@ func.func @main(%q: tensor<16x4xf32>, %k: tensor<24x4xf32>, %v: tensor<24x3xf32>
 //         }
 //       %21 = broadcast[0] %19 : tensor<4x3xf32>
 //       %22 = divide %20, %21 : tensor<4x3xf32>
-//       %23 = dynamic_update_slice %1, %22, %9, %5 : tensor<16x3xf32>
-//       %24 = add %0, %6 : tensor<i32>
-//       return %24, %23
+//       %23 = is_finite %22 : tensor<4x3xi1>
+//       %24 = compare[Greater] %19, %13 : tensor<4xi1>
+//       %25 = not %23 : tensor<4x3xi1>
+//       %26 = broadcast[0] %24 : tensor<4x3xi1>
+//       %27 = and %25, %26 : tensor<4x3xi1>
+//       %28 = convert %27 : tensor<4x3xi32>
+//       %29 = reduce[0, 1] %28, %5 : tensor<i32>
+//         (%0: tensor<i32>, %1: tensor<i32>) {
+//           %2 = or %0, %1 : tensor<i32>
+//           return %2
+//         }
+//       %30 = case %29, %22, %18, %19, %9, %5, %2, %3, %4 : tensor<4x3xf32>
+//         (%0: tensor<4x3xf32>, %1: tensor<4xf32>, %2: tensor<4xf32>, %3: tensor<i32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>) {
+//           return %0
+//         }
+//         (%0: tensor<4x3xf32>, %1: tensor<4xf32>, %2: tensor<4xf32>, %3: tensor<i32>, %4: tensor<i32>, %5: tensor<16x4xf32>, %6: tensor<24x4xf32>, %7: tensor<24x3xf32>) {
+//           %8 = constant 0.0 : tensor<f32>
+//           %9 = broadcast[] %8 : tensor<4x3xf32>
+//           %10 = constant 0 : tensor<i32>
+//           %11 = dynamic_slice %5, %3, %10 : tensor<4x4xf32>
+//           %12, %13 = while %10, %9, %1, %2, %3, %6, %7, %11 : tensor<i32>, tensor<4x3xf32>
+//             (%0: tensor<i32>, %1: tensor<4x3xf32>, %2: tensor<4xf32>, %3: tensor<4xf32>, %4: tensor<i32>, %5: tensor<24x4xf32>, %6: tensor<24x3xf32>, %7: tensor<4x4xf32>) {
+//               %8 = constant 3 : tensor<i32>
+//               %9 = compare[Less] %0, %8 : tensor<i1>
+//               return %9
+//             }
+//             (%0: tensor<i32>, %1: tensor<4x3xf32>, %2: tensor<4xf32>, %3: tensor<4xf32>, %4: tensor<i32>, %5: tensor<24x4xf32>, %6: tensor<24x3xf32>, %7: tensor<4x4xf32>) {
+//               %8 = constant 8 : tensor<i32>
+//               %9 = multiply %0, %8 : tensor<i32>
+//               %10 = constant 16 : tensor<i32>
+//               %11 = minimum %9, %10 : tensor<i32>
+//               %12 = broadcast[] %11 : tensor<4x8xi32>
+//               %13 = iota[1] : tensor<4x8xi32>
+//               %14 = add %13, %12 : tensor<4x8xi32>
+//               %15 = broadcast[] %4 : tensor<4x8xi32>
+//               %16 = iota[0] : tensor<4x8xi32>
+//               %17 = add %16, %15 : tensor<4x8xi32>
+//               %18 = compare[LessOrEqual] %14, %17 : tensor<4x8xi1>
+//               %19 = constant 0 : tensor<i32>
+//               %20 = dynamic_slice %5, %11, %19 : tensor<8x4xf32>
+//               %21 = transpose[1, 0] %20 : tensor<4x8xf32>
+//               %22 = dot[contracting=[1]x[0]] %7, %21 : tensor<4x8xf32>
+//               %23 = constant -inf : tensor<f32>
+//               %24 = broadcast[] %23 : tensor<4x8xf32>
+//               %25 = select %18, %22, %24 : tensor<4x8xf32>
+//               %26 = broadcast[0] %2 : tensor<4x8xf32>
+//               %27 = subtract %25, %26 : tensor<4x8xf32>
+//               %28 = exp %27 : tensor<4x8xf32>
+//               %29 = broadcast[0] %3 : tensor<4x8xf32>
+//               %30 = divide %28, %29 : tensor<4x8xf32>
+//               %31 = dynamic_slice %6, %11, %19 : tensor<8x3xf32>
+//               %32 = dot[contracting=[1]x[0]] %30, %31 : tensor<4x3xf32>
+//               %33 = add %1, %32 : tensor<4x3xf32>
+//               %34 = constant 1 : tensor<i32>
+//               %35 = add %0, %34 : tensor<i32>
+//               return %35, %33
+//             }
+//           return %13
+//         }
+//       %31 = dynamic_update_slice %1, %30, %9, %5 : tensor<16x3xf32>
+//       %32 = add %0, %6 : tensor<i32>
+//       return %32, %31
 //     }
 //   return %7
 // }

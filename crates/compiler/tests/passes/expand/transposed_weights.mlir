@@ -8,3 +8,11 @@ func.func @main(%x: tensor<16x32xf32>, %w: tensor<24x32xi8>, %scale: tensor<24xf
   return %p : tensor<16x24xf32>
 }
 // ----- expected -----
+// (%0: tensor<16x32xf32>, %1: tensor<24x32xi8>, %2: tensor<24xf32>) {
+//   %3 = convert %1 : tensor<24x32xf32>
+//   %4 = broadcast[0] %2 : tensor<24x32xf32>
+//   %5 = multiply %3, %4 : tensor<24x32xf32>
+//   %6 = transpose[1, 0] %5 : tensor<32x24xf32>
+//   %7 = dot[contracting=[1]x[0]] %0, %6 : tensor<16x24xf32>
+//   return %7
+// }

@@ -17,3 +17,16 @@ func.func @main(%x: tensor<64x64xf32>, %w: tensor<64x128xf32>, %sum: tensor<64x1
   return %r#2 : tensor<64x128xf32>
 }
 // ----- expected -----
+// plan "main"
+//   parameter0: tensor<64x64xf32> in device
+//   parameter1: tensor<64x128xf32> in device
+//   parameter2: tensor<64x128xf32> in device
+//   result0: tensor<64x128xf32> in device
+//   arena0: 16448 bytes in device
+// steps
+//     0  copy 4 bytes from constant0 to arena0+0
+//     1  copy 16384 bytes from parameter0 to arena0+64
+//     2  copy 32768 bytes from parameter2 to result0
+//     3  routine0(arena0+0, arena0+64, arena0+0, arena0+64) for line 12, column 5
+//     4  routine1(arena0+64, parameter1, result0, result0) for line 13, column 5
+//     5  repeat from 3, 10 times in all

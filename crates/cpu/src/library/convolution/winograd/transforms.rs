@@ -90,7 +90,6 @@ unsafe fn store_row<V: Vector<Element = f32>>(values: [V; 4], to: Points, row: u
     }
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
 unsafe fn input<V: Vector<Element = f32>, S: Source<V>>(pixels: &[*const u8; POINTS], channels: usize, to: Points) {
     // SAFETY: By the caller. Only the last vector is partial.
     unsafe {
@@ -149,7 +148,6 @@ unsafe fn filter<V: Vector<Element = f32>>(taps: *const f32, tap_stride: usize, 
     }
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant bounds unroll, which keeps the arrays in registers")]
 unsafe fn output<V: Vector<Element = f32>>(from: Points, channels: usize, pixels: &[*mut f32; 4]) -> bool {
     // SAFETY: By the caller. Only the last vector is partial.
     unsafe {
