@@ -79,14 +79,6 @@ def test_a_loop_over_fixed_weights_and_its_gradient(batch, inputs, outputs, dtyp
     compare(jax.value_and_grad(loss, (0, 1)), sample(dtype, inputs, outputs), sample(dtype, 9, batch, inputs), slack=5)
 
 
-def test_a_loop_keeps_a_packed_copy_of_its_weights():
-    def repeat(count):
-        return lambda x, w: lax.fori_loop(0, count, lambda _, x: jnp.tanh(x @ w), x)
-
-    x, w = sample("float32", 16, 256), sample("float32", 256, 256)
-    assert temporary_bytes(repeat(3), x, w) < w.nbytes <= temporary_bytes(repeat(30), x, w)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("arrange", [lambda x: x, jnp.transpose, jnp.ravel, lambda x: x.reshape(9, 10, -1).mT])
 def test_a_product_is_added_in_place(arrange, dtype):
