@@ -221,6 +221,10 @@ impl MicroKernels {
         match isa {
             _ if !isa.is_available() => None,
             #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 if element == ElementType::F32 => Some(
+                const { &Self { pack_panels: super::pack_avx512::panels, ..Self::new::<F32x16, 4, F32x8, f32>() } },
+            ),
+            #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => family!(4, F32x16, F64x8, I32x8, packing with F32x8, F64x4),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => family!(2, F32x8, F64x4, I32x8, packing with F32x8, F64x4),

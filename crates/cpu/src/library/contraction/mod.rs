@@ -24,6 +24,8 @@ mod layout;
 mod matrix_unit;
 mod narrow;
 mod pack;
+#[cfg(target_arch = "x86_64")]
+mod pack_avx512;
 mod parts;
 mod plan;
 mod prefetch;

@@ -12,6 +12,8 @@ use crate::library::simd::MAX_TRANSPOSE;
 
 /// The depth of a cache block (BLIS's KC). A strip of the left operand stays in L1 while panels stream past it.
 pub const BLOCK_DEPTH: usize = 256;
+/// The depth of a block that is one panel wide.
+const DEEP_BLOCK_DEPTH: usize = 768;
 /// The size of a block of the right operand. It shares L2 with the next block, which is being prefetched.
 const BLOCK_BYTES: usize = 192 << 10;
 /// The block size with AVX-512, which implies an L2 of about a megabyte. It needs `MANY_ROWS` rows, so that each block
@@ -97,6 +99,7 @@ mod cost {
     pub const READ_BYTE: f64 = 0.03;
     pub const COPY_BYTE: f64 = 0.08;
     pub const TRANSPOSE_BYTE: f64 = 0.15;
+    pub const WIDE_TRANSPOSE_BYTE: f64 = 0.08;
     pub const AMX_TRANSPOSE_BYTE: f64 = 0.12;
     pub const GATHER_BYTE: f64 = 0.4;
     /// One byte that is read in place from rows too far apart for the hardware to prefetch.
@@ -298,7 +301,7 @@ impl Plan {
         let (has_prologue, is_computed) = (self.context.has_prologue(), self.context.has_kernel[RIGHT]);
         self.block_depth =
             even_blocks(depth, BLOCK_DEPTH * steps, if has_prologue { TILE_ALIGNMENT } else { DEPTH_ALIGNMENT });
-        let block_bytes = if lanes * sum_bytes == 64 && rows >= MANY_ROWS { LARGE_BLOCK_BYTES } else { BLOCK_BYTES };
+        let block_bytes = if self.has_wide_vectors() && rows >= MANY_ROWS { LARGE_BLOCK_BYTES } else { BLOCK_BYTES };
         self.block_columns = (block_bytes * steps / (self.block_depth * sum_bytes))
             .min(self.most_columns())
             .next_multiple_of(tile_columns);
@@ -330,6 +333,17 @@ impl Plan {
         if widens || (scattered && self.left.contiguity == Contiguity::Across) {
             self.left.access =
                 if self.left.contiguity == Contiguity::Across && steps == 1 { Access::Panels } else { Access::Lines };
+        }
+
+        // Narrow, deep blocks read a transposed operand in long runs, and pass over the product less often. They read
+        // the left operand again for each, so that must need no packing.
+        let is_transposed = self.right.access == Access::Panels && self.right.contiguity == Contiguity::Depth;
+        let is_left_plain = self.left.access == Access::InPlace && !has_prologue;
+        if self.has_wide_vectors() && is_transposed && is_left_plain && depth > BLOCK_DEPTH && columns > tile_columns {
+            let most = if rows > 2 * FEW_ROWS { DEEP_BLOCK_DEPTH } else { BLOCK_DEPTH };
+            (self.block_depth, self.block_columns) = (even_blocks(depth, most, DEPTH_ALIGNMENT), tile_columns);
+            // Its rows are long enough for the hardware to prefetch.
+            self.left.prefetch_strides = None;
         }
 
         // A step of a tile is limited by either the throughput or the latency of its multiply-adds.
@@ -396,6 +410,10 @@ impl Plan {
         self.cycles = batch as f64 * (products + moving + self.reading_cycles()) + cost::AMX_SETUP;
     }
 
+    fn has_wide_vectors(&self) -> bool {
+        self.kernels.lanes * self.kernels.sum_bytes == 64
+    }
+
     fn most_columns(&self) -> usize {
         if self.context.has_kernel == [false; 3] { MAX_BLOCK_COLUMNS } else { MAX_TILE_COLUMNS }
     }
@@ -408,7 +426,13 @@ impl Plan {
         match (operand.access, operand.contiguity) {
             (Access::InPlace, _) => cost::READ_BYTE,
             (Access::Panels, Contiguity::Across) | (Access::Lines, Contiguity::Depth) => cost::COPY_BYTE,
-            (Access::Panels, Contiguity::Depth) if self.kernels.steps == 1 => cost::TRANSPOSE_BYTE,
+            (Access::Panels, Contiguity::Depth) if self.kernels.steps == 1 => {
+                if self.has_wide_vectors() {
+                    cost::WIDE_TRANSPOSE_BYTE
+                } else {
+                    cost::TRANSPOSE_BYTE
+                }
+            }
             (_, Contiguity::Across | Contiguity::Depth) if self.method == Method::AmxTiles => cost::AMX_TRANSPOSE_BYTE,
             _ => cost::GATHER_BYTE,
         }

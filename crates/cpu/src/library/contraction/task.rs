@@ -267,7 +267,7 @@ impl Job<'_> {
     #[inline]
     fn fetch(&self, array: usize, block: &Position) -> Prefetcher {
         let (plan, task) = (self.plan, block.task);
-        let steps = || task.rows.len().div_ceil(STRIP_ROWS) * (task.columns.len() / plan.kernels.tile_columns).max(1);
+        let steps = || task.rows.len().div_ceil(STRIP_ROWS) * task.columns.len().div_ceil(plan.kernels.tile_columns);
         match (self.hooks.kernels[array], self.prepacked) {
             (Some(prologue), _) => {
                 let (offset, size) = self.extent(array, block);

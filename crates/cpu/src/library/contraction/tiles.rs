@@ -1,16 +1,15 @@
 //! The main micro-kernel: a register tile of the product stays in registers while outer products are added to it.
 
+use std::hint::black_box;
+
 use super::Store;
 use super::pack::Source;
 use super::plan::STREAMS;
-use super::prefetch::Prefetcher;
+use super::prefetch::{Prefetcher, Spread};
 use crate::library::simd::{Number, Vector, prefetch, prefetch_near};
 
 /// The rows of a register tile (BLIS's MR).
 pub const STRIP_ROWS: usize = 6;
-/// A tile of the product is brought into the first-level cache this close to the end of its sums. Any earlier, the
-/// panel that streams past would evict it.
-const LAST_STEPS: usize = 32;
 
 /// A few rows of the product, which the kernel crosses a tile at a time. Distances count bytes.
 ///
@@ -62,7 +61,6 @@ pub unsafe fn strip<V: Vector, S: Source<V>, const ROWS: usize, const PANEL: usi
                     column += tile::<V, S, ROWS, 4, PANEL, CHANNELS, false>(strip, column);
                 }
                 while column + PANEL * V::LANES <= strip.columns {
-                    strip.ahead.iter_mut().for_each(Prefetcher::advance);
                     column += tile::<V, S, ROWS, PANEL, PANEL, CHANNELS, false>(strip, column);
                 }
                 match (strip.columns - column).div_ceil(V::LANES) {
@@ -130,23 +128,18 @@ unsafe fn tile<
     const CHANNELS: bool,
     const EDGE: bool,
 >(
-    strip: &Strip,
+    strip: &mut Strip,
     column: usize,
 ) -> usize {
     let last = if EDGE { strip.columns - column - (VECTORS - 1) * V::LANES } else { V::LANES };
     let is_partial = |vector: usize| EDGE && vector == VECTORS - 1;
     // SAFETY: The caller vouches for the strip, and a partial vector touches only its columns and their padding.
     unsafe {
-        let product =
-            |row: usize, vector: usize| strip.product[row].cast::<V::Element>().add(column + vector * V::LANES);
-        let fetch_product = |fetch: fn(*const u8)| {
-            for row in 0..if ROWS > 3 && !EDGE { ROWS } else { 0 } {
-                for vector in (0..VECTORS).step_by((64 / size_of::<V>()).max(1)) {
-                    fetch(product(row, vector).cast());
-                }
+        for row in 0..if ROWS > 3 && !EDGE { ROWS } else { 0 } {
+            for vector in (0..VECTORS).step_by((64 / size_of::<V>()).max(1)) {
+                prefetch_near(strip.product[row].cast::<V::Element>().add(column + vector * V::LANES).cast());
             }
-        };
-        fetch_product(prefetch);
+        }
 
         let mut sums = [[V::splat(Number::ZERO); VECTORS]; ROWS];
         for row in 0..ROWS {
@@ -155,15 +148,13 @@ unsafe fn tile<
         }
         let left = strip.left.map(|row| row.wrapping_add(if CHANNELS { column * size_of::<V::Element>() } else { 0 }));
         let mut right = strip.right.add(column / (PANEL * V::LANES) * strip.panel_stride);
+        let &mut Strip { right_stride, panel_stride, depth, .. } = strip;
         macro_rules! step {
-            ($offset:expr) => {
-                step!($offset, EDGE)
-            };
             ($offset:expr, $masks:expr) => {
                 let mut factors = [V::splat(Number::ZERO); VECTORS];
                 for vector in 0..VECTORS {
                     let across = vector % PANEL * V::LANES * size_of::<S>();
-                    let from = right.add(vector / PANEL * strip.panel_stride + across).cast();
+                    let from = right.add(vector / PANEL * panel_stride + across).cast();
                     factors[vector] =
                         if $masks && is_partial(vector) { S::load_first(from, last) } else { S::load(from) };
                 }
@@ -178,31 +169,27 @@ unsafe fn tile<
                         sums[row][vector] = S::accumulate(elements, factors[vector], sums[row][vector]);
                     }
                 }
-                right = right.wrapping_add(strip.right_stride);
+                right = right.wrapping_add(right_stride);
             };
         }
-        let (fours, rest) = if EDGE { (&[][..], strip.depth) } else { strip.depth.as_chunks::<4>() };
-        let (early, late) = fours.split_at(fours.len().saturating_sub(LAST_STEPS / 4));
-        for (is_late, fours) in [(false, early), (true, late)] {
-            if is_late {
-                fetch_product(prefetch_near);
+        // On AMD's processors, a masked load makes the loop several times slower, so padding is read where there is any.
+        let (fours, rest) = if EDGE && !strip.is_padded { (&[][..], depth) } else { depth.as_chunks::<4>() };
+        let mut ahead = Spread::new(strip.ahead, fours.len());
+        let mut done = 0;
+        while done < fours.len() {
+            // The steps must stay a loop of their own. Merged with the branches here, LLVM spills the sums.
+            let end = black_box(if ahead.trip() { done + 1 } else { fours.len() });
+            for &[first, second, third, fourth] in fours.get_unchecked(done..end) {
+                step!(first, false);
+                step!(second, false);
+                step!(third, false);
+                step!(fourth, false);
             }
-            for &[first, second, third, fourth] in fours {
-                step!(first);
-                step!(second);
-                step!(third);
-                step!(fourth);
-            }
+            done = end;
         }
-        // On AMD's processors, a masked load makes this loop several times slower.
-        if EDGE && strip.is_padded {
-            for &offset in rest {
-                step!(offset, false);
-            }
-        } else {
-            for &offset in rest {
-                step!(offset);
-            }
+        ahead.finish();
+        for &offset in rest {
+            step!(offset, EDGE);
         }
 
         put::<V, ROWS, VECTORS, EDGE>(sums, &strip.product, column, last, strip.store);

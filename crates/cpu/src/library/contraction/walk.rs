@@ -143,7 +143,7 @@ impl<'a> Walk<'a> {
         while rows.end < count {
             rows = rows.end..count.min(rows.end + together);
             if let Some(Finish { epilogue, offset, rows: offsets, .. }) = &finish {
-                let tiles = rows.len().div_ceil(STRIP_ROWS) * (columns / plan.kernels.tile_columns).max(1);
+                let tiles = rows.len().div_ceil(STRIP_ROWS) * columns.div_ceil(plan.kernels.tile_columns);
                 let fetch =
                     |(start, [runs, bytes, stride]): (_, [_; 3])| Prefetcher::new(start, runs, bytes, stride, tiles);
                 let streams = epilogue.streams(offset + offsets[rows.start], [rows.len(), columns]).map(fetch);
@@ -240,7 +240,7 @@ impl<'a> Walk<'a> {
                 end = rows.end.min(following);
                 let group = self.group(left, first..end);
                 if plan.left.prefetch_strides.is_some() && into_group == 0 && following < left.lines.len() {
-                    let tiles = group_rows / STRIP_ROWS * (columns / kernels.tile_columns);
+                    let tiles = group_rows / STRIP_ROWS * columns.div_ceil(kernels.tile_columns);
                     strip.ahead[LEFT] = self.fetch_group(operands, following, tiles);
                 }
                 strip.depth = group.depth;
