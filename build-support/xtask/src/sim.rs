@@ -120,6 +120,10 @@ impl StandIns {
                 symlink(Path::new("../build/release").join(file), link)?;
             }
         }
+        let light = folder.join("hipblas/libhipblaslt.so.0");
+        if !light.is_symlink() {
+            symlink("libhipblas.so.2", light)?;
+        }
         fs::create_dir_all(folder.join("tensile"))?;
         for architecture in ROCBLAS_ARCHITECTURES {
             fs::write(folder.join(format!("tensile/TensileLibrary_lazy_{architecture}.dat")), "")?;

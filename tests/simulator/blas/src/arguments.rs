@@ -125,6 +125,8 @@ impl Call {
             accumulator,
             alignment: 1,
             flushes: false,
+            bias: 0,
+            has_gelu: false,
         })
     }
 }

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod exports;
+pub mod light;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};

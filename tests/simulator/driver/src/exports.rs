@@ -160,6 +160,7 @@ macro_rules! export_common {
             "tenon_sim_open_blas" (device: Out<i32>) => Session::open_blas;
             "tenon_sim_close_blas" () => Session::close_blas;
             "tenon_sim_report" (finding: *const c_char) => Session::relay;
+            "tenon_sim_pause" (is_paused: i32) => Session::pause;
             "tenon_sim_recover" () => Session::recover;
             "tenon_sim_counter" (name: *const c_char, out: Out<u64>) => Session::counter;
             "tenon_sim_last_finding" (out: *mut c_char, capacity: i32) => Session::last_finding;

@@ -71,6 +71,8 @@ pub struct Driver {
     captures: FxHashMap<Handle, graphs::Capture>,
     graphs: FxHashMap<Handle, graphs::Graph>,
     last_handle: Handle,
+    /// No work runs while a test has this set.
+    is_paused: bool,
     probes: probes::Probes,
 }
 
@@ -92,6 +94,7 @@ impl Driver {
             captures: FxHashMap::default(),
             graphs: FxHashMap::default(),
             last_handle: 0x5100_0000,
+            is_paused: false,
             probes: probes::Probes::from_environment(),
             settings,
         }

@@ -21,7 +21,8 @@ const LONGEST_LOG: usize = 4096;
 /// The head start that the host gets over work that runs in the background.
 const DELAY: Duration = Duration::from_micros(200);
 
-static HOST_FUNCTION_RETURNED: Condvar = Condvar::new();
+/// Signalled when a host function returns, and when a pause ends.
+static MAY_CONTINUE: Condvar = Condvar::new();
 
 /// A vector clock: for each queue, how many of its operations come before.
 #[derive(Clone, Default)]
@@ -230,6 +231,12 @@ impl Driver {
 }
 
 impl Session {
+    pub fn pause(&mut self, is_paused: i32) -> Outcome {
+        self.is_paused = is_paused != 0;
+        MAY_CONTINUE.notify_all();
+        Ok(())
+    }
+
     /// Runs all that comes before `clock`, after which the host knows that it is complete.
     pub(crate) fn finish(&mut self, clock: &Clock) {
         clock.entries().for_each(|(index, count)| self.run_until(index, count));
@@ -243,8 +250,8 @@ impl Session {
             let is_behind = |&(other, count): &(usize, u64)| other != index && self.queues[other].done < count;
             if queue.done >= count {
                 goals.pop();
-            } else if queue.is_calling_host {
-                HOST_FUNCTION_RETURNED.wait(&mut self.driver);
+            } else if queue.is_calling_host || self.is_paused {
+                MAY_CONTINUE.wait(&mut self.driver);
             } else if let Some(goal) = queue.pending[0].0.entries().find(is_behind) {
                 goals.push(goal);
             } else {
@@ -267,7 +274,7 @@ impl Session {
                 MutexGuard::unlocked(&mut self.driver, || call(failure.unwrap_or(Status::SUCCESS)));
                 IS_IN_HOST_FUNCTION.set(false);
                 self.queues[index].is_calling_host = false;
-                HOST_FUNCTION_RETURNED.notify_all();
+                MAY_CONTINUE.notify_all();
             }
             (Work::Timestamp(time), _) => drop(time.set(Instant::now())),
             (_, None) => {

@@ -9,6 +9,7 @@
 
 mod decode;
 mod execute;
+mod matrix;
 mod memory;
 mod program;
 pub mod rounding;
@@ -37,6 +38,7 @@ pub enum Fault {
     Race,
     DivergentBarrier,
     AbsentLane,
+    BadFragment,
     Trap,
     Timeout,
 }
@@ -58,6 +60,7 @@ impl fmt::Display for Finding {
             Fault::Race => "race",
             Fault::DivergentBarrier => "divergent barrier",
             Fault::AbsentLane => "absent lane",
+            Fault::BadFragment => "bad fragment",
             Fault::Trap => "trap",
             Fault::Timeout => "timeout",
         };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::matrix::MatrixInstruction;
 use crate::syntax::{Space, Type};
 
 pub type Slot = u32;
@@ -82,11 +83,39 @@ pub struct Block {
 }
 
 pub enum Step {
-    Compute { function: Function, to: Slot, from: [Slot; 4] },
-    Parameter { to: Slot, offset: usize, element: Type },
-    ActiveMask { to: Slot },
+    Compute {
+        function: Function,
+        to: Slot,
+        from: [Slot; 4],
+    },
+    Parameter {
+        to: Slot,
+        offset: usize,
+        element: Type,
+    },
+    ActiveMask {
+        to: Slot,
+    },
     Access(Box<Access>),
     Fence,
+    Multiply(Box<Multiply>),
+    /// Starts an asynchronous copy: a load from global memory, and a store to shared memory that a later wait completes.
+    /// The load's one operand says how many of the bytes it reads. The rest are zero.
+    Copy(Box<[Access; 2]>),
+    CommitCopies,
+    /// Waits until at most this many groups of copies are unfinished.
+    WaitForCopies(u32),
+}
+
+pub struct Multiply {
+    pub instruction: &'static MatrixInstruction,
+    pub element: Type,
+    /// Whether subnormal operands count as zero.
+    pub flushes: bool,
+    pub to: Vec<Slot>,
+    /// The registers of A, B and C.
+    pub from: [Vec<Slot>; 3],
+    pub position: u32,
 }
 
 pub enum Function {
@@ -112,6 +141,10 @@ pub struct Access {
 pub enum Action {
     Load,
     Store,
+    /// `ldmatrix`: each eight lanes name the rows of an 8 by 8 matrix of 16-bit cells, which is dealt out to all lanes.
+    LoadMatrices {
+        transposes: bool,
+    },
     /// The new value, given the old one and the operands.
     Atomic(Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>),
 }
@@ -156,6 +189,8 @@ pub enum Collective {
     /// Gives the number of threads whose operand is true, and the number whose operand is false.
     Barrier,
     WaveBarrier,
+    /// Comes before an instruction that every lane of the wave must run together.
+    Converge,
     Shuffle(Shuffle),
     /// Gives the lanes whose operand is true, and the lanes whose operand is false.
     Ballot,
@@ -187,7 +222,16 @@ impl Step {
                 access.operands.iter_mut().chain([&mut access.base]).for_each(|slot| visit(slot, false));
                 access.loaded.iter_mut().for_each(|slot| visit(slot, true));
             }
-            Self::Fence => {}
+            Self::Multiply(it) => {
+                it.from.iter_mut().flatten().for_each(|slot| visit(slot, false));
+                it.to.iter_mut().for_each(|slot| visit(slot, true));
+            }
+            Self::Copy(accesses) => {
+                for access in accesses.iter_mut() {
+                    access.operands.iter_mut().chain([&mut access.base]).for_each(|slot| visit(slot, false));
+                }
+            }
+            Self::Fence | Self::CommitCopies | Self::WaitForCopies(_) => {}
         }
     }
 }

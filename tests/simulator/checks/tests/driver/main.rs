@@ -5,6 +5,7 @@ mod collectives;
 mod harness;
 mod instructions;
 mod kernel_bugs;
+mod matrices;
 mod probes;
 mod programs;
 mod streams;

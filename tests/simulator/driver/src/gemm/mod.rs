@@ -61,6 +61,10 @@ pub struct Gemm {
     pub alignment: usize,
     /// Whether subnormal operands of 16 bits count as zero. The driver sets it.
     pub flushes: bool,
+    /// The address of a vector, of the type of `c`, that is added to each column. Zero for none.
+    pub bias: u64,
+    /// Whether GELU, approximated with tanh, is applied last.
+    pub has_gelu: bool,
 }
 
 /// One matrix as it lies in memory.
@@ -159,6 +163,17 @@ impl Gemm {
             sums.iter_mut()
                 .zip(result.read::<T>(memory)?)
                 .for_each(|(sum, old)| *sum = old.fuse(T::narrow(self.beta), *sum));
+        }
+        if self.bias != 0 {
+            let bias = Stored { address: self.bias, columns: 1, leading: self.m, ..result };
+            memory.check_from(device, bias.address, bias.extent())?;
+            let bias = bias.read::<T>(memory)?;
+            sums.iter_mut().zip(bias.iter().cycle()).for_each(|(sum, bias)| *sum = bias.fuse(T::narrow(1.0), *sum));
+        }
+        if self.has_gelu {
+            let gelu =
+                |x: f64| x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh());
+            sums.iter_mut().for_each(|sum| *sum = T::narrow(gelu((*sum).into())));
         }
         result.runs().enumerate().try_for_each(|(run, (address, length))| {
             let target = memory.write(address, length * result.element.bytes())?;

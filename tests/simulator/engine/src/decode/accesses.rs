@@ -72,7 +72,7 @@ impl Decoder<'_> {
     }
 
     /// The space, register and offset of an address. A variable knows its space better than the instruction does.
-    fn address(&mut self, operand: &Operand, space: Space) -> Decoded<(Space, Option<Slot>, u64)> {
+    pub(super) fn address(&mut self, operand: &Operand, space: Space) -> Decoded<(Space, Option<Slot>, u64)> {
         let Operand::Address(address) = operand else { return Err("expected an address".into()) };
         match **address {
             Operand::Integer(address) => Ok((space, None, address)),

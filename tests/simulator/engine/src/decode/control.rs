@@ -59,7 +59,12 @@ impl<'a> Decoder<'a> {
     }
 
     /// Ends the block with a meeting, and gives its two results.
-    fn meet(&mut self, kind: Collective, members: Option<&Operand>, operands: &[Operand]) -> Decoded<[Slot; 2]> {
+    pub(super) fn meet(
+        &mut self,
+        kind: Collective,
+        members: Option<&Operand>,
+        operands: &[Operand],
+    ) -> Decoded<[Slot; 2]> {
         let members = members.map(|members| self.source(members, WORD)).transpose()?;
         let (given, zero) = (self.sources(operands, WORD)?, self.constant(0));
         let from = std::array::from_fn(|index| given.get(index).copied().unwrap_or(zero));

@@ -11,6 +11,7 @@ mod conversion;
 mod float;
 mod integer;
 mod layout;
+mod matrices;
 mod names;
 mod opcode;
 
@@ -185,6 +186,9 @@ impl<'a> Decoder<'a> {
         match opcode.name {
             "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "nanosleep" => self.transfer(opcode, operands),
             "bar" | "barrier" => self.barrier(opcode, operands),
+            "mma" | "wave" if opcode.types.len() > 1 => self.multiply(opcode, operands),
+            "ldmatrix" => self.load_matrices(opcode, operands),
+            "cp" => self.copy_asynchronously(opcode, operands),
             "shfl" | "vote" | "match" | "redux" | "activemask" | "wave" => self.collective(opcode, operands),
             "ld" | "ldu" | "st" | "atom" | "red" => self.access(opcode, operands),
             "membar" | "fence" | "prefetch" => self.fence(opcode),

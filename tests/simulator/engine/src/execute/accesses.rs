@@ -6,29 +6,26 @@ use crate::memory::order::Order;
 use crate::memory::reachable;
 use crate::memory::region::Region;
 use crate::memory::shadow::Touch;
+use crate::memory::traffic::SECTOR;
 use crate::program::{Access, Action, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_SPACING, SHARED_WINDOW, Strength};
 use crate::syntax::{Space, Type};
 use crate::{Checked, Fault, Finding};
 
-const SECTOR: u64 = 32;
+/// Shared memory has this many banks, each a word wide.
+const BANKS: usize = 32;
 
 /// A finding, and the lane that made it.
 type ByLane<T = ()> = Result<T, (usize, Box<Finding>)>;
 
 /// For each lane, the address that it names, and then the checked place of those bytes on the host.
-type Places = [u64; 64];
+pub(super) type Places = [u64; 64];
 
 impl Machine<'_> {
     #[inline(never)]
     pub(super) fn access(&mut self, wave: &mut Wave, access: &Access, mask: u64) -> Checked {
-        let mut places = [0; 64];
-        places
-            .iter_mut()
-            .zip(wave.slot(access.base))
-            .for_each(|(place, base)| *place = base.wrapping_add(access.offset));
+        let mut places = addresses(wave, access);
         let count = access.loaded.len().max(if let Action::Store = access.action { access.operands.len() } else { 1 });
-        let checked = self.check(wave, access, mask, &mut places, count * access.element.bytes());
-        checked.map_err(|(lane, finding)| self.blame(finding, wave.first + lane, access.position))?;
+        self.check_access(wave, access, mask, &mut places, count * access.element.bytes())?;
         // SAFETY: `check` has given each lane of the mask a place for all its elements.
         unsafe {
             match access.element.bytes() {
@@ -42,6 +39,19 @@ impl Machine<'_> {
             self.counts.atomics += u64::from(mask.count_ones());
         }
         Ok(())
+    }
+
+    /// Turns the addresses of the lanes in `mask` into places that hold `bytes`, and records the access.
+    pub(super) fn check_access(
+        &mut self,
+        wave: &mut Wave,
+        access: &Access,
+        mask: u64,
+        places: &mut Places,
+        bytes: usize,
+    ) -> Checked {
+        let checked = self.check(wave, access, mask, places, bytes);
+        checked.map_err(|(lane, finding)| self.blame(finding, wave.first + lane, access.position))
     }
 
     fn check(&mut self, wave: &mut Wave, access: &Access, mask: u64, places: &mut Places, bytes: usize) -> ByLane {
@@ -105,7 +115,7 @@ impl Machine<'_> {
     ) -> ByLane {
         let touch = match (&access.action, access.strength) {
             (Action::Atomic(_), _) => Touch::Update,
-            (Action::Load, Strength::Weak) => Touch::Read,
+            (Action::Load, Strength::Weak) | (Action::LoadMatrices { .. }, _) => Touch::Read,
             (Action::Load, _) => Touch::AtomicRead,
             // `volatile` must not excuse code that relies on a wave running in lockstep.
             (Action::Store, Strength::Volatile) if is_shared => Touch::Write,
@@ -114,6 +124,7 @@ impl Machine<'_> {
         };
         if is_shared {
             replace(places, mask, |_, place| place & u64::from(u32::MAX));
+            self.counts.bank_conflicts += bank_conflicts(places, mask, bytes);
         } else {
             self.count(touch, mask, places, bytes);
         }
@@ -154,18 +165,54 @@ impl Machine<'_> {
         }
         if !is_sorted {
             sectors[..count].sort_unstable();
-            count = sectors[..count].chunk_by(u64::eq).count();
+            let mut distinct = 1;
+            for index in 1..count {
+                sectors[distinct] = sectors[index];
+                distinct += usize::from(sectors[index] != sectors[distinct - 1]);
+            }
+            count = distinct;
         }
         let (requested, moved) = (u64::from(mask.count_ones()) * bytes as u64, count as u64 * SECTOR);
         if !matches!(touch, Touch::Write | Touch::AtomicWrite) {
             self.counts.bytes_read += requested;
             self.counts.sector_bytes_read += moved;
+            sectors[..count].iter().for_each(|&sector| self.memory.traffic.read(sector..sector + 1));
         }
         if !matches!(touch, Touch::Read | Touch::AtomicRead) {
             self.counts.bytes_written += requested;
             self.counts.sector_bytes_written += moved;
+            sectors[..count].iter().for_each(|&sector| self.memory.traffic.write(sector..sector + 1));
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn addresses(wave: &Wave, access: &Access) -> Places {
+    let mut places = [0; 64];
+    places.iter_mut().zip(wave.slot(access.base)).for_each(|(place, base)| *place = base.wrapping_add(access.offset));
+    places
+}
+
+/// Shared memory serves adjacent lanes together, as many as could fill each bank once. Each further word that they want
+/// of one bank takes another pass.
+fn bank_conflicts(addresses: &Places, mask: u64, bytes: usize) -> u64 {
+    // An access is aligned, so it takes a whole group of banks or none of it.
+    let (size, mut conflicts) = (bytes.max(4) as u64, 0);
+    let together = BANKS * 4 / size as usize;
+    for first in (0..64 - mask.leading_zeros() as usize).step_by(together) {
+        let (mut words, mut wanted) = ([[0u32; BANKS]; BANKS], [0; BANKS]);
+        for word in
+            lanes(mask >> first & ((1 << together) - 1)).map(|lane| (addresses[first + lane] >> size.ilog2()) as u32)
+        {
+            let bank = word as usize & (together - 1);
+            if !words[bank][..wanted[bank]].contains(&word) {
+                words[bank][wanted[bank]] = word;
+                wanted[bank] += 1;
+            }
+        }
+        conflicts += wanted.into_iter().max().unwrap_or(0).saturating_sub(1) as u64;
+    }
+    conflicts
 }
 
 /// Changes the places of the lanes in a mask, in a way that the host's compiler vectorizes.
@@ -195,7 +242,7 @@ fn space_of(address: u64) -> Space {
     }
 }
 
-fn find_shared(regions: &mut [Region], address: u64, bytes: usize) -> Checked<&mut Region> {
+pub(super) fn find_shared(regions: &mut [Region], address: u64, bytes: usize) -> Checked<&mut Region> {
     let nearest = (address + (1 << (SHARED_SPACING - 1))) >> SHARED_SPACING;
     match regions.get_mut((nearest as usize).wrapping_sub(1)) {
         Some(region) if region.holds(address, bytes) => Ok(region),
@@ -268,6 +315,19 @@ unsafe fn transfer<const N: usize>(wave: &mut Wave, access: &Access, mask: u64, 
             for (index, &slot) in access.loaded.iter().enumerate() {
                 let values = wave.slot_mut(slot);
                 each_lane(mask, |lane| values[lane] = (load(lane, index) ^ sign).wrapping_sub(sign));
+            }
+        }
+        &Action::LoadMatrices { transposes } => {
+            let cell = |matrix: usize, row: usize, column: usize| {
+                load(8 * matrix + row, column / 2) >> (column % 2 * 16) & 0xFFFF
+            };
+            for (matrix, &slot) in access.loaded.iter().enumerate() {
+                for (lane, value) in wave.slot_mut(slot).iter_mut().enumerate() {
+                    let (row, column) = (lane / 4 % 8, lane % 4 * 2);
+                    let [low, high] = [column, column + 1]
+                        .map(|it| if transposes { cell(matrix, it, row) } else { cell(matrix, row, it) });
+                    *value = low | high << 16;
+                }
             }
         }
         Action::Store => {

@@ -48,6 +48,15 @@ impl Machine<'_> {
 
     fn exchange(&mut self, wave: &mut Wave, block: BlockIndex, mask: u64) -> Checked {
         let meeting = self.meeting(block);
+        if let Collective::Converge = meeting.kind {
+            if mask.count_ones() as usize != self.launch.wave_width {
+                let detail = format!("only the lanes {mask:#x} reach an instruction that takes the whole wave");
+                return Err(self.blame_group(Fault::AbsentLane.because(detail), wave, (block, mask)));
+            }
+            wave.waiting.clear();
+            join(&mut wave.ready, meeting.next, mask);
+            return Ok(());
+        }
         let (mut results, [values, second, third]) = ([[0; 2]; 64], meeting.from.map(|slot| wave.slot(slot)));
         let truths = if let Collective::Ballot = meeting.kind { wave.truths(meeting.from[0]) } else { 0 };
         for lane in lanes(mask) {
@@ -58,7 +67,7 @@ impl Machine<'_> {
                 return absent(format!("lane {lane} is not in its own mask"));
             }
             results[lane] = match meeting.kind {
-                Collective::Barrier | Collective::WaveBarrier => [0; 2],
+                Collective::Barrier | Collective::WaveBarrier | Collective::Converge => [0; 2],
                 Collective::Ballot => [truths & members, !truths & members],
                 Collective::Shuffle(mode) => {
                     let found = shuffle_source(mode, lane, second[lane] as usize, third[lane] as usize, values.len());

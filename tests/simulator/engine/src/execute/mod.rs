@@ -2,6 +2,8 @@
 
 mod accesses;
 mod collectives;
+mod copies;
+mod matrices;
 mod wave;
 
 use std::time::{Duration, Instant};
@@ -36,6 +38,10 @@ pub struct Counts {
     /// The bytes of the 32-byte sectors that each access of a wave touches.
     pub sector_bytes_read: u64,
     pub sector_bytes_written: u64,
+    /// The extra passes that accesses to shared memory take because lanes want different words of one bank.
+    pub bank_conflicts: u64,
+    /// One for each wave that runs a matrix instruction.
+    pub matrix_instructions: u64,
 }
 
 struct Machine<'a> {
@@ -48,6 +54,8 @@ struct Machine<'a> {
     fenced: u64,
     /// Waves that have finished, whose registers hold the constants already.
     spare: Vec<Wave>,
+    /// The unfinished asynchronous copies of each wave of the block.
+    copies: Vec<copies::Copies<'a>>,
     deadline: Instant,
 }
 
@@ -61,8 +69,9 @@ impl Launch<'_> {
         let shared = shared.collect::<Option<_>>().ok_or_else(|| Fault::Trap.because("the host is out of memory"))?;
         memory.order.wave_shift = self.wave_width.trailing_zeros();
         let deadline = Instant::now() + self.timeout;
+        let (spare, copies) = (Vec::new(), Vec::new());
         let mut machine =
-            Machine { launch: self, memory, counts, shared, block: [0; 3], fenced: 0, spare: Vec::new(), deadline };
+            Machine { launch: self, memory, counts, shared, block: [0; 3], fenced: 0, spare, copies, deadline };
         (0..self.grid.iter().map(|&extent| u64::from(extent)).product()).try_for_each(|index| {
             machine.block = coordinates(index, self.grid);
             machine.run_block().and_then(|()| machine.check_time())
@@ -85,6 +94,7 @@ impl<'a> Machine<'a> {
         let now = order.tick();
         (order.block, order.barrier, self.fenced) = (now, now, now);
         order.published.push(now..now);
+        self.copies.clear();
         let mut waves = Vec::new();
         for first in (0..self.launch.threads()).step_by(self.launch.wave_width) {
             let mut wave = self.start_wave(first);

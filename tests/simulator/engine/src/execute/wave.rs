@@ -1,7 +1,7 @@
 //! One wave: its registers, and the groups into which its lanes have diverged.
 
 use super::Machine;
-use crate::program::{BlockIndex, End, Function, Kernel, ROW_LANES, Row, Slot, Step};
+use crate::program::{Block, BlockIndex, End, Function, Kernel, ROW_LANES, Row, Slot, Step};
 use crate::{Checked, Fault};
 
 /// How many blocks a wave runs before the others get a turn, in case it spins on something that they do.
@@ -130,7 +130,7 @@ fn blend(target: &mut Row, source: &Row, mask: u32) {
     }
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
     /// Runs until every lane has exited or waits at a barrier, or until the wave's turn is over.
     pub(super) fn run_wave(&mut self, wave: &mut Wave) -> Checked {
         (self.memory.order.wave_barrier, self.memory.order.has_acquired) = (wave.barrier, wave.has_acquired);
@@ -149,7 +149,7 @@ impl Machine<'_> {
     }
 
     fn run_group(&mut self, wave: &mut Wave, (index, mask): Group) -> Checked {
-        let block = &self.launch.kernel.blocks[index];
+        let block: &'a Block = &self.launch.kernel.blocks[index];
         self.counts.instructions += u64::from(block.instructions) * u64::from(mask.count_ones());
         for step in &block.steps {
             match *step {
@@ -162,6 +162,10 @@ impl Machine<'_> {
                 }
                 Step::ActiveMask { to } => wave.broadcast(to, mask, mask),
                 Step::Fence => self.fenced = self.memory.order.tick(),
+                Step::Multiply(ref multiply) => self.multiply(wave, multiply)?,
+                Step::Copy(ref accesses) => self.start_copy(wave, accesses, mask)?,
+                Step::CommitCopies => self.commit_copies(wave, mask),
+                Step::WaitForCopies(pending) => self.wait_for_copies(wave, pending, mask)?,
             }
         }
         match block.end {

@@ -3,6 +3,7 @@
 pub(crate) mod order;
 pub(crate) mod region;
 pub(crate) mod shadow;
+pub(crate) mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -40,6 +41,7 @@ pub struct Place {
 pub struct Memory {
     pub(crate) regions: Regions,
     pub(crate) order: Order,
+    pub traffic: traffic::Traffic,
     /// Pairs of a device and one whose memory its kernels may use.
     pub peers: BTreeSet<(usize, usize)>,
     /// How many device addresses have been handed out. None is used twice.
@@ -134,6 +136,7 @@ impl Memory {
     /// Gives the epochs that it took.
     pub fn operation<T>(&mut self, mut unordered: Vec<Earlier>, work: impl FnOnce(&mut Self) -> T) -> (T, Range<u64>) {
         unordered.sort_by_key(|earlier| earlier.epochs.start);
+        self.traffic.start_operation();
         let now = self.order.tick();
         self.order = Order { now, unordered, operation: now, block: now, barrier: now, ..Order::default() };
         (work(self), now..self.order.now + 1)
@@ -142,6 +145,7 @@ impl Memory {
     /// The bytes, and the parts of them that are uninitialized.
     fn read_any(&mut self, address: u64, bytes: usize) -> Checked<(&[u8], Vec<Range<usize>>)> {
         let region = self.regions.find(address, bytes)?;
+        self.traffic.read(traffic::sectors(address, bytes));
         let start = (address - region.address) as usize;
         let undefined = region.shadow.read(start..start + bytes, &self.order);
         let mut undefined = undefined.map_err(|(at, conflict)| region.race(at, conflict, &self.order))?;
@@ -163,6 +167,7 @@ impl Memory {
     /// Records a write, and gives the bytes to fill.
     pub fn write(&mut self, address: u64, bytes: usize) -> Checked<&mut [u8]> {
         let region = self.regions.find(address, bytes)?;
+        self.traffic.write(traffic::sectors(address, bytes));
         let start = (address - region.address) as usize;
         let written = region.shadow.write(start..start + bytes, &self.order);
         written.map_err(|(at, conflict)| region.race(at, conflict, &self.order))?;

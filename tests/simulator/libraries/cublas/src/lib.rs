@@ -1,8 +1,9 @@
-//! The stand-in for `libcublas.so.13`. Wherever the documents allow lower precision, it uses it.
+//! The stand-in for `libcublas.so.13`, and for the cuBLASLt that it brings. Wherever the documents allow lower precision, it uses it.
 
 use simulator_blas::Element::{Brain, Double, Half, Single, Tensor};
+use simulator_blas::light::{Dialect, Light};
 use simulator_blas::{
-    Batch, Blas, Call, Compute, Error, Handle, Out, Outcome, data_type, export, export_products, put,
+    Batch, Blas, Call, Compute, Error, Handle, Out, Outcome, data_type, export, export_light, export_products, put,
 };
 
 const VERSION: i32 = 130_100;
@@ -41,14 +42,29 @@ export! { BLAS:
 
 export_products!(BLAS: "cublasGemmEx" "cublasGemmStridedBatchedEx" "cublasGemmBatchedEx" => multiply);
 
-/// # Safety
-/// The scalars must be null, or of the compute type.
-unsafe fn multiply(call: Call) -> Outcome {
-    let context = BLAS.context(call.handle)?;
-    if !matches!(call.algorithm, -1..=23 | FIRST_TENSOR_ALGORITHM..=115 | 999) {
-        return Err(Error::Invalid(format!("{} is not an algorithm", call.algorithm)));
-    }
-    let (accumulator, reduced) = match call.compute_type {
+static LIGHT: Light = Light::new(
+    &BLAS,
+    Dialect {
+        untransposed: 0,
+        operation_attributes: [3, 4, 7, 8],
+        workspace_attribute: 1,
+        // The last is the mask of reduction schemes.
+        preference_attributes: &[5, 6, 7, 8, 3],
+        alignment: 256,
+        compute,
+    },
+);
+
+export_light! { BLAS LIGHT:
+    "cublasLtCreate" "cublasLtDestroy"
+    "cublasLtMatmulDescCreate" "cublasLtMatmulDescSetAttribute" "cublasLtMatmulDescDestroy"
+    "cublasLtMatrixLayoutCreate" "cublasLtMatrixLayoutDestroy"
+    "cublasLtMatmulPreferenceCreate" "cublasLtMatmulPreferenceSetAttribute" "cublasLtMatmulPreferenceDestroy"
+    "cublasLtMatmulAlgoGetHeuristic" "cublasLtMatmul"
+}
+
+fn compute(compute_type: u32) -> Outcome<Compute> {
+    let (accumulator, reduced) = match compute_type {
         64 | 65 => (Half, None),
         COMPUTE_32F | 69 => (Single, None),
         70 | 71 => (Double, None),
@@ -57,8 +73,18 @@ unsafe fn multiply(call: Call) -> Outcome {
         77 => (Single, Some(Tensor)),
         other => return Err(Error::Unsupported(format!("the simulator lacks the compute type {other}"))),
     };
+    Ok(Compute { accumulator, reduced })
+}
+
+/// # Safety
+/// The scalars must be null, or of the compute type.
+unsafe fn multiply(call: Call) -> Outcome {
+    let context = BLAS.context(call.handle)?;
+    if !matches!(call.algorithm, -1..=23 | FIRST_TENSOR_ALGORITHM..=115 | 999) {
+        return Err(Error::Invalid(format!("{} is not an algorithm", call.algorithm)));
+    }
     // SAFETY: the caller's promise.
-    let mut gemm = unsafe { call.check(0, data_type, Compute { accumulator, reduced }) }?;
+    let mut gemm = unsafe { call.check(0, data_type, compute(call.compute_type)?) }?;
     if call.compute_type == COMPUTE_32F && gemm.precision == Single {
         gemm.precision = match context.math_mode & !NO_REDUCED_REDUCTION {
             TF32_MATH => Tensor,

@@ -1,9 +1,12 @@
-//! The stand-in for `libhipblas.so.2`, with the types that it offers on rocBLAS.
+//! The stand-in for `libhipblas.so.2`, with the types that it offers on rocBLAS. The same file is `libhipblaslt.so.0`.
 
 use std::path::Path;
 
 use simulator_blas::Element::{self, Brain, Double, Half, Single};
-use simulator_blas::{Blas, Call, Compute, Error, Handle, Out, Outcome, data_type, export, export_products, put};
+use simulator_blas::light::{Dialect, Light};
+use simulator_blas::{
+    Blas, Call, Compute, Error, Handle, Out, Outcome, data_type, export, export_light, export_products, put,
+};
 
 const UNTRANSPOSED: u32 = 111;
 const DEFAULT_ALGORITHM: i32 = 160;
@@ -32,6 +35,29 @@ export! { BLAS:
 
 export_products!(BLAS: "hipblasGemmEx" "hipblasGemmStridedBatchedEx" "hipblasGemmBatchedEx" => multiply_old);
 export_products!(BLAS: "hipblasGemmEx_v2" "hipblasGemmStridedBatchedEx_v2" "hipblasGemmBatchedEx_v2" => multiply_new);
+
+static LIGHT: Light = Light::new(
+    &BLAS,
+    Dialect {
+        untransposed: UNTRANSPOSED,
+        operation_attributes: [0, 1, 2, 3],
+        workspace_attribute: 1,
+        preference_attributes: &[],
+        alignment: 1,
+        compute: |compute_type| match compute_type {
+            2 => Ok(Compute { accumulator: Single, reduced: None }),
+            other => Err(Error::Unsupported(format!("the simulator lacks the compute type {other}"))),
+        },
+    },
+);
+
+export_light! { BLAS LIGHT:
+    "hipblasLtCreate" "hipblasLtDestroy"
+    "hipblasLtMatmulDescCreate" "hipblasLtMatmulDescSetAttribute" "hipblasLtMatmulDescDestroy"
+    "hipblasLtMatrixLayoutCreate" "hipblasLtMatrixLayoutDestroy"
+    "hipblasLtMatmulPreferenceCreate" "hipblasLtMatmulPreferenceSetAttribute" "hipblasLtMatmulPreferenceDestroy"
+    "hipblasLtMatmulAlgoGetHeuristic" "hipblasLtMatmul"
+}
 
 /// The real library aborts the process if it has no kernels for the GPU.
 fn check_kernels() -> Outcome {

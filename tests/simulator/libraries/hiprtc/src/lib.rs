@@ -29,6 +29,13 @@ unsafe fn strings(list: *const *const c_char, count: i32) -> Vec<CString> {
     (0..count.max(0) as usize).map(|index| unsafe { CStr::from_ptr(*list.add(index)) }.into()).collect()
 }
 
+/// Clang's declaration of a vector type, as one of the prelude's.
+fn vector_type(line: &str) -> Option<String> {
+    let (start, count) = line.split_once(" __attribute__((ext_vector_type(")?;
+    let ((name, element), count) = (start.split_once('=')?, count.split_once(')')?.0);
+    Some(format!("{name}= ::simulated::Vector<{element}, {count}>;\n"))
+}
+
 #[unsafe(export_name = "hiprtcVersion")]
 extern "C" fn version(major: Out<i32>, minor: Out<i32>) -> u32 {
     put(major, 6).and(put(minor, 3)).map_or(INVALID_INPUT, |()| SUCCESS)
@@ -62,6 +69,8 @@ unsafe extern "C" fn create(
     let (source, headers, names) = unsafe { (CStr::from_ptr(source), strings(headers, count), strings(names, count)) };
     // AMD's constraint for a vector register is NVIDIA's for a float.
     let source = source.to_string_lossy().replace(r#""+v"("#, r#""+f"("#);
+    let source: String =
+        source.split_inclusive('\n').map(|line| vector_type(line).unwrap_or_else(|| line.into())).collect();
     let source = format!("{}\n#line 1\n{source}", include_str!("prelude.cu"));
     let headers = headers.into_iter().zip(names).map(Into::into).collect();
     put(out, Box::new(Program { source, headers, code: Vec::new(), log: Vec::new() }))

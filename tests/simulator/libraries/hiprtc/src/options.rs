@@ -10,7 +10,8 @@ const KNOWN: &str = "gfx900 gfx906 gfx908 gfx90a gfx940 gfx941 gfx942 gfx1010 gf
 pub fn translate(options: &[String]) -> Result<(String, Vec<String>), String> {
     let (mut architecture, mut standard) = (None, "c++17");
     let (mut contracts, mut flushes, mut is_exact) = (true, false, true);
-    let mut translated = vec!["-arch=compute_80".to_owned()];
+    // For older architectures, NVRTC splits accesses to shared memory that AMD's compiler keeps whole.
+    let mut translated = vec!["-arch=compute_100".to_owned()];
     for option in options {
         match option.split_once('=').unwrap_or((option, "")) {
             ("--offload-arch" | "--gpu-architecture", name) => architecture = Some(name),
