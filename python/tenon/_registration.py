@@ -95,6 +95,11 @@ def _prepare_jax(platform: str, name: str, library: Path) -> None:
     if platform in _BUILT_IN:
         with optional("the signs of zeros on branch cuts"):
             branch_cuts.mend(name)
+    if platform in _GPUS:
+        from tenon._jax_private import attention
+
+        with optional("attention that asks for cuDNN"):
+            attention.serve_cudnn()
     if platform in _GPUS or (platform == _CPU and jax.__version_info__ < (0, 11)):
         from tenon._jax_private import dlpack
 

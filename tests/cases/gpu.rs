@@ -6,23 +6,31 @@ use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 
 use tenon_compiler::plan::{BufferId, Routine, Step, Storage};
-use tenon_compiler::{LibraryCall, Options, Plan};
-use tenon_ir::{Function, Literal, MemorySpace, Module, Precision, TensorType};
+use tenon_compiler::{Hardware, Library, LibraryCall, Options, Plan, Target};
+use tenon_ir::{Function, Literal, MemorySpace, Module, Operation, Precision, TensorType};
 use tenon_kernel::{Statement, walk};
 use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Place, Queue, Span, Work};
 use tenon_sdk::Value;
 
 use crate::library::arrays::difference;
 use crate::programs::comparison::{Tolerance, mismatch};
+use crate::programs::storage::{stored_arguments, unpacked_result};
 
-/// With and without BLAS. Without a pool, each buffer is an allocation whose bounds a simulator can check.
-static DEVICES: LazyLock<[Arc<dyn Device>; 2]> = LazyLock::new(|| {
-    [true, false].map(|blas| {
-        let options = [("gpu_blas", blas), ("gpu_pool", false)].map(|(name, on)| (name.into(), Value::Bool(on)));
-        let settings = DeviceSettings { options: options.into_iter().collect(), ..DeviceSettings::default() };
-        <crate::Platform as Backend>::open(&settings).unwrap().remove(0)
+/// What each device is given: BLAS and tensor cores, tensor cores alone, and neither.
+const SETUPS: [(&str, bool, bool); 3] =
+    [("with BLAS", true, true), ("without BLAS", false, true), ("without tensor cores", false, false)];
+
+/// Without a pool, each buffer is an allocation whose bounds a simulator can check.
+static DEVICES: LazyLock<[Arc<dyn Device>; 3]> = LazyLock::new(|| {
+    SETUPS.map(|(_, blas, tensor_cores)| {
+        let options = [("gpu_blas", blas), ("gpu_tensor_cores", tensor_cores), ("gpu_pool", false)];
+        let options = options.into_iter().map(|(name, on)| (name.into(), Value::Bool(on))).collect();
+        <crate::Platform as Backend>::open(&DeviceSettings { options, ..DeviceSettings::default() }).unwrap().remove(0)
     })
 });
+
+/// A few times the rounding error of a TF32 number.
+const TF32: f64 = 4e-3;
 
 /// Counts a test's cases, and says whether this one is to run.
 fn is_sampled() -> bool {
@@ -89,12 +97,25 @@ fn perform(queue: &mut dyn Queue, work: Work) {
     pollster::block_on(queue.finish()).unwrap();
 }
 
-pub fn compile(module: &Module) -> Plan {
+fn compile_for(module: &Module, target: &Target) -> Plan {
     let options = Options { deny_fallback: true, dump: None };
-    tenon_compiler::compile(module, DEVICES[0].target(), &options).unwrap_or_else(|error| panic!("{error}\n{module}"))
+    tenon_compiler::compile(module, target, &options).unwrap_or_else(|error| panic!("{error}\n{module}"))
+}
+
+pub fn compile(module: &Module) -> Plan {
+    compile_for(module, DEVICES[0].target())
+}
+
+/// Compiles as if the tests' arrays were large, so that their products and attention take the tiled kernels.
+fn compile_as_large(module: &Module) -> Plan {
+    let mut target = DEVICES[0].target().clone();
+    target.hardware = Hardware { local_bytes: 256, launch_bytes: 16, ..target.hardware };
+    target.library = Library { fused_product_terms: 0, fused_vector_product_terms: 0, ..target.library };
+    compile_for(module, &target)
 }
 
 fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> {
+    let arguments = &stored_arguments(plan, arguments)[..];
     let (parameters, constants) = (Block::holding(device, arguments), Block::holding(device, &plan.constants));
     let arenas: Vec<_> = plan.arenas.iter().map(|arena| Block::new(device, arena.bytes, &[])).collect();
     let results: Vec<_> = (plan.results.iter())
@@ -148,7 +169,11 @@ fn run(plan: &Plan, device: &dyn Device, arguments: &[Literal]) -> Vec<Literal> 
     for (block, literal) in parameters.iter().zip(arguments).chain(constants.iter().zip(&plan.constants)) {
         assert!(block.literal(literal.ty()) == *literal, "an argument or a constant was written");
     }
-    results.iter().zip(&plan.results).map(|(block, result)| block.literal(&result.ty)).collect()
+    results
+        .iter()
+        .zip(&plan.results)
+        .map(|(block, result)| unpacked_result(result, &read(device, block.span)))
+        .collect()
 }
 
 /// What is wrong with the compiled program's results, if anything.
@@ -165,9 +190,26 @@ pub fn fault_against(
 ) -> Option<String> {
     is_sampled().then_some(())?;
     let expected = tenon_eval::evaluate(reference, arguments).unwrap();
-    let plan = compile(module);
-    let results = run(&plan, &*DEVICES[0], arguments);
-    mismatch(&results, &expected, arguments, tolerance).filter(|_| !has_unordered_assignments(&plan))
+    let fault = |plan: &Plan, device: usize| {
+        // The tensor cores may round `F32` to TF32.
+        let tolerance = match tolerance {
+            Tolerance::Relative(share) if SETUPS[device].2 && has_products(module) => {
+                Tolerance::Relative(share.max(TF32))
+            }
+            other => other,
+        };
+        let results = run(plan, &*DEVICES[device], arguments);
+        let fault = mismatch(&results, &expected, arguments, tolerance).filter(|_| !has_unordered_assignments(plan))?;
+        Some(format!("{}, {fault}", SETUPS[device].0))
+    };
+    fault(&compile(module), 0).or_else(|| {
+        let plan = has_products(module).then(|| compile_as_large(module))?;
+        (0..SETUPS.len()).find_map(|device| fault(&plan, device)).map(|fault| format!("as if large, {fault}"))
+    })
+}
+
+fn has_products(module: &Module) -> bool {
+    module.main.instructions().iter().any(|it| matches!(it.operation, Operation::Dot(_) | Operation::Convolution(_)))
 }
 
 /// Whether a scatter lets any of several values win, so that the evaluator's result is only one of the right ones.
@@ -190,7 +232,7 @@ pub fn check(call: &LibraryCall, inputs: &[Literal], expected: &[Literal], toler
         LibraryCall::MatrixProduct(tenon_compiler::library::MatrixProduct { precision, .. })
         | LibraryCall::Convolution { convolution: tenon_ir::Convolution { precision, .. }, .. } => {
             *precision = Precision::Highest;
-            &DEVICES[..]
+            &DEVICES[..2]
         }
         _ => &DEVICES[..1],
     };

@@ -88,14 +88,19 @@ def check(name):
     jax.tree.map(assert_array_equal, jax.jit(function)(*arguments), on_the_cpu(function, *arguments))
 
 
-if __name__ == "__main__":
-    jax.config.update("jax_platforms", f"{sys.argv[1]},cpu")
+def check_all(platform, cases, check):
+    """Prints each failure, and says whether there was any."""
+    jax.config.update("jax_platforms", f"{platform},cpu")
     failures = 0
-    for name in CASES:
+    for name in cases:
         try:
             check(name)
         except Exception:
             failures += 1
             print(f"{name}: {traceback.format_exc(limit=0)}")
-    print(f"{len(CASES) - failures} of {len(CASES)} passed on {jax.devices()[0].device_kind}")
-    sys.exit(bool(failures))
+    print(f"{len(cases) - failures} of {len(cases)} passed on {jax.devices()[0].device_kind}")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(check_all(sys.argv[1], CASES, check))

@@ -11,7 +11,7 @@ HANDLES = ["live_streams", "live_events", "live_modules", "live_graphs", "live_c
 TOTALS = [
     *["launches", "graph_launches", "kernels_run", "blas_calls", "copies", "bytes_copied", "allocations"],
     *["module_loads", "instructions", "atomics", "bytes_read", "bytes_written", "sector_bytes_read"],
-    *["sector_bytes_written", "products_run"],
+    *["sector_bytes_written", "products_run", "matrix_instructions", "bank_conflicts", "memory_traffic"],
 ]
 
 
@@ -36,6 +36,15 @@ class StandIn:
         before, growth = {name: self[name] for name in TOTALS}, collections.Counter()
         yield growth
         growth.update({name: self[name] - before[name] for name in TOTALS})
+
+    @contextlib.contextmanager
+    def paused(self):
+        """No work runs within the block, so whoever waits for any blocks."""
+        assert self.library.tenon_sim_pause(1) == 0
+        try:
+            yield
+        finally:
+            assert self.library.tenon_sim_pause(0) == 0
 
     def fail(self, failures):
         """Takes a list such as `launch:3,alloc:1+`: the third launch from now, and every allocation."""

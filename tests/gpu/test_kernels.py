@@ -41,7 +41,7 @@ def run_workload(stand_in, name):
     with stand_in.counting() as counts:
         results = jax.block_until_ready(jax.jit(function)(*arguments))
     # The products are in TF32.
-    compare_speed.check(results, expected, 1e-2 if counts["products_run"] else 1e-4)
+    compare_speed.check(results, expected, 1e-2 if counts["products_run"] or counts["matrix_instructions"] else 1e-4)
     return counts, sum(array.nbytes for array in jax.tree.leaves((arguments, results)))
 
 

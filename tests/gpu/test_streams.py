@@ -1,6 +1,7 @@
 """Copies between memory spaces and GPUs. The stand-ins put work off and report races, so a missing wait shows."""
 
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -104,3 +105,23 @@ def many_threads(stand_in):
 
 def test_threads_share_pooled_gpus(isolated):
     isolated(many_threads, TENON_GPU_POOL="on")
+
+
+def steps_on_a_paused_device(stand_in):
+    """If the host waited for any step before queueing the next, it would never get past the first."""
+    add, reverse = jax.jit(lambda x: x + 1, donate_argnums=0), jax.jit(lambda x: x[::-1])
+    x = reverse(add(jnp.zeros(1000, jnp.int32))).block_until_ready()
+    launches, deadline = stand_in["launches"], time.monotonic() + 60
+    with stand_in.paused(), stand_in.counting() as counts:
+        for _ in range(50):
+            x = reverse(add(x))
+        while stand_in["launches"] < launches + 100:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        assert not x.is_ready()
+    assert counts["kernels_run"] == 0
+    np.testing.assert_array_equal(x, 51)
+
+
+def test_dependent_steps_are_queued_without_waiting(isolated):
+    isolated(steps_on_a_paused_device, TENON_GPU_POOL="on")

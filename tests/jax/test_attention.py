@@ -84,6 +84,13 @@ def test_jax_s_own_attention(dtype, tolerance):
     assert stores_no_scores(text, (1280, 1280))
 
 
+def test_jax_s_own_attention_without_a_mask():
+    arrays = arguments(1280, 1280)
+    result, text = run(jax.nn.dot_product_attention, arrays)
+    np.testing.assert_allclose(result, expected(arrays, MODIFIERS["plain"]), atol=1e-5)
+    assert stores_no_scores(text, (1280, 1280))
+
+
 def test_a_gradient_stores_no_scores_across_a_global_loss():
     def loss(*arrays):
         return jnp.log((jax.nn.dot_product_attention(*arrays, is_causal=True) ** 2).sum())

@@ -3,33 +3,68 @@
 //! A call's buffers are its inputs, then its outputs. They are dense and row-major unless the call has a [`View`],
 //! aligned to their element, and no output overlaps another buffer. No buffer is empty.
 
-use tenon_ir::{Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precision, TensorType, TriangularSolve};
+use std::sync::Arc;
+
+use tenon_ir::{
+    AttentionPass, Convolution, Dimensions, ElementType, Fft, LinearAlgebra, Precision, TensorType, TriangularSolve,
+};
 use tenon_kernel::Kernel;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LibraryCall {
-    /// `(left, right, starts..) -> product`.
+    /// `(left, right, starts.., bias if any) -> product`.
     MatrixProduct(MatrixProduct),
     /// `(left, right, I64 sizes) -> product`, as [`Operation::RaggedDot`](tenon_ir::Operation::RaggedDot). The product has
     /// one batch dimension, for the groups. Each group takes its own part of the rows, or else of the depth.
-    RaggedProduct { product: MatrixProduct, has_ragged_rows: bool },
+    RaggedProduct {
+        product: MatrixProduct,
+        has_ragged_rows: bool,
+    },
     /// `(input, filter) -> output`. The operands have one element type, and the output's follows from it as a product's does.
-    Convolution { convolution: Convolution, input: TensorType, filter: TensorType, output: TensorType },
+    Convolution {
+        convolution: Convolution,
+        input: TensorType,
+        filter: TensorType,
+        output: TensorType,
+    },
+    Attention(Box<Attention>),
     /// `(operand) -> result`. Result dimension `i` is operand dimension `permutation[i]`.
-    Transpose { element_bytes: usize, shape: Dimensions, permutation: Dimensions },
+    Transpose {
+        element_bytes: usize,
+        shape: Dimensions,
+        permutation: Dimensions,
+    },
     /// `(keys, payloads) -> payloads`
     Sort(Sort),
     /// `(keys) -> positions`: for each row, the `I32` positions of its `k` greatest keys, greatest first and, of equal
     /// keys, earliest first. A key is an unsigned integer of 4 or 8 bytes.
-    TopK { rows: usize, length: usize, k: usize, key_bytes: usize },
+    TopK {
+        rows: usize,
+        length: usize,
+        k: usize,
+        key_bytes: usize,
+    },
     /// `(operand) -> result`. A complex number is its real part followed by its imaginary part.
-    Fft { fft: Fft, operand: TensorType, result: TensorType },
+    Fft {
+        fft: Fft,
+        operand: TensorType,
+        result: TensorType,
+    },
     /// `(matrices) -> factors`, as [`Operation::Cholesky`](tenon_ir::Operation::Cholesky).
-    Cholesky { lower: bool, ty: TensorType },
+    Cholesky {
+        lower: bool,
+        ty: TensorType,
+    },
     /// `(a, b) -> x`, with the type of `b`.
-    TriangularSolve { solve: TriangularSolve, ty: TensorType },
+    TriangularSolve {
+        solve: TriangularSolve,
+        ty: TensorType,
+    },
     /// The operands and results of [`Operation::LinearAlgebra`](tenon_ir::Operation::LinearAlgebra).
-    LinearAlgebra { operation: LinearAlgebra, operands: Vec<TensorType> },
+    LinearAlgebra {
+        operation: LinearAlgebra,
+        operands: Vec<TensorType>,
+    },
 }
 
 impl LibraryCall {
@@ -43,6 +78,24 @@ impl LibraryCall {
             _ => false,
         }
     }
+}
+
+/// An [`AttentionPass`] on operands of these types. Its functions are kernels, with an argument of one cell for each
+/// parameter and then for each result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attention {
+    pub pass: Arc<AttentionPass>,
+    pub operands: Vec<TensorType>,
+    pub exponent: Kernel,
+    pub weights: Option<Kernel>,
+}
+
+impl Attention {
+    /// The greatest depth of a product, and the most features that the sums of a pass have together.
+    pub const MAX_DEPTH: usize = 256;
+    pub const MAX_PRODUCTS: usize = 3;
+    /// The most bytes that one line of each matrix take together. Sixteen padded lines then fit any GPU's shared memory.
+    pub const MAX_LINE_BYTES: usize = 2560;
 }
 
 /// A matrix product or a convolution whose operands may be computed as it reads them, and whose sums may go straight to a
@@ -123,7 +176,7 @@ pub struct View {
 /// The product's view covers its whole buffer, each element once, and has a stride of 1 along its columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MatrixProduct {
-    /// The type of both operands. The product has the same, unless that is narrower than 32 bits: then `F32` or `I32`.
+    /// The type of both operands. The sums have the same, unless that is narrower than 32 bits: then `F32` or `I32`.
     pub element: ElementType,
     pub precision: Precision,
     pub batch: Dimensions,
@@ -135,6 +188,19 @@ pub struct MatrixProduct {
     pub product: View,
     /// Only for a target that [offers them](crate::Library::offers_dynamic_offsets).
     pub starts: Vec<DynamicStart>,
+    pub finish: Finish,
+}
+
+/// What a product does to its sums before it stores them, in this order. It does nothing unless the target
+/// [has BLAS](crate::Library::has_blas).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Finish {
+    /// Adds a vector of the result's type to each row. This and `has_gelu` are only for one dense matrix of `F32` sums.
+    pub has_bias: bool,
+    /// Applies the GELU that is approximated with tanh.
+    pub has_gelu: bool,
+    /// Rounds to the operands' 16-bit type.
+    pub rounds: bool,
 }
 
 /// A scalar that moves an operand's view, as the start of a dynamic slice does.

@@ -173,6 +173,8 @@ impl Display for LibraryCall {
                     "{0}x{1} with strides {left:?} by {1}x{2} with strides {right:?}",
                     it.rows, it.depth, it.columns
                 )?;
+                let steps = [(it.finish.has_bias, "bias"), (it.finish.has_gelu, "GELU"), (it.finish.rounds, "rounded")];
+                steps.iter().filter(|step| step.0).try_for_each(|(_, name)| write!(formatter, ", {name}"))?;
                 it.starts.iter().try_for_each(|start| {
                     write!(formatter, ", {} moved in steps of {}", ["left", "right"][start.operand], start.stride)
                 })
@@ -190,6 +192,13 @@ impl Display for LibraryCall {
             }
             Self::Convolution { input, filter, output, .. } => {
                 write!(formatter, "convolution of {input} by {filter} to {output}")
+            }
+            Self::Attention(it) => {
+                let pass = &it.pass;
+                let (rows, columns) = (pass.shape(&pass.rows).iter().product::<usize>(), pass.sizes[pass.column]);
+                let kind = if pass.weights.is_none() { "attention" } else { "pass over attention's scores" };
+                write!(formatter, "{kind}, {rows} rows by {columns} columns, with {} sums", pass.sums.len())?;
+                pass.bounds.iter().try_for_each(|_| write!(formatter, ", skipping tiles"))
             }
             Self::Transpose { shape, permutation, .. } => {
                 write!(formatter, "transposition of {shape:?} by {permutation:?}")

@@ -42,6 +42,8 @@ pub struct Hardware {
     pub has_atomics: bool,
     /// Multiplying a subnormal number may take a hundred times as long as any other.
     pub has_slow_subnormals: bool,
+    /// The backend converts `F32` to `Bf16` itself, with an instruction where there is one.
+    pub rounds_to_bfloat: bool,
     /// Pinned host memory is separate from the device's, but routines can access it, so a program can offload values
     /// there.
     pub offloads: bool,
@@ -58,6 +60,7 @@ impl Default for Hardware {
             launch_bytes: usize::MAX,
             has_atomics: false,
             has_slow_subnormals: false,
+            rounds_to_bfloat: false,
             offloads: false,
         }
     }
@@ -117,6 +120,11 @@ impl Hardware {
         self.local_bytes / TILES_PER_ROW
     }
 
+    /// The shortest rows for a prologue or an epilogue. A CPU's lanes run along a row.
+    pub(crate) fn min_tile_columns(&self) -> usize {
+        if self.has_thread_blocks() { 2 } else { self.vector_lanes.max(2) }
+    }
+
     /// The size from which an array is far too large for the caches, and so is worth computing in blocks.
     pub(crate) fn large_bytes(&self) -> usize {
         self.block_bytes().saturating_mul(MIN_BLOCKS).max(self.launch_bytes.saturating_mul(LAUNCHES_PER_LARGE_ARRAY))
@@ -145,6 +153,13 @@ pub struct Library {
     pub linear_algebra_types: Vec<ElementType>,
     /// The backend runs a [`FusedProduct`](crate::library::FusedProduct).
     pub offers_fused_products: bool,
+    /// A matrix product of stored operands goes to a vendor's BLAS. That takes a [`Finish`](crate::library::Finish) but no
+    /// epilogue, and a product leaves it only for a prologue that saves most of its time.
+    pub has_blas: bool,
+    /// The backend runs an [`AttentionPass`](tenon_ir::AttentionPass).
+    pub offers_attention: bool,
+    /// The features for which one pass has registers. Sums that have more together get a pass each.
+    pub attention_features: usize,
     pub offers_ragged_products: bool,
     /// A product's operand may start at an offset that the program computes.
     pub offers_dynamic_offsets: bool,

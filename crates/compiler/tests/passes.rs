@@ -49,12 +49,15 @@ fn target(name: &str) -> Target {
         product_block_depth: 256,
         blocks_products: is_cpu,
         prefers_channels_last: is_cpu,
-        offers_fused_products: is_cpu,
+        offers_fused_products: true,
+        has_blas: !is_cpu,
+        offers_attention: !is_cpu,
+        attention_features: 256,
         fused_product_terms: 512,
         fused_vector_product_terms: 512,
         convolution_types: vec![F32, F64],
         linear_algebra_types: vec![F32, F64],
-        offers_ragged_products: is_cpu,
+        offers_ragged_products: true,
         offers_dynamic_offsets: is_cpu,
         offers_parallel_loops: is_cpu,
         offers_transpose: true,
@@ -97,8 +100,9 @@ fn output_of_pass(name: &str, module: &Module, target: &Target) -> String {
     };
     tenon_compiler::optimize(module, target, &mut observer).unwrap();
     let Some(output) = output else { return "unchanged\n".into() };
-    // These change what the arguments mean.
-    if !["layouts", "nibbles"].contains(&name) {
+    // These change what the arguments mean. The evaluator has no passes over attention, which the GPU's tests run.
+    let has_passes = name == "attention" && target.library.offers_attention;
+    if !["layouts", "nibbles"].contains(&name) && !has_passes {
         assert_same_values(&module.main, &output);
     }
     output.to_string()

@@ -9,7 +9,7 @@ use tenon_compiler::plan::Routine;
 use tenon_ir::MemorySpace;
 use tenon_kernel_api::cpu::{Host, Libraries, Registry};
 use tenon_runtime::device::{
-    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress,
+    Address, Backend, CompiledRoutines, Device, DeviceError, DeviceSettings, Loaded, Model, Place, Progress, Scratch,
 };
 use tenon_runtime::links::{Job, Messenger, Threads};
 use tenon_runtime::settings::Setting;
@@ -107,7 +107,8 @@ impl Model for AnyCpu {
             Routine::Kernel(_) | Routine::Operation(_) => Ok(0),
         };
         let scratch_bytes = routines.iter().try_fold(0, |most, routine| bytes(routine).map(|it: usize| it.max(most)));
-        scratch_bytes.map(|scratch_bytes| CompiledRoutines { code: Vec::new(), scratch_bytes })
+        scratch_bytes
+            .map(|bytes| CompiledRoutines { code: Vec::new(), scratch: Scratch { bytes, traffic: Vec::new() } })
     }
 }
 

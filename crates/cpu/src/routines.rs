@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tenon_compiler::plan::{ParallelLoop, Routine};
 use tenon_kernel_api::cpu::{CustomRoutine, Registry};
-use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Work};
+use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Scratch, Work};
 use tenon_runtime::float_mode::with_flushing;
 use tenon_runtime::packed::PackedBuffers;
 
@@ -143,7 +143,7 @@ impl Loaded for Routines {
         Box::new(self)
     }
 
-    fn scratch_bytes(&self) -> usize {
+    fn scratch(&self) -> Scratch {
         let bytes = |routine: &Ready| match routine {
             Ready::Kernel(kernel) => kernel.scratch_bytes(),
             Ready::Library(call) => call.scratch_bytes(self.threads.count()),
@@ -151,6 +151,6 @@ impl Loaded for Routines {
             Ready::Custom(call) => call.scratch_bytes(),
             Ready::Loop(parallel) => parallel_loop::scratch_bytes(parallel, self.threads.count()),
         };
-        self.routines.iter().map(bytes).max().unwrap_or(0)
+        Scratch { bytes: self.routines.iter().map(bytes).max().unwrap_or(0), traffic: Vec::new() }
     }
 }

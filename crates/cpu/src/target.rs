@@ -66,6 +66,7 @@ pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor,
         launch_bytes: LAUNCH_BYTES,
         has_atomics: false,
         has_slow_subnormals: true,
+        rounds_to_bfloat: false,
         offloads: false,
     };
     let library = Library {
@@ -73,6 +74,9 @@ pub(crate) fn target(isa: Isa, Processor { cores, core_cache_bytes }: Processor,
         product_block_depth: library::BLOCK_DEPTH,
         blocks_products: true,
         offers_fused_products: true,
+        has_blas: false,
+        offers_attention: false,
+        attention_features: 0,
         // Up to these sizes, a call's tables and packing cost more than its faster arithmetic saves.
         fused_product_terms: 8 * 8 * 8,
         fused_vector_product_terms: 64 * 64,

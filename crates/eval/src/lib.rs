@@ -110,6 +110,7 @@ pub fn apply(operation: &Operation, operands: &[&Literal], result_types: &[Tenso
             Err(Error::Unsupported(format!("{} on a device that runs alone", operation.name())))
         }
         _ if operation.is_ordering() => Ok(Vec::new()),
+        Operation::Attention(_) => Err(Error::Unsupported("a pass of attention, which only the compiler makes".into())),
         Operation::CustomCall(call) => Err(Error::Unsupported(format!("the custom call {:?}", call.target))),
         // The other dimensions of an empty array may be huge, so nothing below should loop over them.
         _ if result_types.iter().all(|ty| ty.bytes() == 0) => {

@@ -15,6 +15,7 @@ mod library;
 mod translate;
 
 pub use device::GpuBackend;
+pub use library::TuningTable;
 pub use program::Architecture;
 use tenon_kernel_api::gpu::unit;
 pub use tenon_kernel_api::gpu::{Registry, program};

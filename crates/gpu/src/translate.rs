@@ -5,7 +5,8 @@ use tenon_compiler::{Hardware, Library, Target};
 use tenon_ir::ElementType::{Bf16, C64, C128, F16, F32, F64, I32, I64};
 use tenon_runtime::device::DeviceError;
 
-use crate::program::{Architecture, GpuProgram};
+use crate::library::{Kernels, TuningTable};
+use crate::program::{Architecture, BlasLevel, GpuProgram};
 use crate::unit::{THREADS, Unit};
 use crate::{Registry, codegen, library};
 
@@ -23,21 +24,25 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         launch_bytes: architecture.multiprocessors * LAUNCH_BYTES_PER_MULTIPROCESSOR,
         has_atomics: true,
         has_slow_subnormals: false,
+        rounds_to_bfloat: true,
         offloads: true,
     };
     let library = Library {
         matrix_types: vec![F32, F64, Bf16, F16],
         product_block_depth: 1,
         blocks_products: false,
-        prefers_channels_last: false,
-        offers_fused_products: false,
+        prefers_channels_last: true,
+        offers_fused_products: true,
+        has_blas: true,
+        offers_attention: true,
+        attention_features: library::attention_features(architecture),
         // One thread block computes this many terms in about the time of a launch.
         fused_product_terms: 32 * THREADS,
         // A matrix-vector product is memory-bound, and a fused reduction reads the matrix as fast as BLAS does.
         fused_vector_product_terms: usize::MAX,
-        convolution_types: vec![F32, F64, I32, I64],
+        convolution_types: vec![F32, F64, Bf16, F16, I32, I64],
         linear_algebra_types: vec![F32, F64, C64, C128],
-        offers_ragged_products: false,
+        offers_ragged_products: true,
         offers_dynamic_offsets: false,
         offers_parallel_loops: false,
         offers_transpose: true,
@@ -49,7 +54,7 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
         library,
         custom_calls: registry.targets(),
         deterministic: false,
-        packs_nibbles: false,
+        packs_nibbles: true,
         op_set: None,
     }
 }
@@ -57,15 +62,17 @@ pub fn target(architecture: &Architecture, registry: &Registry) -> Target {
 pub fn translate(
     routines: &[Routine],
     architecture: &Architecture,
-    has_blas: bool,
+    blas: BlasLevel,
+    table: &TuningTable,
     registry: &Registry,
 ) -> Result<GpuProgram, DeviceError> {
-    let mut unit = Unit::new(architecture, has_blas);
+    let mut unit = Unit::new(architecture, blas);
     for routine in routines {
         match routine {
             Routine::Kernel(kernel) => codegen::write(&mut unit, kernel),
-            Routine::Library(call) => library::write(&mut unit, call)?,
-            Routine::Operation(_) | Routine::Loop(_) | Routine::Product(_) => {
+            Routine::Library(call) => library::write(&mut unit, call, Kernels::default(), table)?,
+            Routine::Product(product) => library::write(&mut unit, &product.call, Kernels(product.kernels()), table)?,
+            Routine::Operation(_) | Routine::Loop(_) => {
                 return Err(DeviceError::Bug("a GPU offers neither an op set nor parallel loops".into()));
             }
             Routine::Custom { call, operands } => registry.write(&mut unit, call, operands)?,

@@ -92,6 +92,9 @@ impl Driver for Recorder {
             cache_bytes: 50 << 20,
             f16_products: exact,
             bf16_products: exact,
+            shared_bytes: 48 << 10,
+            has_async_copies: false,
+            matrix_units: &[],
         })
     }
 
@@ -158,7 +161,8 @@ impl Context for Recorder {
     unsafe fn load_module(&self, _: &[u8]) -> Result<Handle> { unreachable!() }
     unsafe fn function(&self, _: Handle, _: &str) -> Result<Handle> { unreachable!() }
     unsafe fn clear(&self, _: Handle, _: Address, _: usize) -> Result<()> { unreachable!() }
-    unsafe fn launch(&self, _: Handle, _: Handle, _: u32, _: u32, _: &[u64]) -> Result<()> { unreachable!() }
+    unsafe fn allow_shared_memory(&self, _: Handle, _: u32) -> Result<()> { unreachable!() }
+    unsafe fn launch(&self, _: Handle, _: Handle, _: tenon_gpu::driver::LaunchSize, _: &[u64]) -> Result<()> { unreachable!() }
     fn create_timed_event(&self) -> Result<Handle> { unreachable!() }
     unsafe fn time_between(&self, _: Handle, _: Handle) -> Result<std::time::Duration> { unreachable!() }
     fn make_current(&self, _: &mut dyn FnMut()) -> Result<()> { unreachable!() }

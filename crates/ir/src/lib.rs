@@ -14,6 +14,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attention;
 mod attributes;
 mod builder;
 mod collective;
@@ -28,6 +29,7 @@ mod print;
 mod sharding;
 mod types;
 
+pub use attention::{AttentionPass, WeightedSum};
 pub use attributes::*;
 pub use builder::{Builder, Values};
 pub use collective::{Collective, Devices, Exchange, Reduction, Tiling};

@@ -200,6 +200,7 @@ pub enum Operation {
     /// group of terms has its own sum, and the result is `[g, m, n]`. A negative size counts as 0, and what lies past the last
     /// group counts as zero. The operands have one real float type, and the result has that or `F32`, whichever is wider.
     RaggedDot(crate::Precision),
+    Attention(Arc<crate::AttentionPass>),
     Convolution(Box<Convolution>),
     Fft(Fft),
     /// Reads and fills one triangle; the other is zero. A matrix that is not positive definite gives NaN.

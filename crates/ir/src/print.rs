@@ -181,6 +181,7 @@ impl Operation {
             Self::TopK(_) => "top_k",
             Self::Dot(_) => "dot",
             Self::RaggedDot(_) => "ragged_dot",
+            Self::Attention(_) => "attention",
             Self::Convolution(_) => "convolution",
             Self::Fft(_) => "fft",
             Self::Cholesky { .. } => "cholesky",
@@ -325,6 +326,11 @@ impl Display for Operation {
                     write!(out, " feature_groups={} batch_groups={}", it.feature_groups, it.batch_groups)?;
                 }
                 write!(out, "{}]", precision(it.precision))
+            }
+            Self::Attention(it) => {
+                write!(out, "[{:?} rows={:?} column={} summed={:?}", it.sizes, it.rows, it.column, it.summed)?;
+                write!(out, " products={:?}{}", it.products, flag(it.weights.is_none(), " softmax"))?;
+                write!(out, "{}{}]", flag(it.bounds.is_some(), " bounded"), precision(it.precision))
             }
             Self::Fft(fft) => write!(out, "[{:?} {:?}]", fft.kind, fft.lengths),
             Self::LinearAlgebra(operation) => write!(out, "[{operation:?}]"),

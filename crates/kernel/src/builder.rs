@@ -12,6 +12,8 @@ use crate::{
 /// Blocks nest: [`open`](Self::open) starts one, and one of the `close` methods turns it into a statement.
 #[derive(Debug, Default)]
 pub struct Builder {
+    /// Whether the kernel may use [`Unary::ToBfloat`].
+    pub rounds_to_bfloat: bool,
     kernel: Kernel,
     /// The blocks around the one being built, which is `kernel.body`.
     enclosing: Vec<Block>,

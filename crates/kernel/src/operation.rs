@@ -2,7 +2,7 @@
 //!
 //! A value's bits are held in a `u64`, zero-extended, with `Bool` as 0 or 1.
 
-use half::f16;
+use half::{bf16, f16};
 
 /// The type of a value. Integers have no sign: operations do. Narrower numbers are held in an `I32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,6 +114,8 @@ pub enum Unary {
     ToHalf,
     /// From the encoding of an IEEE half, zero-extended, to `F32`.
     FromHalf,
+    /// From `F32` to the encoding of the nearest bfloat16, in an `I32`. Only emitted for a backend that asks for it.
+    ToBfloat,
 }
 
 impl Unary {
@@ -135,6 +137,7 @@ impl Unary {
             },
             Self::ZeroExtend | Self::Bitcast => bits,
             Self::ToHalf => f16::from_f32(f32::from_bits(bits as u32)).to_bits().into(),
+            Self::ToBfloat => bf16::from_f32(f32::from_bits(bits as u32)).to_bits().into(),
             Self::FromHalf => f16::from_bits(bits as u16).to_f32().to_bits().into(),
         }
     }

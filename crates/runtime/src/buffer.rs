@@ -52,7 +52,7 @@ impl Buffer {
 
     pub(crate) fn copy(&self, owner: &Arc<DeviceState>, kind: MemoryKind) -> Result<Self> {
         let (source, destination) = (self.contents()?, Arc::clone(owner));
-        let (mut contents, _, delivery) = Contents::promise(1);
+        let (mut contents, _, delivery) = Contents::promise(1, false);
         owner.scheduler.start(async move {
             let copy = async { source.resolve().await?.copy(&destination, memory_space(kind)).await }.await;
             delivery.deliver(copy.map(|block| [Arc::new(block)]));
@@ -111,7 +111,8 @@ impl tenon_sdk::Buffer for Buffer {
         // An output has no address until its run ends, because the run may reuse a donated argument's memory for it.
         let (contents, bytes) = (self.contents()?, self.shape.byte_size());
         // XLA's hosts take the address first, and then wait for the array in a way that Ctrl-C can end.
-        let may_reserve = self.owner.xla_conventions && self.is_on_host() && bytes <= MAX_RESERVED_BYTES;
+        let may_reserve =
+            self.owner.xla_conventions && self.is_on_host() && !self.owner.has_stream && bytes <= MAX_RESERVED_BYTES;
         let reserved = (may_reserve && !ends_within(&contents.ready(), EXPOSE_TIMEOUT))
             .then(|| contents.reserve(|| Block::allocate(&self.owner, memory_space(self.kind), bytes)));
         let block = reserved.flatten().map_or_else(|| pollster::block_on(contents.resolve()), Ok)?;

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
+use tenon_compiler::plan::Step;
 use tenon_compiler::{Cost, Plan, Target};
 use tenon_ir::{Devices, Location, MemorySpace, Module};
 use tenon_sdk::{Attributes, CompileOptions, Error, LazyHlo, MemoryUse, ProgramInfo, Result, Value};
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::archive::Archive;
 use crate::convert::{compiler_error, partitioner_error, port, reader_error};
+use crate::device::Scratch;
 use crate::platform::Platform;
 use crate::settings::Log;
 use crate::{headroom, options, sharding};
@@ -30,6 +32,7 @@ pub(crate) struct Compilation {
     /// when the host compiles just to inspect the program.
     pub devices: Devices,
     gathers: Vec<(&'static str, Location)>,
+    cost: Cost,
     started: Instant,
 }
 
@@ -68,7 +71,6 @@ impl Compilation {
             }
         }
         info.fingerprint = Some(fingerprint(&platform.version, &source));
-        info.cost = Some(cost(Cost::new(&module.main, &plan)));
         let layouts = module.parameters.iter().map(|it| &it.layout).chain(&module.result_layouts);
         for (port, layout) in info.parameters.iter_mut().chain(&mut info.outputs).zip(layouts) {
             port.axis_order = layout.as_deref().map(<[_]>::to_vec);
@@ -78,6 +80,7 @@ impl Compilation {
         let donated = (0..module.parameters.len()).filter(|&index| module.parameters[index].donated).collect();
         Ok(Self {
             source,
+            cost: Cost::new(&module.main, &plan),
             plan: Arc::new(plan),
             info,
             donated,
@@ -87,11 +90,17 @@ impl Compilation {
         })
     }
 
-    /// Counts the memory that the backend's routines take for themselves among the temporaries.
-    pub fn add_scratch(&mut self, bytes: usize) {
+    /// Completes the memory use and the cost with the memory that the backend's routines take for themselves.
+    pub fn add_scratch(&mut self, scratch: &Scratch) {
         if let Some(memory) = &mut self.info.memory_use {
-            memory.temporary_bytes = memory.temporary_bytes.saturating_add(bytes as u64);
+            memory.temporary_bytes = memory.temporary_bytes.saturating_add(scratch.bytes as u64);
         }
+        let traffic = self.plan.steps.iter().filter_map(|step| match step {
+            Step::Launch { routine, .. } => scratch.traffic.get(*routine).map(|&bytes| bytes as f64),
+            _ => None,
+        });
+        let bytes_accessed = self.cost.bytes_accessed + traffic.sum::<f64>();
+        self.info.cost = Some(cost(Cost { bytes_accessed, ..self.cost }));
     }
 
     /// Logs the compilation. Call it after the backend has compiled the routines, so that the time includes them.

@@ -5,71 +5,108 @@ use std::sync::{Arc, OnceLock};
 use tenon_sdk::{Event, Promise, Result};
 
 use crate::memory::Block;
+use crate::run::Submitted;
 
 /// Buffers, queued work and external references all hold a block through a `Contents` or through its `Arc`. So a run
 /// that holds the only reference may overwrite the block in place.
 #[derive(Clone)]
 pub(crate) enum Contents {
     Present(Arc<Block>),
-    /// The slot is filled before the event succeeds.
-    Promised(Event, Slot),
+    Promised {
+        /// Succeeds once the slot is filled, and all work that writes the block is on its device's stream.
+        queued: Event,
+        /// Succeeds once that work is over. On a device without a stream, the two are one event.
+        ready: Event,
+        slot: Slot,
+    },
 }
 
 type Slot = Arc<OnceLock<Arc<Block>>>;
 
 impl Contents {
-    /// Contents that the returned [`Delivery`] will supply, all with one event.
-    pub fn promise(count: usize) -> (Vec<Self>, Event, Delivery) {
-        let (event, promise) = Event::pending();
-        let slots: Vec<Slot> = (0..count).map(|_| Slot::default()).collect();
-        let contents = slots.iter().map(|slot| Self::Promised(event.clone(), Arc::clone(slot))).collect();
-        (contents, event, Delivery { slots, promise })
+    /// Contents that the returned [`Delivery`] will supply, and the event with which all of them are ready.
+    pub fn promise(count: usize, has_stream: bool) -> (Vec<Self>, Event, Delivery) {
+        let (ready, finish) = Event::pending();
+        let (queued, queue) = has_stream.then(Event::pending).unzip();
+        let (queued, slots) =
+            (queued.unwrap_or(ready.clone()), (0..count).map(|_| Slot::default()).collect::<Vec<_>>());
+        let promised = |slot| Self::Promised { queued: queued.clone(), ready: ready.clone(), slot: Arc::clone(slot) };
+        (slots.iter().map(promised).collect(), ready, Delivery { slots, queue, finish })
     }
 
     pub fn ready(&self) -> Event {
         match self {
             Self::Present(_) => Event::ready(),
-            Self::Promised(event, _) => event.clone(),
+            Self::Promised { ready, .. } => ready.clone(),
         }
     }
 
-    pub fn is_ready(&self) -> bool {
+    /// Whether a run on the same device could take the array without waiting.
+    pub fn is_queued(&self) -> bool {
         match self {
             Self::Present(_) => true,
-            Self::Promised(event, _) => event.is_ready(),
+            Self::Promised { queued, .. } => queued.is_ready(),
         }
     }
 
     /// Gives a promised array its memory now, so that its address is known before its contents are. The delivery then
     /// copies into that memory. `None` if the array is there already.
     ///
-    /// The host must be able to address both that memory and the one that will be delivered.
+    /// The host must be able to address both that memory and the one that will be delivered, and the device
+    /// must have no stream.
     pub fn reserve(&self, allocate: impl FnOnce() -> Result<Block>) -> Option<Arc<Block>> {
-        let Self::Promised(_, slot) = self else { return None };
+        let Self::Promised { slot, .. } = self else { return None };
         let block = Arc::new(allocate().ok()?);
         Some(Arc::clone(slot.get_or_init(|| block)))
     }
 
-    /// Waits for the block.
+    /// Waits until the block is complete.
     pub async fn resolve(self) -> Result<Arc<Block>> {
-        match self {
-            Self::Present(block) => Ok(block),
-            Self::Promised(event, slot) => {
-                event.await?;
-                Ok(Arc::clone(slot.get().expect("the slot is filled before the event succeeds")))
-            }
+        let (block, ready) = self.resolve_in_stream().await?;
+        if let Some(ready) = ready {
+            ready.await?;
         }
+        Ok(block)
+    }
+
+    /// Waits until later work on the device's stream may use the block. If the block is not yet complete, also gives the
+    /// event that will say whether it was computed.
+    pub async fn resolve_in_stream(self) -> Result<(Arc<Block>, Option<Event>)> {
+        let (queued, ready, slot) = match self {
+            Self::Present(block) => return Ok((block, None)),
+            Self::Promised { queued, ready, slot } => (queued, ready, slot),
+        };
+        queued.await?;
+        let block = Arc::clone(slot.get().expect("the slot is filled before the event succeeds"));
+        if ready.is_ready() { ready.await.map(|()| (block, None)) } else { Ok((block, Some(ready))) }
     }
 }
 
 /// Supplies promised contents. Dropping it fails them.
 pub(crate) struct Delivery {
     slots: Vec<Slot>,
-    promise: Promise,
+    queue: Option<Promise>,
+    finish: Promise,
 }
 
 impl Delivery {
+    /// Supplies complete blocks.
     pub fn deliver(self, outcome: Result<impl IntoIterator<Item = Arc<Block>>>) {
+        let (outcome, finish) = self.deliver_queued(outcome);
+        finish.complete(outcome);
+    }
+
+    /// Supplies a run's results at once. If the device is still computing them, the future makes them ready.
+    pub fn deliver_run(self, outcome: Result<Submitted>) -> Option<impl Future<Output = ()> + Send + 'static> {
+        let Ok(Submitted { results, completion: Some(completion) }) = outcome else {
+            self.deliver(outcome.map(|submitted| submitted.results));
+            return None;
+        };
+        let (_, finish) = self.deliver_queued(Ok(results));
+        Some(async move { finish.complete(completion.await) })
+    }
+
+    fn deliver_queued(self, outcome: Result<impl IntoIterator<Item = Arc<Block>>>) -> (Result<()>, Promise) {
         // Drop the slots before waking any waiter, so that the next run holds the only reference to its donated
         // arguments.
         let outcome = outcome.map(|blocks| {
@@ -88,6 +125,9 @@ impl Delivery {
                 }
             }
         });
-        self.promise.complete(outcome);
+        if let Some(queue) = self.queue {
+            queue.complete(outcome.clone());
+        }
+        (outcome, self.finish)
     }
 }

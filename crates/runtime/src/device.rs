@@ -58,11 +58,20 @@ pub trait Model: Send + Sync {
     fn compile(&self, routines: &[Routine]) -> Result<CompiledRoutines, DeviceError>;
 }
 
-/// The code and scratch size of a plan's routines, compiled for a device that is not present.
+/// The code and scratch memory of a plan's routines, compiled for a device that is not present.
 #[derive(Clone, Debug, Default)]
 pub struct CompiledRoutines {
     pub code: Vec<u8>,
-    pub scratch_bytes: usize,
+    pub scratch: Scratch,
+}
+
+/// The device memory that routines take for themselves while they run, besides their buffers.
+#[derive(Clone, Debug, Default)]
+pub struct Scratch {
+    /// The most that any one takes.
+    pub bytes: usize,
+    /// The bytes that each routine moves to and from it. This is empty if it stays in a cache.
+    pub traffic: Vec<usize>,
 }
 
 /// The client's settings that concern any backend. `None` leaves the choice to it.
@@ -114,6 +123,12 @@ pub trait Device: Send + Sync {
         Ok(Links::Host)
     }
 
+    /// Whether all of its [`Queue`]s feed one asynchronous stream. They then get long sequences of steps, which they can
+    /// replay as graphs, and must implement `lend_stream`, `stamp` and `flush`. Otherwise they get one step at a time.
+    fn has_stream(&self) -> bool {
+        false
+    }
+
     /// Whether the host may read and write memory of this space through its address.
     fn is_host_addressable(&self, space: MemorySpace) -> bool;
 
@@ -124,6 +139,20 @@ pub trait Device: Send + Sync {
     ///
     /// The arguments are those of one call to [`allocate`](Self::allocate), and nothing uses the memory any more.
     unsafe fn free(&self, space: MemorySpace, address: Address, bytes: usize);
+
+    /// Like [`allocate`](Self::allocate), but work that is already on the stream may still use the memory. So only later
+    /// work on the stream may touch it, or the host once it has waited for the stream.
+    fn allocate_in_stream(&self, space: MemorySpace, bytes: usize) -> Result<Address, DeviceError> {
+        self.allocate(space, bytes)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`free`](Self::free), except that work that has been [flushed](Queue::flush) may still use the memory.
+    unsafe fn free_in_stream(&self, space: MemorySpace, address: Address, bytes: usize) {
+        // SAFETY: by the caller, and without a stream no work is left in flight.
+        unsafe { self.free(space, address, bytes) }
+    }
 
     /// Copies between any two spaces, in no order with any [`Queue`]. Any memory of the host counts as
     /// [`MemorySpace::UnpinnedHost`]. With a `peer`, `from` is in the device memory of the device at that position of
@@ -182,9 +211,8 @@ pub trait Loaded: Send + Sync {
     /// A queue for the steps of one run.
     fn queue(&self) -> Box<dyn Queue + '_>;
 
-    /// The most device memory that one routine takes for itself while it runs, besides its buffers.
-    fn scratch_bytes(&self) -> usize {
-        0
+    fn scratch(&self) -> Scratch {
+        Scratch::default()
     }
 
     /// Compiled code that is worth keeping in a serialized executable. It is never code for the host.
@@ -195,19 +223,12 @@ pub trait Loaded: Send + Sync {
 
 /// Takes the steps of one run. Their effects are as if they ran in order.
 pub trait Queue: Send {
-    /// Whether the queue feeds an asynchronous device stream. Such a queue gets long sequences of steps, which it can
-    /// replay as graphs, and must implement `lend_stream` and `stamp`. A queue without a stream gets one step at a
-    /// time.
-    fn has_stream(&self) -> bool {
-        false
-    }
-
     /// Starts steps between which the host has nothing to decide. A failure comes with the position of its step.
     ///
     /// # Safety
     ///
-    /// Each is a step of the loaded plan. Until [`finish`](Self::finish) ends or the queue is dropped, their buffers
-    /// stay valid, nothing else writes them, and nothing else reads those that they write.
+    /// Each is a step of the loaded plan. Until the device has run them, their buffers stay valid, nothing else writes
+    /// them, and nothing else reads those that they write. Dropping the queue waits for that, unless they were flushed.
     unsafe fn submit(&mut self, sequence: &[Work]) -> Result<(), (usize, DeviceError)>;
 
     /// Calls `enqueue` with the vendor's stream. Work that it enqueues runs after the steps submitted so far, and
@@ -228,8 +249,14 @@ pub trait Queue: Send {
         Ok(Vec::new())
     }
 
-    /// Waits for the work so far. Once it has succeeded or failed, the device is done with that work's memory. The
-    /// default suits a queue whose steps are over when `submit` returns.
+    /// Ends a run on a stream without waiting for it. Later runs come after all of its work. The result says when that
+    /// work is over, and the routines must stay loaded until then. After an error, call `finish`.
+    fn flush(&mut self) -> Progress {
+        Err(DeviceError::Bug("a flush without a stream".into()))
+    }
+
+    /// Waits for the work so far, including that of earlier runs on the stream. Once it has succeeded or failed, the
+    /// device is done with that work's memory. The default suits a queue whose steps are over when `submit` returns.
     fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<(), DeviceError>> + Send + '_>> {
         Box::pin(async { Ok(()) })
     }

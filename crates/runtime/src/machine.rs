@@ -48,7 +48,7 @@ impl tenon_sdk::Machine for Machine {
         let targets = vec![self.model.target(); self.device_count];
         let mut compilation = with_stack(|| Compilation::new(&self.platform, &targets, program, options))?;
         let routines = with_stack(|| self.model.compile(&compilation.plan.routines))?;
-        compilation.add_scratch(routines.scratch_bytes);
+        compilation.add_scratch(&routines.scratch);
         compilation.announce(self.platform.settings.log);
 
         let mut compiled = Compiled::new(compilation.info.clone(), compilation.serialize(routines.code));

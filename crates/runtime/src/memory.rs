@@ -2,23 +2,28 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tenon_compiler::plan::ALIGNMENT;
 use tenon_ir::MemorySpace;
 use tenon_sdk::fork::Mutex;
-use tenon_sdk::{DeviceView, Download, Event, MemoryStats, Result, Upload};
+use tenon_sdk::{DeviceView, Download, MemoryStats, Result, Upload};
 
 use crate::device::{Address, Device, DeviceError, Place, Progress};
 use crate::packed::{self, PackedForms};
 use crate::platform::Platform;
+use crate::run::RecentRuns;
 use crate::scheduler::Scheduler;
 
 /// A download up to this size goes through pinned memory, which is faster to reach. More would lock too many pages.
 const PINNED_DOWNLOAD_BYTES: usize = 64 << 20;
 /// The system is asked how much memory is left each time that a device's peak has grown by this much.
 const PEAK_STEP_BYTES: u64 = 32 << 20;
+/// The number of unfinished runs at which the host is made to wait. They hold their arguments, so this bounds memory.
+const MAX_RUNS: usize = 32;
+/// The same with a stream, where a queued run holds no memory. A deep queue lets the GPU work through the host's pauses.
+const MAX_RUNS_IN_STREAM: usize = 128;
 
 /// A backend's device, with what the runtime keeps for it.
 pub(crate) struct DeviceState {
@@ -31,9 +36,10 @@ pub(crate) struct DeviceState {
     pub threads: Option<usize>,
     pub xla_conventions: bool,
     pub device: Arc<dyn Device>,
+    /// As [`Device::has_stream`].
+    pub has_stream: bool,
     pub scheduler: Scheduler,
-    /// The ends of the last two runs that took a [`Ticket`](crate::run::Ticket), the earlier first.
-    pub recent_runs: Mutex<[Event; 2]>,
+    pub recent_runs: Mutex<RecentRuns>,
     bytes_in_use: AtomicU64,
     peak_bytes_in_use: AtomicU64,
 }
@@ -46,9 +52,10 @@ impl DeviceState {
             platform: platform.name,
             threads: platform.settings.device.threads,
             xla_conventions: platform.settings.xla_conventions,
+            has_stream: device.has_stream(),
+            scheduler: Scheduler::new(if device.has_stream() { MAX_RUNS_IN_STREAM } else { MAX_RUNS }),
             device,
-            scheduler: Scheduler::new(),
-            recent_runs: Mutex::new([Event::ready(), Event::ready()]),
+            recent_runs: Mutex::new(RecentRuns::default()),
             bytes_in_use: 0.into(),
             peak_bytes_in_use: 0.into(),
         }
@@ -130,7 +137,8 @@ pub(crate) fn on_host(pointer: *const u8) -> Place {
     Place { space: MemorySpace::UnpinnedHost, address: Address::from_pointer(pointer) }
 }
 
-/// Memory in one space of one device. A block is written only by its sole owner, and shared only once it is complete.
+/// Memory in one space of one device. A block is written only by its sole owner. It is shared once it is complete,
+/// or with later runs once the work that writes it is on the stream.
 pub(crate) struct Block {
     owner: Arc<DeviceState>,
     place: Place,
@@ -138,6 +146,8 @@ pub(crate) struct Block {
     /// Set if the memory is the host's, which we neither write nor free. Dropping this gives it back.
     lent: Option<Box<dyn Send + Sync>>,
     packing: Mutex<Packing>,
+    /// Whether work on the device's stream has been given the block.
+    is_in_stream: AtomicBool,
 }
 
 enum Packing {
@@ -150,8 +160,23 @@ enum Packing {
 impl Block {
     /// Uninitialized memory.
     pub fn allocate(owner: &Arc<DeviceState>, space: MemorySpace, bytes: usize) -> Result<Self> {
+        Self::allocate_with(owner, space, bytes, || owner.device.allocate(space, bytes))
+    }
+
+    /// As [`Device::allocate_in_stream`].
+    pub fn allocate_in_stream(owner: &Arc<DeviceState>, space: MemorySpace, bytes: usize) -> Result<Self> {
+        Self::allocate_with(owner, space, bytes, || owner.device.allocate_in_stream(space, bytes))
+            .inspect(Self::enter_stream)
+    }
+
+    fn allocate_with(
+        owner: &Arc<DeviceState>,
+        space: MemorySpace,
+        bytes: usize,
+        allocate: impl Fn() -> Result<Address, DeviceError>,
+    ) -> Result<Self> {
         // An empty block has an address that is never used, but that hosts will not take for null.
-        let attempt = || if bytes == 0 { Ok(Address(ALIGNMENT)) } else { owner.device.allocate(space, bytes) };
+        let attempt = || if bytes == 0 { Ok(Address(ALIGNMENT)) } else { allocate() };
         let address = attempt().or_else(|error| if packed::release_all() { attempt() } else { Err(error) })?;
         if space == MemorySpace::Device {
             let in_use = owner.bytes_in_use.fetch_add(bytes as u64, Relaxed) + bytes as u64;
@@ -166,7 +191,7 @@ impl Block {
 
     fn new(owner: &Arc<DeviceState>, place: Place, bytes: usize, lent: Option<Box<dyn Send + Sync>>) -> Self {
         let packing = Mutex::new(if lent.is_some() { Packing::Never } else { Packing::NotYet });
-        Self { owner: Arc::clone(owner), place, bytes, lent, packing }
+        Self { owner: Arc::clone(owner), place, bytes, lent, packing, is_in_stream: false.into() }
     }
 
     pub fn from_bytes(owner: &Arc<DeviceState>, space: MemorySpace, contents: &[u8]) -> Result<Self> {
@@ -256,6 +281,11 @@ impl Block {
         self.place
     }
 
+    /// Notes that a run uses the block, and may let go of it before the device has finished.
+    pub fn enter_stream(&self) {
+        self.is_in_stream.store(true, Relaxed);
+    }
+
     pub fn is_lent(&self) -> bool {
         self.lent.is_some()
     }
@@ -297,7 +327,14 @@ impl Drop for Block {
         if self.place.space == MemorySpace::Device {
             self.owner.bytes_in_use.fetch_sub(self.bytes as u64, Relaxed);
         }
-        // SAFETY: this is what `allocate` got, and whatever starts work on a block holds it until the work is over.
-        unsafe { self.owner.device.free(self.place.space, self.place.address, self.bytes) };
+        let (device, Place { space, address }) = (&self.owner.device, self.place);
+        // SAFETY: this is what `allocate` got. Whatever starts work on a block holds it until the work is over or, for
+        // a block that has entered the stream, until the work is flushed.
+        unsafe {
+            match *self.is_in_stream.get_mut() {
+                true => device.free_in_stream(space, address, self.bytes),
+                false => device.free(space, address, self.bytes),
+            }
+        }
     }
 }

@@ -16,9 +16,6 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tenon_sdk::fork::Process;
 use tenon_sdk::{Error, Result};
 
-/// The number of unfinished futures at which the host is made to wait. Unfinished runs hold their arguments, so this
-/// bounds memory.
-const MAX_UNFINISHED: usize = 32;
 /// How long backpressure blocks a host while no future finishes. Each consecutive timeout lengthens the next wait by
 /// this much, so slow runs soon throttle the host too.
 const BACKPRESSURE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -37,6 +34,8 @@ pub(crate) struct Scheduler(Arc<Shared>);
 
 struct Shared {
     process: Process,
+    /// The number of unfinished futures at which the host is made to wait.
+    limit: usize,
     state: Mutex<State>,
     /// Workers wait here.
     has_work: Condvar,
@@ -74,10 +73,10 @@ impl State {
 }
 
 impl Scheduler {
-    pub fn new() -> Self {
+    pub fn new(limit: usize) -> Self {
         let (has_work, progressed) = (Condvar::new(), Condvar::new());
         let (process, on_device) = (Process::current(), AtomicUsize::new(0));
-        Self(Arc::new(Shared { process, state: Mutex::default(), has_work, progressed, on_device }))
+        Self(Arc::new(Shared { process, limit, state: Mutex::default(), has_work, progressed, on_device }))
     }
 
     /// Runs `future` in the background, in order of arrival except while it waits.
@@ -112,14 +111,14 @@ impl Scheduler {
     ///
     /// The caller must hold no future that has started and is not yet spawned.
     pub fn apply_backpressure(&self) {
-        let Some(mut state) = self.0.lock().filter(|it| it.unfinished >= MAX_UNFINISHED && !IS_WORKER.get()) else {
+        let Some(mut state) = self.0.lock().filter(|it| it.unfinished >= self.0.limit && !IS_WORKER.get()) else {
             return;
         };
         // Wait until half the limit is free. Waking after every run would make the host compete with the runs for a
         // core.
         let must_wait = |state: &mut State| {
             let is_busy = state.is_working() || !state.queue.is_empty() || self.0.on_device.load(SeqCst) > 0;
-            is_busy && state.unfinished > MAX_UNFINISHED / 2
+            is_busy && state.unfinished > self.0.limit / 2
         };
         while must_wait(&mut state) {
             let (finished, deadline) =
@@ -257,7 +256,7 @@ impl Drop for Unfinished {
         if let Some(mut state) = self.0.lock() {
             state.unfinished -= 1;
             state.finished += 1;
-            if state.unfinished == MAX_UNFINISHED / 2 {
+            if state.unfinished == self.0.limit / 2 {
                 self.0.progressed.notify_all();
             }
             if state.closed {

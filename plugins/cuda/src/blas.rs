@@ -5,20 +5,23 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::cublas::sys::{
-    self, cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t,
+    self, cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t, cublasMath_t as Math,
     cublasOperation_t as Operation, cublasStatus_t as Status, cudaDataType_t as Type, cudaStream_t,
 };
+use tenon_gpu::driver::fused::FusedBlas;
 use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Handle, Memory, Result, SharedLibrary, gemm_factors};
 use tenon_gpu::program::Gemm;
 use tenon_ir::{ElementType, Precision};
 
 use crate::context::CudaContext;
+use crate::fused::{self, CublasLt};
 use crate::{Toolkit, toolkit_search};
 
 tenon_gpu::vendor_functions! {
     Functions in sys {
         cublasCreate_v2(handle: *mut cublasHandle_t);
         cublasDestroy_v2(handle: cublasHandle_t);
+        cublasSetMathMode(handle: cublasHandle_t, mode: Math);
         cublasSetStream_v2(handle: cublasHandle_t, stream: cudaStream_t);
         cublasSetWorkspace_v2(handle: cublasHandle_t, workspace: *mut c_void, bytes: usize);
         cublasGemmStridedBatchedEx(
@@ -49,6 +52,8 @@ pub struct Cublas {
     /// Without an explicit workspace, a captured GEMM would allocate one at every replay.
     workspace: (Address, usize),
     stream: Option<Handle>,
+    /// It shares the workspace.
+    fused: Option<FusedBlas<CublasLt>>,
 }
 
 impl Cublas {
@@ -73,7 +78,35 @@ impl Cublas {
             let created = check("cublasCreate", (functions.cublasCreate_v2)(&mut handle));
             created.inspect_err(|_| context.free(Memory::Device, workspace))?;
         }
-        Ok(Self { functions, context, handle: Handle::new(handle), workspace: (workspace, bytes), stream: None })
+        // SAFETY: the workspace is freed after it is dropped.
+        let fused = fused::load(library).and_then(|functions| unsafe { FusedBlas::new(functions, (workspace, bytes)) });
+        let blas = Self {
+            functions,
+            context,
+            handle: Handle::new(handle),
+            workspace: (workspace, bytes),
+            stream: None,
+            fused,
+        };
+        // Otherwise it may add partial sums in a narrow result's type.
+        let mode = Math::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+        // SAFETY: the handle is live.
+        check("cublasSetMathMode", unsafe { (blas.functions.cublasSetMathMode)(handle, mode) }).map(|()| blas)
+    }
+
+    /// Whether the operands may be rounded to TF32.
+    fn may_round(&self, gemm: &Gemm) -> bool {
+        (gemm.element, gemm.precision) == (ElementType::F32, Precision::Default) && self.context.gpu.capability >= 80
+    }
+}
+
+fn data_type(element: ElementType) -> Result<Type> {
+    match element {
+        ElementType::F16 => Ok(Type::CUDA_R_16F),
+        ElementType::Bf16 => Ok(Type::CUDA_R_16BF),
+        ElementType::F32 => Ok(Type::CUDA_R_32F),
+        ElementType::F64 => Ok(Type::CUDA_R_64F),
+        other => Err(DeviceError::Bug(format!("cuBLAS has no product of {other:?}"))),
     }
 }
 
@@ -82,16 +115,22 @@ impl Blas for Cublas {
         true
     }
 
-    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, [a, b, c]: [Address; 3]) -> Result<()> {
-        let (input, output, compute) = match (gemm.element, gemm.precision) {
-            (ElementType::F16, _) => (Type::CUDA_R_16F, Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F),
-            (ElementType::Bf16, _) => (Type::CUDA_R_16BF, Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F),
-            (ElementType::F32, Precision::Default) if self.context.gpu.capability >= 80 => {
-                (Type::CUDA_R_32F, Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F_FAST_TF32)
-            }
-            (ElementType::F32, _) => (Type::CUDA_R_32F, Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F),
-            (ElementType::F64, _) => (Type::CUDA_R_64F, Type::CUDA_R_64F, Compute::CUBLAS_COMPUTE_64F),
-            (other, _) => return Err(DeviceError::Bug(format!("cuBLAS has no product of {other:?}"))),
+    fn prepare(&mut self, gemm: &Gemm) -> bool {
+        let compute = fused::compute_type(self.may_round(gemm));
+        self.context.enter().is_ok_and(|_entered| self.fused.as_mut().is_some_and(|fused| fused.prepare(gemm, compute)))
+    }
+
+    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, [a, b, c]: [Address; 3], bias: Address) -> Result<()> {
+        if let Some(fused) = self.fused.as_mut().filter(|_| gemm.is_fused()) {
+            let _entered = self.context.enter()?;
+            // SAFETY: by the caller.
+            return unsafe { fused.multiply(stream, gemm, [a, b, c], bias) };
+        }
+        let (input, output) = (data_type(gemm.element)?, data_type(gemm.result)?);
+        let compute = match gemm.element {
+            ElementType::F64 => Compute::CUBLAS_COMPUTE_64F,
+            _ if self.may_round(gemm) => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
+            _ => Compute::CUBLAS_COMPUTE_32F,
         };
         let [operation_a, operation_b] = [gemm.transpose_a, gemm.transpose_b]
             .map(|transpose| if transpose { Operation::CUBLAS_OP_T } else { Operation::CUBLAS_OP_N });
@@ -137,6 +176,7 @@ impl Blas for Cublas {
 impl Drop for Cublas {
     fn drop(&mut self) {
         let _entered = self.context.enter();
+        self.fused = None;
         // SAFETY: both are ours, and every run has finished.
         unsafe {
             (self.functions.cublasDestroy_v2)(self.handle.pointer());

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureMode,
+    CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUevent_flags, CUfunction_attribute, CUresult, CUstream_flags,
+    CUstreamCaptureMode,
 };
 use smallvec::SmallVec;
-use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result, SharedLibrary};
+use tenon_gpu::driver::{
+    Address, Blas, Context, DeviceError, Direction, Handle, Kind, LaunchSize, Memory, Result, SharedLibrary,
+};
 
 use crate::api::{Api, call};
 use crate::blas::Cublas;
@@ -193,19 +196,29 @@ impl Context for CudaContext {
         unsafe { within!(self, cuMemsetD8Async(to.0 as u64, 0, bytes, stream.pointer())) }
     }
 
+    unsafe fn allow_shared_memory(&self, function: Handle, bytes: u32) -> Result<()> {
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: by the caller.
+        unsafe { within!(self, cuFuncSetAttribute(function.pointer(), attribute, bytes as i32)) }
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,
         function: Handle,
-        blocks: u32,
-        threads: u32,
+        LaunchSize { blocks, threads, shared_bytes }: LaunchSize,
         arguments: &[u64],
     ) -> Result<()> {
         let mut pointers: SmallVec<[*mut c_void; 16]> =
             arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
         let (function, stream, pointers) = (function.pointer(), stream.pointer(), pointers.as_mut_ptr());
         // SAFETY: by the caller. The driver only reads the arguments, and before it returns.
-        unsafe { within!(self, cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, null_mut())) }
+        unsafe {
+            within!(
+                self,
+                cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, pointers, null_mut())
+            )
+        }
     }
 
     unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()> {

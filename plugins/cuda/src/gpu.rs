@@ -68,9 +68,12 @@ fn describe(api: &'static Api, ordinal: i32, version: i32) -> Result<CudaGpu> {
     let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     let capability = major * 10 + minor;
+    let mut architecture = architecture(capability);
+    let shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+    architecture.shared_bytes = architecture.shared_bytes.min(shared_bytes as usize);
     let description = Description {
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
-        architecture: architecture(capability),
+        architecture,
         memory_bytes,
         attributes: vec![
             ("compute_capability", format!("{major}.{minor}")),

@@ -9,14 +9,16 @@
 mod api;
 mod blas;
 mod context;
+mod fused;
 mod gpu;
 mod nvrtc;
 
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, SharedLibrary};
-use tenon_gpu::program::NarrowProducts;
+use tenon_gpu::program::{MatrixUnit, NarrowProducts};
 use tenon_gpu::{Architecture, GpuBackend, Registry};
+use tenon_ir::ElementType;
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Cuda>>);
 
@@ -56,6 +58,28 @@ enum Toolkit {
     Any,
 }
 
+const MMA: MatrixUnit = MatrixUnit {
+    name: "Mma<Half>",
+    element: ElementType::F16,
+    is_exact: true,
+    padding: [16, 16, 32],
+    run: 2,
+    registers: 168,
+};
+/// The tensor cores from Ampere on.
+const MATRIX_UNITS: [MatrixUnit; 3] = [
+    MMA,
+    MatrixUnit { name: "Mma<Bfloat>", element: ElementType::Bf16, ..MMA },
+    MatrixUnit {
+        name: "MmaTf32",
+        element: ElementType::F32,
+        is_exact: false,
+        padding: [16, 32, 32],
+        registers: 144,
+        ..MMA
+    },
+];
+
 fn architecture(capability: i32) -> Architecture {
     // Before Ampere no instruction multiplies bf16, and on some of those GPUs cuBLAS refuses it.
     let bf16_products = if capability < 80 { NarrowProducts::Unsupported } else { NarrowProducts::Exact };
@@ -68,7 +92,18 @@ fn architecture(capability: i32) -> Architecture {
         90..100 => (132, 50), // H100
         100.. => (148, 126),  // B200
     };
+    let shared_kib = match capability {
+        ..70 => 48,
+        70..75 => 96,
+        75..80 => 64,
+        80 | 87 => 163,
+        90..120 => 227,
+        _ => 99,
+    };
     Architecture {
+        shared_bytes: shared_kib << 10,
+        has_async_copies: capability >= 80,
+        matrix_units: if capability >= 80 { &MATRIX_UNITS } else { &[] },
         multiprocessors,
         cache_bytes: cache_mib << 20,
         name: format!("sm_{capability}"),

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use tenon_gpu::driver::fused::FusedBlas;
 use tenon_gpu::driver::{Address, Blas, DeviceError, Handle, Result, SharedLibrary, gemm_factors};
 use tenon_gpu::program::Gemm;
 use tenon_ir::ElementType;
@@ -14,6 +15,7 @@ use crate::bindings::{
     hipblasHandle_t, hipblasOperation_t as Operation, hipblasStatus_t as Status,
 };
 use crate::context::HipContext;
+use crate::fused::{self, HipblasLt};
 
 tenon_gpu::vendor_functions! {
     Functions in bindings {
@@ -46,6 +48,8 @@ pub struct Hipblas {
     context: Arc<HipContext>,
     handle: Handle,
     stream: Option<Handle>,
+    /// Opened when a product first needs it, which takes seconds.
+    fused: Option<Option<FusedBlas<HipblasLt>>>,
 }
 
 impl Hipblas {
@@ -64,7 +68,17 @@ impl Hipblas {
         let (_entered, mut handle) = (context.enter()?, null_mut());
         // SAFETY: the pointer is to a handle.
         check("hipblasCreate", unsafe { (functions.hipblasCreate)(&mut handle) })?;
-        Ok(Self { functions, context, handle: Handle::new(handle), stream: None })
+        Ok(Self { functions, context, handle: Handle::new(handle), stream: None, fused: None })
+    }
+}
+
+fn data_type(element: ElementType) -> Result<Type> {
+    match element {
+        ElementType::F16 => Ok(Type::HIP_R_16F),
+        ElementType::Bf16 => Ok(Type::HIP_R_16BF),
+        ElementType::F32 => Ok(Type::HIP_R_32F),
+        ElementType::F64 => Ok(Type::HIP_R_64F),
+        other => Err(DeviceError::Bug(format!("hipBLAS has no product of {other:?}"))),
     }
 }
 
@@ -74,15 +88,22 @@ impl Blas for Hipblas {
         false
     }
 
-    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, [a, b, c]: [Address; 3]) -> Result<()> {
-        // None of these rounds its operands, which satisfies any precision.
-        let (input, output, compute) = match gemm.element {
-            ElementType::F16 => (Type::HIP_R_16F, Type::HIP_R_32F, Compute::HIPBLAS_COMPUTE_32F),
-            ElementType::Bf16 => (Type::HIP_R_16BF, Type::HIP_R_32F, Compute::HIPBLAS_COMPUTE_32F),
-            ElementType::F32 => (Type::HIP_R_32F, Type::HIP_R_32F, Compute::HIPBLAS_COMPUTE_32F),
-            ElementType::F64 => (Type::HIP_R_64F, Type::HIP_R_64F, Compute::HIPBLAS_COMPUTE_64F),
-            other => return Err(DeviceError::Bug(format!("hipBLAS has no product of {other:?}"))),
-        };
+    fn prepare(&mut self, gemm: &Gemm) -> bool {
+        let Ok(_entered) = self.context.enter() else { return false };
+        let fused = self.fused.get_or_insert_with(|| fused::open(&self.context));
+        fused.as_mut().is_some_and(|fused| fused.prepare(gemm, Compute::HIPBLAS_COMPUTE_32F))
+    }
+
+    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, [a, b, c]: [Address; 3], bias: Address) -> Result<()> {
+        if let Some(Some(fused)) = self.fused.as_mut().filter(|_| gemm.is_fused()) {
+            let _entered = self.context.enter()?;
+            // SAFETY: by the caller.
+            return unsafe { fused.multiply(stream, gemm, [a, b, c], bias) };
+        }
+        let (input, output) = (data_type(gemm.element)?, data_type(gemm.result)?);
+        // Neither rounds its operands, which satisfies any precision.
+        let compute =
+            if gemm.element == ElementType::F64 { Compute::HIPBLAS_COMPUTE_64F } else { Compute::HIPBLAS_COMPUTE_32F };
         let [operation_a, operation_b] = [gemm.transpose_a, gemm.transpose_b]
             .map(|transpose| if transpose { Operation::HIPBLAS_OP_T } else { Operation::HIPBLAS_OP_N });
         let [m, n, k, batch] = [gemm.m, gemm.n, gemm.k, gemm.batch].map(|size| size as c_int);
@@ -121,6 +142,7 @@ impl Blas for Hipblas {
 impl Drop for Hipblas {
     fn drop(&mut self) {
         let _entered = self.context.enter();
+        self.fused = None;
         // SAFETY: the handle is ours, and every run has finished.
         unsafe { (self.functions.hipblasDestroy)(self.handle.pointer()) };
     }

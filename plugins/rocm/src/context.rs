@@ -11,7 +11,9 @@ use hip_sys::hiprt::{
     hipStreamNonBlocking,
 };
 use smallvec::SmallVec;
-use tenon_gpu::driver::{Address, Blas, Context, DeviceError, Direction, Handle, Kind, Memory, Result, SharedLibrary};
+use tenon_gpu::driver::{
+    Address, Blas, Context, DeviceError, Direction, Handle, Kind, LaunchSize, Memory, Result, SharedLibrary,
+};
 
 use crate::Release;
 use crate::api::{Api, call};
@@ -180,12 +182,16 @@ impl Context for HipContext {
         unsafe { within!(self, hipMemsetD8Async(to.pointer(), 0, bytes, stream.pointer())) }
     }
 
+    unsafe fn allow_shared_memory(&self, _: Handle, _: u32) -> Result<()> {
+        // A block may use all of it without asking.
+        Ok(())
+    }
+
     unsafe fn launch(
         &self,
         stream: Handle,
         function: Handle,
-        blocks: u32,
-        threads: u32,
+        LaunchSize { blocks, threads, shared_bytes }: LaunchSize,
         arguments: &[u64],
     ) -> Result<()> {
         let mut pointers: SmallVec<[*mut c_void; 16]> =
@@ -193,7 +199,22 @@ impl Context for HipContext {
         let (function, stream, pointers) = (function.pointer(), stream.pointer(), pointers.as_mut_ptr());
         // SAFETY: by the caller. The runtime only reads the arguments, and before it returns.
         unsafe {
-            within!(self, hipModuleLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, null_mut()))
+            within!(
+                self,
+                hipModuleLaunchKernel(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    pointers,
+                    null_mut()
+                )
+            )
         }
     }
 

@@ -11,6 +11,8 @@ mod api;
 mod bindings;
 mod blas;
 mod context;
+mod fused;
+mod fused_bindings;
 mod gpu;
 mod hiprtc;
 mod rocblas;
@@ -18,10 +20,28 @@ mod rocblas;
 use std::sync::Arc;
 
 use tenon_gpu::driver::{Compiler, DeviceError, Driver, Gpu, Result, Search, SharedLibrary};
-use tenon_gpu::program::NarrowProducts;
+use tenon_gpu::program::{MatrixUnit, NarrowProducts};
 use tenon_gpu::{Architecture, GpuBackend, Registry};
+use tenon_ir::ElementType::{Bf16, F16, F32};
 
 tenon_sdk::export_plugin!(tenon_runtime::Runtime<GpuBackend<Rocm>>);
+
+const MFMA: MatrixUnit =
+    MatrixUnit { name: "Mfma<Half>", element: F16, is_exact: true, padding: [8, 8, 16], run: 4, registers: 160 };
+const MFMA_BF16: MatrixUnit = MatrixUnit { name: "Mfma<Bfloat>", element: Bf16, ..MFMA };
+const MFMA_F32: MatrixUnit = MatrixUnit { name: "Mfma<Plain<float>>", element: F32, padding: [16; 3], ..MFMA };
+const WMMA: MatrixUnit =
+    MatrixUnit { name: "Wmma<Half>", element: F16, is_exact: true, padding: [16, 16, 8], run: 1, registers: 112 };
+
+fn matrix_units(processor: &str) -> &'static [MatrixUnit] {
+    match processor {
+        // Flushing is too much for f16, whose subnormal numbers start at 6e-5.
+        "gfx90a" => &[MatrixUnit { is_exact: false, ..MFMA_BF16 }, MFMA_F32],
+        "gfx942" | "gfx950" => &[MFMA, MFMA_BF16, MFMA_F32],
+        _ if processor.starts_with("gfx11") => &[WMMA, MatrixUnit { name: "Wmma<Bfloat>", element: Bf16, ..WMMA }],
+        _ => &[],
+    }
+}
 
 pub struct Rocm;
 
@@ -66,6 +86,9 @@ impl Driver for Rocm {
             cache_bytes: cache_mib << 20,
             f16_products: products,
             bf16_products: products,
+            shared_bytes: 64 << 10,
+            has_async_copies: false,
+            matrix_units: matrix_units(processor),
         })
     }
 

@@ -40,7 +40,7 @@ def lower(_: Any, context: Any, /, *operands: Any, **parameters: Any) -> Any:
     is_plain &= len(contracted) == 1 and not batch
     is_plain &= parameters.get("group_offset") is None and parameters.get("reduction_order") is None
     is_float = left.dtype == right.dtype and left.dtype.name in _FLOATS and result.dtype in (left.dtype, jnp.float32)
-    is_local = all(it.sharding.mesh.empty for it in context.avals_in)
+    is_local = not any(it.sharding.mesh.explicit_axes or it.sharding.mesh.manual_axes for it in context.avals_in)
     is_export = context.module_context.lowering_parameters.for_export
     # The precision is a pair, unless it names an algorithm.
     if not (is_plain and is_float and is_local and isinstance(precision, tuple)) or is_export:

@@ -54,7 +54,7 @@ def preferred(primitive: Any, platform: str, other_name: str) -> Any:
         return tables["tpu"].get(primitive)
     if name in _AS_ON_CPU.split() and "cpu" not in (platform, other_name) and (entry := tables["cpu"].get(primitive)):
         return dataclasses.replace(entry, rule=partial(_without_choice, entry.rule))
-    if name == "ragged_dot_general" and "cpu" in (platform, other_name) and general:
+    if name == "ragged_dot_general" and general:
         return dataclasses.replace(general, rule=guarded(general.rule, "its own ragged_dot", ragged.lower))
     return general if name in GENERAL else None
 

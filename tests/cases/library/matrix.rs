@@ -73,6 +73,7 @@ pub fn check_product(random: &mut Rng, element: ElementType, sizes: [usize; 5], 
         right,
         product,
         starts: Vec::new(),
+        finish: Default::default(),
     };
     check(&LibraryCall::MatrixProduct(call), &[left_buffer, right_buffer], &expected, tolerance(result));
 }

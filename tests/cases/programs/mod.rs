@@ -7,4 +7,5 @@ mod elementwise;
 pub mod generator;
 mod products;
 mod random;
+pub mod storage;
 mod sums;

@@ -48,6 +48,9 @@ fn translate_for_gpu(module: &Module) -> Option<u64> {
         cache_bytes: 50 << 20,
         f16_products: exact,
         bf16_products: exact,
+        shared_bytes: 48 << 10,
+        has_async_copies: false,
+        matrix_units: &[],
     };
     let mut registry = Registry::default();
     tenon_gpu::register_cuda(&mut registry);
@@ -57,7 +60,13 @@ fn translate_for_gpu(module: &Module) -> Option<u64> {
         panic!("{bug}");
     }
     let plan = plan.ok()?;
-    if let Err(DeviceError::Bug(bug)) = tenon_gpu::translate(&plan.routines, &architecture, true, &registry) {
+    if let Err(DeviceError::Bug(bug)) = tenon_gpu::translate(
+        &plan.routines,
+        &architecture,
+        tenon_gpu::program::BlasLevel::Fused,
+        &Default::default(),
+        &registry,
+    ) {
         panic!("{bug}");
     }
     Some(plan.work)

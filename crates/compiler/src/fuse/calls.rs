@@ -2,12 +2,14 @@
 
 use tenon_ir::{Builder, CustomCall, Function, Instruction, LinearAlgebra, MemorySpace, Operation, Value, Values};
 
+use super::finish::Finishes;
 use super::parallel::loop_role;
 use super::products::{Operands, matrix_product, ragged_product};
 use super::{Fusion, Role, Task, is_alias, is_unpacking};
 use crate::Target;
 use crate::error::{Error, Result};
 use crate::library::{self, LibraryCall};
+use crate::lower::lower_scalars;
 use crate::plan::Routine;
 use crate::rewrite::sort_key_count;
 use crate::view::View;
@@ -61,16 +63,17 @@ pub(super) fn assign_roles<'a>(fusion: &Fusion<'a>) -> Result<Vec<Role<'a>>> {
         let operands = instruction.operands.iter().filter(|operand| fusion.use_counts[operand.index()] == 1);
         operands.for_each(|operand| only_user[operand.index()] = Some(instruction));
     }
-    let operands = Operands::new(function, target);
+    let (operands, finishes) = (Operands::new(function, target), Finishes::new(fusion, &only_user));
     for instruction in function.instructions() {
         if let Operation::Dot(dot) = &instruction.operation {
-            let (result, role) = matrix_product(&operands, &roles, instruction, dot, &only_user)?;
+            let (result, role) = matrix_product(&operands, &roles, instruction, dot, &finishes)?;
             roles[function.position(result).unwrap_or_default()] = role;
         }
     }
     for (position, instruction) in function.instructions().iter().enumerate() {
         if let (&Operation::RaggedDot(precision), Role::Unused) = (&instruction.operation, &roles[position]) {
-            roles[position] = ragged_product(&operands, &roles, instruction, precision);
+            let (result, role) = ragged_product(&operands, &roles, instruction, precision, &finishes);
+            roles[function.position(result).unwrap_or_default()] = role;
         }
     }
     for (instruction, role) in function.instructions().iter().zip(&mut roles) {
@@ -129,6 +132,7 @@ fn role<'a>(fusion: &Fusion<'a>, instruction: &'a Instruction, target: &'a Targe
         Operation::Dot(_) => Some(Role::Unused),
         Operation::RaggedDot(_) => target.library.offers_ragged_products.then_some(Role::Unused),
         Operation::Convolution(_)
+        | Operation::Attention(_)
         | Operation::Fft(_)
         | Operation::Cholesky { .. }
         | Operation::TriangularSolve(_)
@@ -196,6 +200,12 @@ fn library_call<'a>(fusion: &Fusion, instruction: &Instruction, target: &Target)
             let convolution = (**convolution).clone();
             LibraryCall::Convolution { convolution, input: first, filter: ty(operands[1]), output: result }
         }
+        Operation::Attention(pass) => LibraryCall::Attention(Box::new(library::Attention {
+            pass: pass.clone(),
+            operands: operands.iter().map(|&operand| ty(operand)).collect(),
+            exponent: lower_scalars(&pass.exponent, target),
+            weights: pass.weights.as_ref().map(|weights| lower_scalars(weights, target)),
+        })),
         Operation::Fft(fft) if target.library.offers_fft => {
             LibraryCall::Fft { fft: fft.clone(), operand: first, result }
         }

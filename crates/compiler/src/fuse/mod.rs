@@ -13,6 +13,7 @@
 //! For a target that has an op set, [`op_set`] replaces step 1 and makes no roots.
 
 mod calls;
+mod finish;
 mod groups;
 mod op_set;
 mod order;

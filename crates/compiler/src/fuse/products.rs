@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use tenon_ir::{Dot, ElementType, Function, Instruction, Operation, Precision, Value, Values};
 use tenon_kernel::{Index, Term};
 
+use super::finish::{Finished, Finishes};
 use super::{Call, Role};
 use crate::Target;
 use crate::error::{Error, Result};
@@ -139,14 +140,14 @@ impl<'a> Operands<'a> {
     }
 }
 
-/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, or a
-/// transpose of it.
+/// Builds the call for a matrix product, and returns the value that the call writes: the product itself, or what
+/// its finish and a transposition make of it.
 pub(super) fn matrix_product<'a>(
     operands: &Operands,
     roles: &[Role],
     instruction: &Instruction,
     dot: &Dot,
-    only_user: &[Option<&Instruction>],
+    finishes: &Finishes,
 ) -> Result<(Value, Role<'a>)> {
     let function = operands.function;
     let left_type = function.ty(instruction.operands[0]);
@@ -155,8 +156,9 @@ pub(super) fn matrix_product<'a>(
         return Err(Error::Bug(format!("the product at {} was not expanded", instruction.location)));
     };
     let mut coordinates = Coordinates::dense(shape);
-    let (mut result, mut end) = (instruction.results[0], instruction.results[0]);
-    while let Some(user) = only_user[end.index()] {
+    let Finished { finish, value: mut result, bias } = finishes.of_product(instruction);
+    let mut end = result;
+    while let Some(user) = finishes.only_user[end.index()].filter(|_| !finish.has_bias && !finish.has_gelu) {
         end = user.results.first().copied().unwrap_or(end);
         match &user.operation {
             Operation::Reshape(_) => {}
@@ -188,6 +190,7 @@ pub(super) fn matrix_product<'a>(
         right: right.view,
         product: coordinates.view(),
         starts,
+        finish,
     };
     if call.product.column_stride != 1 {
         // The transposed product is the product of the transposes, exchanged.
@@ -198,7 +201,7 @@ pub(super) fn matrix_product<'a>(
             std::mem::swap(&mut view.row_stride, &mut view.column_stride);
         }
     }
-    let inputs: Values = inputs.into_iter().chain(scalars).collect();
+    let inputs: Values = inputs.into_iter().chain(scalars).chain(bias).collect();
     Ok((result, Call::library(LibraryCall::MatrixProduct(call), &inputs, &[result])))
 }
 
@@ -207,7 +210,8 @@ pub(super) fn ragged_product<'a>(
     roles: &[Role],
     instruction: &Instruction,
     precision: Precision,
-) -> Role<'a> {
+    finishes: &Finishes,
+) -> (Value, Role<'a>) {
     let function = operands.function;
     let [left, right] = [0, 1].map(|side| operands.find(roles, instruction, side));
     let [left_type, right_type, sizes_type] = [0, 1, 2].map(|position| function.ty(instruction.operands[position]));
@@ -216,6 +220,7 @@ pub(super) fn ragged_product<'a>(
         view.batch_strides.resize(1, 0);
         view
     };
+    let Finished { finish, value: result, .. } = finishes.rounding(instruction.results[0], left_type.element);
     let product = MatrixProduct {
         element: left_type.element,
         precision,
@@ -227,7 +232,8 @@ pub(super) fn ragged_product<'a>(
         right: by_group(right.view),
         product: by_group(Coordinates::dense(&function.ty(instruction.results[0]).shape).view()),
         starts: Vec::new(),
+        finish,
     };
     let call = LibraryCall::RaggedProduct { product, has_ragged_rows: right_type.rank() == 3 };
-    Call::library(call, &[left.array, right.array, instruction.operands[2]], &instruction.results)
+    (result, Call::library(call, &[left.array, right.array, instruction.operands[2]], &[result]))
 }

@@ -14,6 +14,9 @@ use crate::plan::Routine;
 const LINES_PER_PASS: usize = 256;
 /// Storing a large array and loading it again costs about this many simple operations for each element.
 const ROUND_TRIP_COST: usize = 32;
+/// With at most this many lines in the other operand, reading a computed operand is most of a product's time. That is
+/// when a prologue beats BLAS.
+const MEMORY_BOUND_LINES: usize = 128;
 
 /// A product or a convolution with the kernels that have joined it.
 pub(crate) struct Product {
@@ -64,6 +67,10 @@ pub(super) fn join_products(fusion: &Fusion, tasks: Vec<Task>) -> Vec<Task> {
     products.iter_mut().rev().for_each(|place| *place = joiner.join_epilogue(*place).unwrap_or(*place));
     for place in products {
         (0..2).for_each(|side| _ = joiner.join_prologue(place, side));
+        if fusion.target.library.has_blas {
+            // A prologue has taken the product from BLAS, so it may have an epilogue after all.
+            joiner.join_epilogue(place);
+        }
     }
     joiner.tasks.into_iter().flatten().collect()
 }
@@ -93,8 +100,14 @@ impl<'a> Joiner<'a> {
     /// Moves the product at `place` to the kernel that takes its sums, and returns that kernel's place.
     fn join_epilogue(&mut self, place: usize) -> Option<usize> {
         let (fusion, hardware) = (self.fusion, &self.fusion.target.hardware);
-        let Some(Task::Single(position)) = self.tasks[place] else { return None };
+        let (position, has_prologue) = match self.tasks[place].as_ref()? {
+            &Task::Single(position) => (position, false),
+            Task::Product(product) if product.epilogue.is_none() => (product.position, true),
+            _ => return None,
+        };
         let (call, library_call) = fusion.product(position)?;
+        let is_matrix = matches!(library_call, LibraryCall::MatrixProduct(_));
+        (has_prologue || !is_matrix || !fusion.target.library.has_blas).then_some(())?;
         let (array, columns) = (call.outputs[0], result_columns(library_call)?);
         let (&user, ty) = (self.readers[array.index()].first()?, fusion.function.ty(array));
         let Some(Task::Kernel(group)) = self.tasks.get(user)? else { return None };
@@ -103,15 +116,22 @@ impl<'a> Joiner<'a> {
             root.reads.iter().filter(|read| is_own(read.source)).all(|read| read.is_direct && !read.is_regrouped)
         };
         let joins = self.readers[array.index()].iter().all(|&reader| reader == user)
-            && columns >= hardware.vector_lanes.max(2)
+            && columns >= hardware.min_tile_columns()
             && ty.bytes() >= hardware.tile_bytes()
             && group.roots.iter().all(|root| self.is_map(root, ty) && reads_in_step(root))
             && self.may_delay(place, user, ty.bytes());
         let Some(Task::Kernel(group)) = self.tasks[user].take_if(|_| joins) else { return None };
-        let epilogue = Some(Tiled { group, array, columns });
-        self.tasks[user] = Some(Task::Product(Box::new(Product { position, prologues: [None, None], epilogue })));
-        self.tasks[place] = None;
+        let mut joined = self.take_product(place, position);
+        joined.epilogue = Some(Tiled { group, array, columns });
+        self.tasks[user] = Some(Task::Product(joined));
         Some(user)
+    }
+
+    fn take_product(&mut self, place: usize, position: usize) -> Box<Product> {
+        match self.tasks[place].take() {
+            Some(Task::Product(product)) => product,
+            _ => Box::new(Product { position, prologues: [None, None], epilogue: None }),
+        }
     }
 
     /// Moves the kernel that makes an operand into the product at `place`.
@@ -130,17 +150,16 @@ impl<'a> Joiner<'a> {
             return None;
         };
         let repeats = others.div_ceil(LINES_PER_PASS) - 1;
+        let is_memory_bound = matches!(library_call, LibraryCall::MatrixProduct(_)) && others <= MEMORY_BOUND_LINES;
         let joins = self.readers[array.index()].len() == 1
-            && columns >= hardware.vector_lanes.max(2)
+            && (is_memory_bound || !fusion.target.library.has_blas)
+            && columns >= hardware.min_tile_columns()
             && ty.bytes() >= hardware.core_block_bytes()
             && repeats.saturating_mul(root.cost) <= ROUND_TRIP_COST
             && self.is_map(root, ty)
             && self.may_delay(maker, place, ty.bytes());
         let Some(Task::Kernel(group)) = self.tasks[maker].take_if(|_| joins) else { return None };
-        let mut joined = match self.tasks[place].take() {
-            Some(Task::Product(product)) => product,
-            _ => Box::new(Product { position, prologues: [None, None], epilogue: None }),
-        };
+        let mut joined = self.take_product(place, position);
         joined.prologues[side] = Some(Tiled { group, array, columns });
         self.tasks[place] = Some(Task::Product(joined));
         Some(())

@@ -17,7 +17,7 @@ mod whole_loop;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use tenon_ir::{Operation, Value};
+use tenon_ir::{Function, Operation, Value};
 use tenon_kernel::{Access, Axis, Binary, Block, Buffer, Builder, Index, Kernel, Scalar, Value as Element};
 
 use crate::Target;
@@ -45,6 +45,34 @@ pub(crate) fn lower_tiled(
     (TileKernel { kernel, columns }, arguments)
 }
 
+/// A function of scalars, as a kernel with an argument of one cell for each parameter and then for each result.
+pub(crate) fn lower_scalars(function: &Function, target: &Target) -> Kernel {
+    let mut builder = builder_for(target);
+    let argument = |builder: &mut Builder, value: Value| {
+        let element = function.ty(value).element;
+        let buffer = builder.argument(element.bytes());
+        (Access { buffer, cell: scalar::cell(element), index: Index::default() }, element)
+    };
+    let mut parameters = Vec::new();
+    for &parameter in function.parameters() {
+        let (access, element) = argument(&mut builder, parameter);
+        let cell = builder.load(access);
+        parameters.push(scalar::from_cell(&mut builder, element, cell));
+    }
+    for (&result, value) in function.results().iter().zip(scalar::call(&mut builder, function, &parameters)) {
+        let (access, element) = argument(&mut builder, result);
+        let cell = scalar::to_cell(&mut builder, element, value);
+        builder.store(access, cell);
+    }
+    builder.finish(Vec::new())
+}
+
+fn builder_for(target: &Target) -> Builder {
+    let mut builder = Builder::new();
+    builder.rounds_to_bfloat = target.hardware.rounds_to_bfloat;
+    builder
+}
+
 /// `stored` become the first arguments.
 fn lower_rows(
     fusion: &Fusion,
@@ -56,7 +84,7 @@ fn lower_rows(
     let roots = || stages.iter().flatten().copied();
     loop {
         let mut lowering = Lowering {
-            builder: Builder::new(),
+            builder: builder_for(fusion.target),
             frame: Frame::new(fusion),
             arguments: Vec::new(),
             splits,

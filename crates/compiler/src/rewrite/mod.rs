@@ -45,7 +45,7 @@ fn declare<'a>(builder: &mut Builder, types: impl IntoIterator<Item = &'a tenon_
 }
 
 /// For each value, the positions of the instructions that use it.
-fn users(function: &Function) -> Vec<Vec<usize>> {
+pub(crate) fn users(function: &Function) -> Vec<Vec<usize>> {
     let mut users = vec![Vec::new(); function.value_count()];
     for (position, instruction) in function.instructions().iter().enumerate() {
         instruction.operands.iter().for_each(|operand| users[operand.index()].push(position));

@@ -78,6 +78,7 @@ impl Frame<'_, '_> {
         let scheduler = &*self.scheduler;
         let moves = matches!(call, LibraryCall::MatrixProduct(it) if it.starts.iter().any(|it| it.operand == side));
         match scheduler.slots[slot.index()].storage {
+            _ if scheduler.target.library.has_blas => Reuse::None,
             _ if scheduler.bytes(slot) < scheduler.target.hardware.tile_bytes() => Reuse::None,
             // The slices that a parallel loop takes are small tiles, too many to keep track of.
             _ if moves && scheduler.is_in_parallel_loop => Reuse::None,

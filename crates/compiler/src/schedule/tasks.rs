@@ -255,6 +255,10 @@ pub(super) fn library_work(call: &LibraryCall, bytes: usize) -> usize {
         LibraryCall::LinearAlgebra { operation, operands } => {
             product(&[bytes, 4, operands[operation.matrix_operand()].shape.last().copied().unwrap_or(1)])
         }
+        LibraryCall::Attention(it) => {
+            let queries = &it.operands[it.pass.products[0][0]];
+            product(&[product(&it.pass.sizes), queries.shape[queries.rank() - 1]])
+        }
         LibraryCall::Transpose { .. } => bytes,
         LibraryCall::Sort(_) | LibraryCall::TopK { .. } | LibraryCall::Fft { .. } => {
             bytes.saturating_mul(SORT_WORK_PER_BYTE)

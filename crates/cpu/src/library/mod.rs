@@ -124,6 +124,7 @@ pub fn prepare(call: &LibraryCall, isa: Isa) -> Result<Box<dyn Prepared>, Device
             let kernels = kernels(product.element)?;
             Box::new(ragged::RaggedProduct { whole: product.clone(), has_ragged_rows, kernels, isa })
         }
+        LibraryCall::Attention(_) => return Err(DeviceError::Bug("a CPU computes attention in loops".into())),
         LibraryCall::Transpose { element_bytes, shape, permutation } => {
             Box::new(Rearrangement::transpose(*element_bytes, shape, permutation, isa))
         }

@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use tenon_compiler::nibbles::Packing;
-use tenon_compiler::plan::{Buffer, BufferId, PlanParameter, PlanResult, Routine, Step, Storage};
+use tenon_compiler::plan::{Buffer, BufferId, Routine, Step, Storage};
 use tenon_compiler::{Hardware, Options, Plan};
 use tenon_cpu::CpuBackend;
 use tenon_cpu::isa::Isa;
@@ -12,6 +11,7 @@ use tenon_runtime::device::{Address, Backend, Device, DeviceSettings, Loaded, Sp
 
 use crate::emulator::{self, Emulated};
 use crate::programs::comparison::{Tolerance, mismatch};
+use crate::programs::storage::{stored_arguments, unpacked_result};
 
 pub fn device(isa: Isa, threads: usize) -> Arc<dyn Device> {
     let options = [("cpu_isa".into(), tenon_sdk::Value::String(isa.name().into()))].into_iter().collect();
@@ -148,13 +148,7 @@ impl Runner<'_> {
 }
 
 fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal], reverses_loops: bool) -> Vec<Literal> {
-    let stored = |(argument, parameter): (&Literal, &PlanParameter)| {
-        let Some(packing) = parameter.unpacked.as_ref().and_then(Packing::of) else { return argument.clone() };
-        let mut words = vec![0; parameter.ty.bytes()];
-        packing.pack(argument.bytes(), &mut words);
-        Literal::new(parameter.ty.clone(), words)
-    };
-    let arguments = &arguments.iter().zip(&plan.parameters).map(stored).collect::<Vec<_>>()[..];
+    let arguments = &stored_arguments(plan, arguments)[..];
     let holding =
         |literals: &[Literal]| literals.iter().map(|it| Guarded::new(it.bytes().len(), it.bytes())).collect::<Vec<_>>();
     let (parameters, constants) = (holding(arguments), holding(&plan.constants));
@@ -180,13 +174,7 @@ fn run_loaded(plan: &Plan, routines: &dyn Loaded, arguments: &[Literal], reverse
     for arena in &arenas {
         arena.contents();
     }
-    let unpacked = |(block, result): (&Guarded, &PlanResult)| {
-        let Some(ty) = &result.unpacked else { return Literal::new(result.ty.clone(), block.contents().into()) };
-        let mut elements = vec![0; ty.bytes()];
-        Packing::of(ty).unwrap().unpack(block.contents(), &mut elements);
-        Literal::new(ty.clone(), elements)
-    };
-    results.iter().zip(&plan.results).map(unpacked).collect()
+    results.iter().zip(&plan.results).map(|(block, result)| unpacked_result(result, block.contents())).collect()
 }
 
 /// What is wrong with the compiled program's results, if anything.

@@ -15,3 +15,14 @@ __device__ __forceinline__ float from_half(unsigned bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"((unsigned short)bits));
   return number;
 }
+
+__device__ __forceinline__ unsigned to_bfloat(float number) {
+#if __CUDA_ARCH__ >= 800
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(number));
+  return bits;
+#else
+  const unsigned bits = __float_as_uint(number);
+  return number != number ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+#endif
+}

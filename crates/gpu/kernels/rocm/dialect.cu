@@ -11,3 +11,9 @@ __device__ __forceinline__ unsigned to_half(float number) {
 __device__ __forceinline__ float from_half(unsigned bits) {
   return __half2float(__ushort_as_half((unsigned short)bits));
 }
+
+// Only gfx950 has an instruction for this.
+__device__ __forceinline__ unsigned to_bfloat(float number) {
+  const unsigned bits = __float_as_uint(number);
+  return number != number ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}

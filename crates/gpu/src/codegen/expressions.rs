@@ -128,6 +128,7 @@ fn unary(op: Unary, from: Scalar, to: Scalar, a: &str) -> String {
         Unary::ZeroExtend => a.into(),
         Unary::Bitcast => from_bits(to, &to_bits(from, a)),
         Unary::ToHalf => format!("to_half({a})"),
+        Unary::ToBfloat => format!("to_bfloat({a})"),
         Unary::FromHalf => format!("from_half({a})"),
     }
 }

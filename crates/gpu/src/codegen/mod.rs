@@ -11,6 +11,7 @@
 mod collectives;
 mod expressions;
 mod footprint;
+mod inline;
 mod layout;
 mod loops;
 mod registers;
@@ -19,6 +20,7 @@ mod text;
 mod variation;
 
 use footprint::Footprint;
+pub(crate) use inline::{scalar_function, tile_kernel};
 use layout::BlockLayout;
 use registers::Register;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -86,16 +88,7 @@ pub(crate) fn write(unit: &mut Unit, kernel: &Kernel) {
     }
     let layout = BlockLayout::choose(kernel, unit.wave);
     let (mut parameters, arguments) = parameters(unit, kernel, layout);
-    let mut writer = Writer {
-        kernel,
-        layout,
-        wave: unit.wave,
-        text: Text::default(),
-        arguments,
-        registers: FxHashMap::default(),
-        exchange_cells: 0,
-        names: 0,
-    };
+    let mut writer = Writer::new(kernel, layout, unit.wave, arguments);
     let (blocks, scratch_bytes) = writer.grid();
     if scratch_bytes > 0 {
         parameters.push(("char* scratch".into(), Argument::Pointer(unit.scratch(scratch_bytes))));
@@ -142,7 +135,12 @@ fn parameters(unit: &mut Unit, kernel: &Kernel, layout: BlockLayout) -> (Vec<(St
     (vec![table], (0..count).map(|index| format!("table[{index}]")).collect())
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(kernel: &'a Kernel, layout: BlockLayout, wave: usize, arguments: Vec<String>) -> Self {
+        let (text, registers) = Default::default();
+        Self { kernel, layout, wave, text, arguments, registers, exchange_cells: 0, names: 0 }
+    }
+
     /// A unique variable name.
     fn fresh(&mut self, stem: &str) -> String {
         self.names += 1;

@@ -8,7 +8,7 @@ use tenon_runtime::links::{Arithmetic, Fold};
 use super::Machine;
 use super::code::ModuleSource;
 use super::loaded::{Module, load_module};
-use crate::driver::{Handle, Result};
+use crate::driver::{Handle, LaunchSize, Result};
 use crate::unit::THREADS;
 
 /// Enough blocks to fill any GPU. A grid-stride loop covers larger arrays.
@@ -79,15 +79,22 @@ impl Arithmetic for Machine {
         let arguments = [to.0, from.0, fold.elements, fold.parts].map(|argument| argument as u64);
         let stream = session.compute.handle();
         // SAFETY: by the caller, and these are the kernel's parameters.
-        let launch = || unsafe { session.context.launch(stream, function, blocks, THREADS as u32, &arguments) };
+        let launch = || unsafe {
+            session.context.launch(
+                stream,
+                function,
+                LaunchSize { blocks, threads: THREADS as u32, shared_bytes: 0 },
+                &arguments,
+            )
+        };
         session.retry_after_trim(launch)?;
-        session.compute.finish()
+        session.finish()
     }
 
     unsafe fn clear(&self, device: usize, to: Address, bytes: usize) -> Progress {
         let session = self.session(device)?;
         // SAFETY: by the caller.
         unsafe { session.context.clear(session.compute.handle(), to, bytes) }?;
-        session.compute.finish()
+        session.finish()
     }
 }

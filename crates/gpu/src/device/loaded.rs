@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenon_compiler::plan::Routine;
-use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Span};
+use tenon_runtime::device::{Address, DeviceError, Loaded, Queue, Scratch, Span};
 
 use super::code::{Image, ModuleSource};
 use super::graphs::Graphs;
@@ -14,8 +14,8 @@ use super::queue::GpuQueue;
 use super::session::Session;
 use super::stream::Owned;
 use super::{Machine, cache};
-use crate::driver::{Blas, Gpu, Handle, Kind, Result};
-use crate::program::{Argument, Command, CommandList, GpuProgram, Pointer};
+use crate::driver::{Blas, Gpu, Handle, Kind, LaunchSize, Result};
+use crate::program::{Argument, BlasLevel, Command, CommandList, GpuProgram, Pointer};
 
 pub(super) struct Routines {
     /// `None` if graphs are turned off. Declared first, so that graphs are dropped before the module that they launch.
@@ -43,11 +43,14 @@ impl Routines {
         code: &[u8],
     ) -> Result<Self> {
         let (settings, architecture) = (&machine.settings, &gpu.description().architecture);
-        let translate = |has_blas| crate::translate(routines, architecture, has_blas, &machine.registry);
-        let mut program = translate(settings.blas != Some(false))?;
+        let translate =
+            |blas| crate::translate(routines, &settings.usable(architecture), blas, &settings.tiles, &machine.registry);
+        let mut program = translate(settings.blas_level())?;
         // BLAS is slow to open, so open it only for a program that uses it.
         if program.command_lists.iter().any(uses_blas) && !session.open_blas(settings.blas == Some(true))? {
-            program = translate(false)?;
+            program = translate(BlasLevel::None)?;
+        } else if !prepare_fused_products(session, &program) {
+            program = translate(BlasLevel::Plain)?;
         }
 
         let scratch_bytes = program.scratch_bytes();
@@ -60,6 +63,12 @@ impl Routines {
             let find =
                 |name| session.retry_after_trim(|| unsafe { session.context.function(loaded.handle.handle(), name) });
             functions = names.iter().map(|name| find(name)).collect::<Result<_>>()?;
+            for command in command_lists.iter().flat_map(|list| &list.commands) {
+                if let &Command::Launch { function, shared_bytes: shared_bytes @ 1.., .. } = command {
+                    // SAFETY: the function is of the module.
+                    unsafe { session.context.allow_shared_memory(functions[function], shared_bytes) }?;
+                }
+            }
         }
         Ok(Self {
             graphs: (settings.graphs != Some(false)).then(Mutex::default),
@@ -89,22 +98,39 @@ impl Routines {
         };
         match command {
             Command::Launch { blocks: 0, .. } => Ok(()),
-            Command::Launch { function, blocks, threads, arguments } => {
+            &Command::Launch { function, blocks, threads, shared_bytes, ref arguments } => {
                 let value = |argument: &Argument| match argument {
                     Argument::Pointer(pointer) => address(pointer).0 as u64,
                     Argument::Integer(integer) => *integer,
                 };
                 let values: SmallVec<[u64; 16]> = arguments.iter().map(value).collect();
                 // SAFETY: by the caller; the translator wrote both the function and its list of arguments.
-                unsafe { self.session.context.launch(stream, self.functions[*function], *blocks, *threads, &values) }
+                unsafe {
+                    self.session.context.launch(
+                        stream,
+                        self.functions[function],
+                        LaunchSize { blocks, threads, shared_bytes },
+                        &values,
+                    )
+                }
             }
-            Command::Gemm { gemm, a, b, c } => {
+            Command::Gemm { gemm, a, b, c, bias } => {
                 let blas = blas.as_mut().ok_or_else(|| DeviceError::Bug("a product for a GPU without BLAS".into()))?;
                 // SAFETY: by the caller.
-                unsafe { blas.gemm(stream, gemm, [a, b, c].map(address)) }
+                unsafe { blas.gemm(stream, gemm, [a, b, c].map(address), bias.as_ref().map_or(Address(0), address)) }
             }
         }
     }
+}
+
+/// Returns false if BLAS cannot do all of them.
+fn prepare_fused_products(session: &Session, program: &GpuProgram) -> bool {
+    program.command_lists.iter().flat_map(|list| &list.commands).all(|command| match command {
+        Command::Gemm { gemm, .. } if gemm.is_fused() => {
+            session.blas.lock().as_mut().is_some_and(|blas| blas.prepare(gemm))
+        }
+        _ => true,
+    })
 }
 
 pub(super) fn uses_blas(command_list: &CommandList) -> bool {
@@ -144,11 +170,17 @@ impl Loaded for Routines {
         Box::new(GpuQueue::new(self))
     }
 
-    fn scratch_bytes(&self) -> usize {
-        self.scratch_bytes
+    fn scratch(&self) -> Scratch {
+        scratch(&self.command_lists)
     }
 
     fn code(&self) -> Vec<u8> {
         self.module.as_ref().map_or_else(Vec::new, |module| cache::seal(module.key, &module.image))
     }
+}
+
+/// One command writes a routine's scratch memory, and the next one reads it.
+pub(super) fn scratch(command_lists: &[CommandList]) -> Scratch {
+    let sizes = || command_lists.iter().map(|it| it.scratch_bytes);
+    Scratch { bytes: sizes().max().unwrap_or(0), traffic: sizes().map(|bytes| bytes.saturating_mul(2)).collect() }
 }

@@ -4,7 +4,8 @@
 //!
 //! - Listing GPUs claims nothing on them: a [`Session`] starts with the first allocation or load.
 //! - All of a GPU's kernels run on one stream. Copies that depend on none of them have streams of their own.
-//! - Whatever reports an outcome, good or bad, has first waited until the GPU is done with the memory concerned.
+//! - Whatever reports an outcome, good or bad, has first waited until the GPU is done with the memory concerned. A run
+//!   may free its memory sooner, and the pool then keeps it for later work on the same stream.
 //! - Every handle has one owner, which keeps its context alive and destroys it.
 
 mod arithmetic;
@@ -36,6 +37,7 @@ use tenon_runtime::device::{
 use tenon_runtime::links::Links;
 
 use self::nccl::Nccl;
+use self::pool::Use;
 use self::session::Session;
 use self::settings::{GpuSettings, MemoryLimit};
 use crate::driver::{Driver, Gpu, Handle, Result, SharedLibrary};
@@ -148,6 +150,37 @@ impl GpuDevice {
     fn session(&self) -> Result<&Arc<Session>> {
         self.machine.session(self.index)
     }
+
+    fn allocate_for(&self, usage: Use, space: MemorySpace, bytes: usize) -> Result<Address> {
+        match space {
+            MemorySpace::Device => self.session()?.memory.allocate(bytes, usage),
+            MemorySpace::PinnedHost => self.session()?.pinned.allocate(bytes, usage),
+            MemorySpace::UnpinnedHost => {
+                // SAFETY: the runtime never asks for 0 bytes.
+                let pointer = unsafe { std::alloc::alloc(host_layout(bytes)?) };
+                if pointer.is_null() {
+                    Err(DeviceError::OutOfMemory { bytes })
+                } else {
+                    Ok(Address::from_pointer(pointer))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// This is an allocation of that space and size, and [`Pool::free`](pool::Pool::free) may be called on it.
+    unsafe fn free_after(&self, usage: Use, space: MemorySpace, address: Address, bytes: usize) {
+        // SAFETY: by the caller, and no stream reaches unpinned memory.
+        unsafe {
+            match (space, self.slot().open_session(), host_layout(bytes)) {
+                (MemorySpace::Device, Some(session), _) => session.memory.free(address, usage),
+                (MemorySpace::PinnedHost, Some(session), _) => session.pinned.free(address, usage),
+                (MemorySpace::UnpinnedHost, _, Ok(layout)) => std::alloc::dealloc(address.pointer(), layout),
+                _ => {}
+            }
+        }
+    }
 }
 
 fn architecture_attributes(architecture: &Architecture) -> Vec<(&'static str, String)> {
@@ -196,32 +229,26 @@ impl Device for GpuDevice {
         space != MemorySpace::Device
     }
 
+    fn has_stream(&self) -> bool {
+        true
+    }
+
     fn allocate(&self, space: MemorySpace, bytes: usize) -> Result<Address> {
-        match space {
-            MemorySpace::Device => self.session()?.memory.allocate(bytes),
-            MemorySpace::PinnedHost => self.session()?.pinned.allocate(bytes),
-            MemorySpace::UnpinnedHost => {
-                // SAFETY: the runtime never asks for 0 bytes.
-                let pointer = unsafe { std::alloc::alloc(host_layout(bytes)?) };
-                if pointer.is_null() {
-                    Err(DeviceError::OutOfMemory { bytes })
-                } else {
-                    Ok(Address::from_pointer(pointer))
-                }
-            }
-        }
+        self.allocate_for(Use::Any, space, bytes)
+    }
+
+    fn allocate_in_stream(&self, space: MemorySpace, bytes: usize) -> Result<Address> {
+        self.allocate_for(Use::Stream, space, bytes)
     }
 
     unsafe fn free(&self, space: MemorySpace, address: Address, bytes: usize) {
-        // SAFETY: the caller promises an allocation of this space and size that nothing uses.
-        unsafe {
-            match (space, self.slot().open_session(), host_layout(bytes)) {
-                (MemorySpace::Device, Some(session), _) => session.memory.free(address),
-                (MemorySpace::PinnedHost, Some(session), _) => session.pinned.free(address),
-                (MemorySpace::UnpinnedHost, _, Ok(layout)) => std::alloc::dealloc(address.pointer(), layout),
-                _ => {}
-            }
-        }
+        // SAFETY: by the caller.
+        unsafe { self.free_after(Use::Any, space, address, bytes) }
+    }
+
+    unsafe fn free_in_stream(&self, space: MemorySpace, address: Address, bytes: usize) {
+        // SAFETY: by the caller.
+        unsafe { self.free_after(Use::Stream, space, address, bytes) }
     }
 
     unsafe fn transfer(&self, from: Place, to: Place, bytes: usize, peer: Option<usize>) -> Progress {

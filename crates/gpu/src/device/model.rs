@@ -6,6 +6,7 @@ use tenon_compiler::Target;
 use tenon_compiler::plan::Routine;
 use tenon_runtime::device::{CompiledRoutines, DeviceError, Model};
 
+use super::loaded::scratch;
 use super::settings::GpuSettings;
 use super::{architecture_attributes, code};
 use crate::driver::{Compiler, Driver, Result};
@@ -54,8 +55,14 @@ impl Model for GpuModel {
                     ))
                 },
             )?;
-        let program = crate::translate(routines, architecture, settings.blas != Some(false), &self.registry)?;
-        let mut compiled = CompiledRoutines { code: Vec::new(), scratch_bytes: program.scratch_bytes() };
+        let program = crate::translate(
+            routines,
+            &settings.usable(architecture),
+            settings.blas_level(),
+            &settings.tiles,
+            &self.registry,
+        )?;
+        let mut compiled = CompiledRoutines { code: Vec::new(), scratch: scratch(&program.command_lists) };
         if !program.functions.is_empty() {
             let unit = code::ModuleSource::new(&program.source, architecture, settings)?;
             compiled.code = unit.pack(&unit.compile(&*compiler, &code_format)?);

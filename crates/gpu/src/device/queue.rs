@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use tenon_runtime::device::{Address, DeviceError, Place, Queue, Span, Work};
+use tenon_runtime::device::{Address, DeviceError, Place, Progress, Queue, Span, Work};
 
 use super::loaded::{Routines, uses_blas};
-use super::pool::ScopedAllocation;
+use super::pool::{ScopedAllocation, Use};
 use super::session::Session;
 use super::stream::{Owned, RecordedEvent};
 use super::transfer::direction;
@@ -30,7 +30,7 @@ pub(super) struct GpuQueue<'a> {
     session: &'a Session,
     /// The run's scratch allocations, keyed by [`Self::scratch_slot`].
     scratch: FxHashMap<usize, ScopedAllocation<'a>>,
-    /// The copies in copy that the compute stream has not yet been ordered after, oldest first.
+    /// The copies in flight that the compute stream has not yet been ordered after, oldest first.
     async_copies: Vec<AsyncCopy>,
     /// The launched graphs, kept alive until they complete even if the cache evicts them.
     graphs: Vec<Arc<Owned>>,
@@ -101,8 +101,8 @@ impl<'a> GpuQueue<'a> {
         if let Work::Launch { routine, .. } = *work
             && let Some((slot, bytes)) = self.scratch_slot(routine).filter(|(it, _)| !self.scratch.contains_key(it))
         {
-            // SAFETY: dropping the queue waits for its work first.
-            self.scratch.insert(slot, unsafe { ScopedAllocation::new(&self.session.memory, bytes) }?);
+            // SAFETY: only the compute stream uses it, and that work is over or flushed when the queue is dropped.
+            self.scratch.insert(slot, unsafe { ScopedAllocation::new(&self.session.memory, bytes, Use::Stream) }?);
         }
         Ok(())
     }
@@ -227,15 +227,11 @@ impl<'a> GpuQueue<'a> {
 
     fn synchronize(&self) {
         let Session { compute, offload, .. } = self.session;
-        [compute, &offload.to_device, &offload.to_host].into_iter().for_each(|stream| stream.synchronize());
+        [&**compute, &offload.to_device, &offload.to_host].into_iter().for_each(|stream| stream.synchronize());
     }
 }
 
 impl Queue for GpuQueue<'_> {
-    fn has_stream(&self) -> bool {
-        true
-    }
-
     unsafe fn submit(&mut self, sequence: &[Work]) -> Located<()> {
         self.session.check_process().map_err(|error| (0, error))?;
         for (position, work) in sequence.iter().enumerate() {
@@ -291,12 +287,26 @@ impl Queue for GpuQueue<'_> {
         Ok(times)
     }
 
+    fn flush(&mut self) -> Progress {
+        self.join(|_| true)?;
+        let pending = self.routines.session.collect_after(self.session.compute.flush())?;
+        let graphs = std::mem::take(&mut self.graphs);
+        self.is_busy = false;
+        Ok(pending.map(|pending| {
+            Box::pin(async move {
+                let outcome = pending.await;
+                drop(graphs);
+                outcome
+            }) as _
+        }))
+    }
+
     fn finish(&mut self) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>> {
         Box::pin(async {
-            if !self.is_busy {
+            if !self.is_busy && self.session.compute.has_passed(self.session.compute.last_fence()) {
                 return Ok(());
             }
-            let outcome = match self.join(|_| true).and_then(|()| self.session.compute.finish()) {
+            let outcome = match self.join(|_| true).and_then(|()| self.routines.session.finish()) {
                 Ok(Some(pending)) => pending.await,
                 other => other.map(|_| ()),
             };

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tenon_runtime::device::Progress;
 use tenon_runtime::fork::Process;
 
 use super::arithmetic::Folds;
@@ -21,7 +22,7 @@ pub(super) struct Session {
     pub blas: Mutex<Option<Box<dyn Blas>>>,
     /// The result of searching for the BLAS library, once that has been tried.
     blas_library: Mutex<Option<Result<SharedLibrary>>>,
-    pub compute: Stream,
+    pub compute: Arc<Stream>,
     /// Used only to capture graphs. Capturing on `compute` would disturb the threads that wait for that stream.
     pub capture: Stream,
     /// For the copies within a plan, which wait for kernels.
@@ -47,15 +48,16 @@ pub(super) struct CopyStreams {
 impl Session {
     pub fn open(index: usize, context: Arc<dyn Context>, limit: usize, settings: &GpuSettings) -> Result<Self> {
         let copy_streams = || Ok(CopyStreams { to_device: Stream::new(&context)?, to_host: Stream::new(&context)? });
+        let compute = Arc::new(Stream::new(&context)?);
         let pool = |memory, title, limit| {
-            Pool::new(DriverMemory(Arc::clone(&context), memory), title, limit, settings.pool != Some(false))
+            let source = DriverMemory { context: Arc::clone(&context), memory, stream: Arc::clone(&compute) };
+            Pool::new(source, title, limit, settings.pool != Some(false))
         };
         Ok(Self {
             index,
             process: Process::current(),
             blas: Mutex::new(None),
             blas_library: Mutex::new(None),
-            compute: Stream::new(&context)?,
             capture: Stream::new(&context)?,
             offload: copy_streams()?,
             transfer: copy_streams()?,
@@ -64,6 +66,7 @@ impl Session {
             rejected_formats: 0.into(),
             folds: Mutex::default(),
             peers: Mutex::default(),
+            compute,
             context,
         })
     }
@@ -95,6 +98,29 @@ impl Session {
             *self.blas.lock() = Some(blas);
         }
         Ok(true)
+    }
+
+    /// Waits for the compute stream.
+    pub fn finish(self: &Arc<Self>) -> Progress {
+        self.collect_after(self.compute.finish())
+    }
+
+    /// Tells the pools when a wait for the compute stream has ended.
+    pub fn collect_after(self: &Arc<Self>, progress: Progress) -> Progress {
+        let Ok(Some(pending)) = progress else {
+            self.collect_memory();
+            return progress;
+        };
+        let session = Arc::clone(self);
+        Ok(Some(Box::pin(async move {
+            let outcome = pending.await;
+            session.collect_memory();
+            outcome
+        })))
+    }
+
+    fn collect_memory(&self) {
+        [&self.memory, &self.pinned].into_iter().for_each(Pool::collect);
     }
 
     pub fn has_peer_access(&self, peer: &Self) -> bool {

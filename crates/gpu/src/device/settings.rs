@@ -7,12 +7,16 @@ use tenon_runtime::links::Job;
 use tenon_runtime::settings::Setting;
 
 use crate::driver::Result;
+use crate::library::TuningTable;
+use crate::program::{Architecture, BlasLevel};
 
 pub(super) const OPTIONS: &[&str] = &[
     "gpu_devices",
     "gpu_memory_limit",
     "gpu_pool",
     "gpu_blas",
+    "gpu_tensor_cores",
+    "gpu_tiles",
     "gpu_graphs",
     "gpu_nccl",
     "cache_dir",
@@ -31,6 +35,9 @@ pub(super) struct GpuSettings {
     pub pool: Option<bool>,
     /// Whether matrix products use the vendor's BLAS rather than Tenon's own kernels.
     pub blas: Option<bool>,
+    /// Whether Tenon's own kernels use matrix instructions.
+    pub tensor_cores: Option<bool>,
+    pub tiles: TuningTable,
     /// Whether repeated launches are captured and replayed as graphs.
     pub graphs: Option<bool>,
     /// Whether collectives use the vendor's library.
@@ -65,11 +72,18 @@ impl GpuSettings {
         let cache_folder = settings.read("cache_dir", |setting| {
             Ok(std::path::absolute(&setting.value).ok().filter(|_| setting.word() != "off"))
         })?;
+        let tiles = settings.read("gpu_tiles", |setting| {
+            let refusal = |cause| setting.refusal(&format!("a file with a tuning table ({cause})"));
+            let text = std::fs::read_to_string(&setting.value).map_err(|error| refusal(error.to_string()))?;
+            TuningTable::with_preferred(&text).map_err(|line| refusal(format!("{line:?} is no shape of a tile")))
+        })?;
         Ok(Self {
             devices: settings.read("gpu_devices", Setting::numbers)?,
             memory_limits: limit.into_iter().chain(settings.memory_fraction.map(MemoryLimit::Fraction)).collect(),
             pool: settings.read("gpu_pool", Setting::switch)?,
             blas: settings.read("gpu_blas", Setting::switch)?,
+            tensor_cores: settings.read("gpu_tensor_cores", Setting::switch)?,
+            tiles: tiles.unwrap_or_default(),
             graphs: settings.read("gpu_graphs", Setting::switch)?,
             nccl: settings.read("gpu_nccl", Setting::switch)?,
             cache_folder: cache_folder.unwrap_or_else(default_cache_folder),
@@ -77,6 +91,17 @@ impl GpuSettings {
             dump: settings.dump.clone(),
             job: settings.job.clone(),
         })
+    }
+
+    /// The most that a program may use, if the libraries turn out to be there.
+    pub fn blas_level(&self) -> BlasLevel {
+        if self.blas == Some(false) { BlasLevel::None } else { BlasLevel::Fused }
+    }
+
+    /// An architecture without what the settings rule out.
+    pub fn usable(&self, architecture: &Architecture) -> Architecture {
+        let matrix_units = if self.tensor_cores == Some(false) { &[] } else { architecture.matrix_units };
+        Architecture { matrix_units, ..architecture.clone() }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Streams, and waiting for them without holding a thread.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -87,11 +89,20 @@ impl Drop for RecordedEvent {
     }
 }
 
-type Request = (RecordedEvent, oneshot::Sender<Result<()>>);
+/// A point of a stream at which the host may wait. Fences are numbered in order, from 1.
+struct Fence {
+    number: u64,
+    event: RecordedEvent,
+}
+
+type Request = (Fence, oneshot::Sender<Result<()>>);
 
 pub(super) struct Stream {
     stream: Arc<Owned>,
     free_events: FreeEvents,
+    last_fence: AtomicU64,
+    /// The last fence that the host knows the stream to have passed.
+    passed: Arc<AtomicU64>,
     /// The thread that waits for long work. It starts when first needed, and sleeps when there is none.
     watcher: Mutex<Option<(Sender<Request>, JoinHandle<()>)>>,
     process: Process,
@@ -101,7 +112,14 @@ impl Stream {
     pub fn new(context: &Arc<dyn Context>) -> Result<Self> {
         // SAFETY: the stream is new.
         let stream = Arc::new(unsafe { Owned::new(context, Kind::Stream, context.create_stream()?) });
-        Ok(Self { stream, free_events: FreeEvents::default(), watcher: Mutex::new(None), process: Process::current() })
+        Ok(Self {
+            stream,
+            free_events: FreeEvents::default(),
+            last_fence: 0.into(),
+            passed: Arc::default(),
+            watcher: Mutex::new(None),
+            process: Process::current(),
+        })
     }
 
     pub fn handle(&self) -> Handle {
@@ -127,21 +145,47 @@ impl Stream {
         unsafe { self.stream.context.order_after(self.handle(), recorded.event.handle) }
     }
 
-    /// Blocks until the stream is idle or broken. This is for when something has already gone wrong.
-    pub fn synchronize(&self) {
-        synchronize(&self.stream);
+    pub fn last_fence(&self) -> u64 {
+        self.last_fence.load(SeqCst)
     }
 
-    /// Waits for the work so far. Even after a failure, that work is no longer running.
+    pub fn has_passed(&self, fence: u64) -> bool {
+        fence <= self.passed.load(SeqCst)
+    }
+
+    /// Blocks until the stream is idle or broken. This is for when something has gone wrong, or memory is short.
+    pub fn synchronize(&self) {
+        let fence = self.last_fence();
+        synchronize(&self.stream);
+        self.passed.fetch_max(fence, SeqCst);
+    }
+
+    fn fence(&self) -> Result<Fence> {
+        // Numbering comes first, so that the event is also after the work of every fence with a lower number.
+        let number = self.last_fence.fetch_add(1, SeqCst) + 1;
+        Ok(Fence { number, event: self.record_event().inspect_err(|_| self.synchronize())? })
+    }
+
+    /// Waits for the work so far, spinning at first. Even after a failure, that work is no longer running.
     pub fn finish(&self) -> Progress {
-        let polled = self
-            .record_event()
-            .and_then(|recorded| Ok((recorded.poll(CALLER_SPIN_TIME, std::hint::spin_loop)?, recorded)));
-        let (false, recorded) = polled.inspect_err(|_| self.synchronize())? else { return Ok(None) };
+        let fence = self.fence()?;
+        if fence.event.poll(CALLER_SPIN_TIME, std::hint::spin_loop).inspect_err(|_| self.synchronize())? {
+            self.passed.fetch_max(fence.number, SeqCst);
+            return Ok(None);
+        }
+        self.watch(fence)
+    }
+
+    /// The same, for a caller that has other things to do.
+    pub fn flush(&self) -> Progress {
+        self.watch(self.fence()?)
+    }
+
+    fn watch(&self, fence: Fence) -> Progress {
         let (sender, outcome) = oneshot::channel();
-        if let Some(request) = self.delegate((recorded, sender)) {
+        if let Some(request) = self.delegate((fence, sender)) {
             // No watcher thread is available, so the caller blocks.
-            serve(&self.stream, request);
+            serve(&self.stream, &self.passed, request);
         }
         Ok(Some(Box::pin(async {
             outcome.await.unwrap_or_else(|_| Err(DeviceError::Bug("the thread that watches a stream has died".into())))
@@ -155,8 +199,8 @@ impl Stream {
         }
         let mut watcher = self.watcher.lock();
         if watcher.is_none() {
-            let ((sender, requests), stream) = (channel(), Arc::clone(&self.stream));
-            let work = move || requests.into_iter().for_each(|request| serve(&stream, request));
+            let ((sender, requests), stream, passed) = (channel(), Arc::clone(&self.stream), Arc::clone(&self.passed));
+            let work = move || requests.into_iter().for_each(|request| serve(&stream, &passed, request));
             *watcher = thread::Builder::new().name("tenon-gpu".into()).spawn(work).ok().map(|it| (sender, it));
         }
         match &*watcher {
@@ -176,9 +220,10 @@ fn synchronize(stream: &Owned) {
     let _ = unsafe { stream.context.wait_for_stream(stream.handle) };
 }
 
-fn serve(stream: &Owned, (recorded, sender): Request) {
-    let outcome = recorded.wait().inspect_err(|_| synchronize(stream));
-    drop(recorded);
+fn serve(stream: &Owned, passed: &AtomicU64, (fence, sender): Request) {
+    let outcome = fence.event.wait().inspect_err(|_| synchronize(stream));
+    passed.fetch_max(fence.number, SeqCst);
+    drop(fence);
     let _ = sender.send(outcome);
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenon_ir::MemorySpace;
 use tenon_runtime::device::{Address, Place, Progress};
 
-use super::pool::ScopedAllocation;
+use super::pool::{ScopedAllocation, Use};
 use super::session::Session;
 use crate::driver::Direction;
 
@@ -46,7 +46,7 @@ pub(super) unsafe fn between(
     let (source, destination) = (Arc::clone(source), Arc::clone(destination));
     Ok(Some(Box::pin(async move {
         // SAFETY: each copy is over before the next line.
-        let staging = unsafe { ScopedAllocation::new(&destination.pinned, bytes.min(STAGING_BYTES)) }?;
+        let staging = unsafe { ScopedAllocation::new(&destination.pinned, bytes.min(STAGING_BYTES), Use::Any) }?;
         for offset in (0..bytes).step_by(STAGING_BYTES) {
             let down = (&source, Direction::ToHost, from.offset(offset), staging.address);
             let up = (&destination, Direction::ToDevice, staging.address, to.offset(offset));

@@ -2,6 +2,7 @@
 //!
 //! An implementation keeps no policy. Ordering, pooling, caching and lifetimes are all decided above it.
 
+pub mod fused;
 mod library;
 
 use std::any::Any;
@@ -121,6 +122,14 @@ pub enum Direction<'a> {
     FromPeer(&'a dyn Context),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct LaunchSize {
+    pub blocks: u32,
+    pub threads: u32,
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+}
+
 /// An open GPU. Any thread may call it, and no call changes which GPU is current for that thread.
 ///
 /// A lack of memory is [`DeviceError::Exhausted`]. In every unsafe method, each handle must be a live one of the right
@@ -170,15 +179,11 @@ pub trait Context: Any + Send + Sync {
     /// Writes zeros. The range must be valid until the stream has passed it.
     unsafe fn clear(&self, stream: Handle, to: Address, bytes: usize) -> Result<()>;
 
+    /// Lets a function be launched with this much dynamic shared memory.
+    unsafe fn allow_shared_memory(&self, function: Handle, bytes: u32) -> Result<()>;
+
     /// The arguments must be those that the function expects, and valid until the stream has passed it.
-    unsafe fn launch(
-        &self,
-        stream: Handle,
-        function: Handle,
-        blocks: u32,
-        threads: u32,
-        arguments: &[u64],
-    ) -> Result<()>;
+    unsafe fn launch(&self, stream: Handle, function: Handle, size: LaunchSize, arguments: &[u64]) -> Result<()>;
 
     unsafe fn record(&self, stream: Handle, event: Handle) -> Result<()>;
 
@@ -212,10 +217,13 @@ pub trait Blas: Send {
     /// Whether its products may be part of a graph.
     fn can_be_captured(&self) -> bool;
 
+    /// Readies a [fused](Gemm::is_fused) product. Returns false if the library for those is missing, or has no kernel for it.
+    fn prepare(&mut self, gemm: &Gemm) -> bool;
+
     /// # Safety
     ///
-    /// The stream is of the same context, and A, B and C are as `gemm` says until the stream has passed the product.
-    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, matrices: [Address; 3]) -> Result<()>;
+    /// The stream is of the same context. A, B, C and the bias are as `gemm` says until the stream has passed the product.
+    unsafe fn gemm(&mut self, stream: Handle, gemm: &Gemm, matrices: [Address; 3], bias: Address) -> Result<()>;
 }
 
 /// Pointers to BLAS's alpha and beta, in the type of the product's sums.

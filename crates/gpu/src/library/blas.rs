@@ -4,17 +4,23 @@ use tenon_compiler::library::{MatrixProduct, View};
 use tenon_ir::ElementType;
 
 use super::matrix::batch;
+use super::tiles::sum_element;
 use super::{Function, offset};
-use crate::program::{Command, Gemm, Pointer};
+use crate::program::{BlasLevel, Command, Gemm, Pointer};
 use crate::unit::Unit;
 
-/// The alignment that batched GEMM may assume for matrices passed as an array of pointers.
-const LISTED_ALIGNMENT: usize = 16;
+/// The alignment that batched GEMM may assume for matrices passed as an array of pointers, and that a fused
+/// product is promised.
+const ALIGNMENT: usize = 16;
 
 /// The views of A, B and C, with the bytes of their elements.
 fn views(product: &MatrixProduct) -> [(&View, usize); 3] {
-    let (bytes, sum_bytes) = (product.element.bytes(), if product.element == ElementType::F64 { 8 } else { 4 });
-    [(&product.right, bytes), (&product.left, bytes), (&product.product, sum_bytes)]
+    let bytes = product.element.bytes();
+    [(&product.right, bytes), (&product.left, bytes), (&product.product, result_element(product).bytes())]
+}
+
+fn result_element(product: &MatrixProduct) -> ElementType {
+    if product.finish.rounds { product.element } else { sum_element(product.element) }
 }
 
 /// Whether BLAS sees a matrix transposed, and its leading dimension.
@@ -43,12 +49,15 @@ fn gemm(product: &MatrixProduct) -> Option<Gemm> {
     let strides = if let [Some(a), Some(b), Some(c)] = strides { Some([a, b, c]) } else { None };
     let is_aligned = |(view, bytes): (&View, usize)| {
         let steps = batch(product, view).into_iter().filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
-        steps.chain([view.offset]).all(|step| (step * bytes).is_multiple_of(LISTED_ALIGNMENT))
+        steps.chain([view.offset]).all(|step| (step * bytes).is_multiple_of(ALIGNMENT))
     };
     let batch = product.batch.iter().product();
     let fits = [rows, columns, depth, batch].iter().all(|&size| size <= i32::MAX as usize);
     (fits && (strides.is_some() || views(product).into_iter().all(is_aligned))).then_some(Gemm {
         element,
+        result: result_element(product),
+        has_bias: product.finish.has_bias,
+        has_gelu: product.finish.has_gelu,
         precision,
         m: columns,
         n: rows,
@@ -62,11 +71,20 @@ fn gemm(product: &MatrixProduct) -> Option<Gemm> {
 }
 
 pub(super) fn accepts(unit: &Unit, product: &MatrixProduct) -> bool {
-    unit.has_blas && gemm(product).is_some()
+    let is_aligned = || views(product).into_iter().all(|(view, bytes)| (view.offset * bytes).is_multiple_of(ALIGNMENT));
+    gemm(product).is_some_and(|gemm| match gemm.is_fused() {
+        true => unit.blas == BlasLevel::Fused && is_aligned(),
+        false => unit.blas >= BlasLevel::Plain,
+    })
 }
 
 /// Writes a product that BLAS [`accepts`], of the left operand and the right one into the third pointer.
-pub(super) fn write(unit: &mut Unit, product: &MatrixProduct, [left, right, result]: [Pointer; 3]) {
+pub(super) fn write(
+    unit: &mut Unit,
+    product: &MatrixProduct,
+    [left, right, result]: [Pointer; 3],
+    bias: Option<Pointer>,
+) {
     let gemm = gemm(product).expect("the caller has asked whether BLAS accepts it");
     let (views, bases) = (views(product), [right, left, result]);
     let mut pointers = [0, 1, 2].map(|side| bases[side].offset(views[side].0.offset * views[side].1));
@@ -84,5 +102,5 @@ pub(super) fn write(unit: &mut Unit, product: &MatrixProduct, [left, right, resu
             .launch_each(unit, gemm.batch);
     }
     let [a, b, c] = pointers;
-    unit.command(Command::Gemm { gemm, a, b, c });
+    unit.command(Command::Gemm { gemm, a, b, c, bias });
 }

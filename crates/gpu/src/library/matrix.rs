@@ -1,10 +1,11 @@
-//! Matrix products: BLAS where it is present and takes the strides, and our own kernel elsewhere.
+//! Matrix products: BLAS where it is present and takes the operands as they are, and our own kernel elsewhere.
 
-use tenon_compiler::library::{MatrixProduct, View};
+use tenon_compiler::library::{Finish, MatrixProduct, View};
 use tenon_ir::{ElementType, Precision};
 
-use super::contraction::Contraction;
-use super::{Function, blas, buffer, number_type, offset};
+use super::contraction::{Array, Contraction, Ragged, define_store};
+use super::tiles::{self, chunk_width, format, sum_element};
+use super::{Function, Kernels, TuningTable, blas, buffer, number_type, offset};
 use crate::program::{NarrowProducts, Pointer};
 use crate::unit::Unit;
 
@@ -27,15 +28,6 @@ fn is_native(unit: &Unit, product: &MatrixProduct) -> bool {
     }
 }
 
-/// The value of a cell, as a `float` or a `double`.
-fn widened(element: ElementType, cell: &str) -> String {
-    match element {
-        ElementType::F16 => format!("from_half({cell})"),
-        ElementType::Bf16 => format!("real((u32){cell} << 16)"),
-        _ => cell.into(),
-    }
-}
-
 /// Copies the elements that an operand's view spans into scratch memory as `F32`, with the same strides.
 fn widen(unit: &mut Unit, product: &MatrixProduct, operand: usize) -> Pointer {
     let (view, sizes) = match operand {
@@ -46,7 +38,8 @@ fn widen(unit: &mut Unit, product: &MatrixProduct, operand: usize) -> Pointer {
         batch(product, view).into_iter().chain(sizes.into_iter().zip([view.row_stride, view.column_stride]));
     let count = 1 + dimensions.map(|(size, stride)| (size - 1) * stride).sum::<usize>();
     let (first, copy) = (buffer(operand).offset(view.offset * product.element.bytes()), unit.scratch(4 * count));
-    let value = widened(product.element, "narrow[at]");
+    let value = format!("{}::widen(narrow[at])", format(product.element));
+    unit.include("fragment.cu");
     Function::new([count])
         .pointer(number_type(product.element), "narrow", first)
         .pointer("float", "wide", copy)
@@ -55,44 +48,110 @@ fn widen(unit: &mut Unit, product: &MatrixProduct, operand: usize) -> Pointer {
     copy
 }
 
-pub(super) fn write(unit: &mut Unit, product: &MatrixProduct) {
-    if !is_native(unit, product) {
-        let [left, right] = [&product.left, &product.right].map(|view| View { offset: 0, ..view.clone() });
-        let wide =
-            MatrixProduct { element: ElementType::F32, precision: Precision::Highest, left, right, ..product.clone() };
-        if blas::accepts(unit, &wide) {
-            let pointers = [widen(unit, product, 0), widen(unit, product, 1), buffer(2)];
-            return blas::write(unit, &wide, pointers);
-        }
-    } else if blas::accepts(unit, product) {
-        return blas::write(unit, product, [0, 1, 2].map(buffer));
+pub(super) fn write(unit: &mut Unit, product: &MatrixProduct, kernels: Kernels, table: &TuningTable) {
+    if kernels.0.iter().any(Option::is_some) || !through_blas(unit, product) {
+        contraction(product, kernels, product.finish.has_bias.into()).write(unit, table);
     }
-    let &MatrixProduct { element, rows, columns, depth, .. } = product;
-    let sum = if element == ElementType::F64 { ("double", 8) } else { ("float", 4) };
-    let place = |view: &View, row: &str, column: &str| {
-        let matrix = offset("matrix", &batch(product, view));
-        format!("{} + {matrix} + {row} * {} + {column} * {}", view.offset, view.row_stride, view.column_stride)
+}
+
+pub(super) fn write_ragged(unit: &mut Unit, product: &MatrixProduct, has_ragged_rows: bool, table: &TuningTable) {
+    let ragged = Some(if has_ragged_rows { Ragged::Rows } else { Ragged::Terms });
+    Contraction { ragged, ..contraction(product, Kernels::default(), 1) }.write(unit, table);
+}
+
+/// Returns false, having written nothing, if BLAS cannot do the product.
+fn through_blas(unit: &mut Unit, product: &MatrixProduct) -> bool {
+    let (finish, result) = (product.finish, 2 + usize::from(product.finish.has_bias));
+    if is_native(unit, product) && blas::accepts(unit, product) {
+        blas::write(unit, product, [0, 1, result].map(buffer), finish.has_bias.then(|| buffer(2)));
+        return true;
+    }
+    let mut plain = MatrixProduct { finish: Finish::default(), ..product.clone() };
+    if !is_native(unit, product) {
+        (plain.element, plain.precision, plain.left.offset, plain.right.offset) =
+            (ElementType::F32, Precision::Highest, 0, 0);
+    }
+    if !blas::accepts(unit, &plain) {
+        return false;
+    }
+    let [left, right] =
+        [0, 1].map(|side| if is_native(unit, product) { buffer(side) } else { widen(unit, product, side) });
+    let count = product.batch.iter().product::<usize>() * product.rows * product.columns;
+    let sums = if finish == Finish::default() { buffer(result) } else { unit.scratch(4 * count) };
+    blas::write(unit, &plain, [left, right, sums], None);
+    if finish != Finish::default() {
+        tiles::include(unit, "contraction.cu");
+        let width = chunk_width(ElementType::F32, [product.columns]);
+        let result =
+            Array { locate: "const Index position = row;".into(), is_deep: false, width, kernel: None, buffer: result };
+        define_store(
+            Function::new([count]).pointer("float", "all_sums", sums),
+            &result,
+            product.element,
+            finish,
+            2,
+            width,
+        )
+        .line(&format!(
+            "each_item<Index>({}, [=](Index item) {{ const Index at = item * {width}; \
+                 store(0, at, at % {}, *(Chunk<float, {width}>*)(all_sums + at)); }});",
+            count / width,
+            product.columns
+        ))
+        .launch_each(unit, count / width);
+    }
+    true
+}
+
+/// `extras` buffers lie between those of the operands and the result.
+fn contraction<'a>(product: &MatrixProduct, kernels: Kernels<'a>, extras: usize) -> Contraction<'a> {
+    let &MatrixProduct { element, precision, rows, columns, depth, finish, .. } = product;
+    let (buffers, mut sizes) = (kernels.first_buffers(extras), kernels.sizes());
+    // The two dimensions each have a name, a size and a stride. Chunks run along the second if they can.
+    let mut array = |position: usize, view: &View, element, [first, second]: [(&str, usize, usize); 2]| {
+        let batch = batch(product, view);
+        let is_deep = second.2 == 1 && (second.1 > 1 || first.2 != 1) || position == 2;
+        let (inner, outer) = if is_deep { (second, first) } else { (first, second) };
+        let steps =
+            batch.iter().copied().chain([(outer.1, outer.2)]).filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
+        let width = if inner.2 == 1 { chunk_width(element, steps.chain([view.offset, inner.1])) } else { 1 };
+        let spans = batch.iter().copied().chain([first, second].map(|it| (it.1, it.2)));
+        sizes.push(view.offset + spans.map(|(size, stride)| size * stride).sum::<usize>());
+        let locate = format!(
+            "const Index position = {} + {} + {} * {} + {} * {};",
+            view.offset,
+            offset("matrix", &batch),
+            first.0,
+            first.2,
+            second.0,
+            second.2
+        );
+        Array { locate, is_deep, width, kernel: kernels.0[position], buffer: buffers[position] }
     };
-    let read = |cell: String| format!("return {};", widened(element, &cell));
-    let reach = |view: &View, rows: usize, columns: usize| {
-        let dimensions =
-            batch(product, view).into_iter().chain([(rows, view.row_stride), (columns, view.column_stride)]);
-        view.offset + dimensions.map(|(size, stride)| size * stride).sum::<usize>()
-    };
-    let (left, right) = (&product.left, &product.right);
-    let function =
-        Function::new([reach(left, rows, depth), reach(right, depth, columns), reach(&product.product, rows, columns)])
-            .pointer(number_type(element), "lefts", buffer(0))
-            .pointer(number_type(element), "rights", buffer(1))
-            .pointer(sum.0, "results", buffer(2))
-            .lambda("left", &["matrix", "row", "k"], &read(format!("lefts[{}]", place(left, "row", "k"))))
-            .lambda("right", &["matrix", "k", "column"], &read(format!("rights[{}]", place(right, "k", "column"))))
-            .lambda(
-                "result",
-                &["matrix", "row", "column"],
-                &format!("return &results[{}];", place(&product.product, "row", "column")),
-            );
-    let is_deep = [left.column_stride < left.row_stride, right.row_stride < right.column_stride];
-    let matrices = product.batch.iter().product();
-    Contraction { function, sum, matrices, rows, columns, depth, is_deep, has_matrices_first: false }.write(unit);
+    let (left, right, result) = (&product.left, &product.right, &product.product);
+    let operands = [
+        array(0, left, element, [("line", rows, left.row_stride), ("k", depth, left.column_stride)]),
+        array(1, right, element, [("line", columns, right.column_stride), ("k", depth, right.row_stride)]),
+    ];
+    let result = array(
+        2,
+        result,
+        sum_element(element),
+        [("row", rows, result.row_stride), ("column", columns, result.column_stride)],
+    );
+    Contraction {
+        sizes,
+        element,
+        precision,
+        matrices: product.batch.iter().product(),
+        rows,
+        columns,
+        depth,
+        operands,
+        result,
+        finish,
+        extra_buffer: buffers[2] - extras,
+        ragged: None,
+        has_matrices_first: false,
+    }
 }

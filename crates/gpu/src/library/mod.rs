@@ -2,6 +2,7 @@
 //!
 //! A template takes its shapes as constants and reaches memory through lambdas, so the vendor's compiler specializes it.
 
+mod attention;
 mod blas;
 mod contraction;
 mod convolution;
@@ -9,23 +10,53 @@ mod fourier;
 mod linear_algebra;
 mod matrix;
 mod sort;
+mod tiles;
 mod transpose;
 mod triangular;
+mod tuning;
 
 use tenon_compiler::LibraryCall;
+use tenon_compiler::library::TileKernel;
 use tenon_ir::ElementType;
 use tenon_kernel_api::gpu::{Function, buffer};
 use tenon_runtime::device::DeviceError;
 
+pub(crate) use self::tiles::attention_features;
+pub use self::tuning::TuningTable;
 use crate::unit::Unit;
 
-pub(crate) fn write(unit: &mut Unit, call: &LibraryCall) -> Result<(), DeviceError> {
+/// The prologues of a product's left and right operands, and its epilogue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Kernels<'a>(pub [Option<&'a TileKernel>; 3]);
+
+impl Kernels<'_> {
+    /// The first buffer of each operand and of the result. `extras` other inputs follow the operands.
+    fn first_buffers(self, extras: usize) -> [usize; 3] {
+        let [left, right, _] = self.0.map(|it| it.map_or(1, |it| it.kernel.arguments.len() - 1));
+        [0, left, left + right + extras]
+    }
+
+    /// The sizes of all their arguments.
+    fn sizes(self) -> Vec<usize> {
+        self.0.into_iter().flatten().flat_map(|it| it.kernel.arguments[1..].iter().copied()).collect()
+    }
+}
+
+pub(crate) fn write(
+    unit: &mut Unit,
+    call: &LibraryCall,
+    kernels: Kernels,
+    table: &TuningTable,
+) -> Result<(), DeviceError> {
     match call {
-        LibraryCall::MatrixProduct(product) => matrix::write(unit, product),
-        LibraryCall::RaggedProduct { .. } => return Err(DeviceError::Bug("a GPU offers no ragged product".into())),
-        LibraryCall::Convolution { convolution, input, filter, output } => {
-            convolution::write(unit, convolution, [input, filter, output]);
+        LibraryCall::MatrixProduct(product) => matrix::write(unit, product, kernels, table),
+        &LibraryCall::RaggedProduct { ref product, has_ragged_rows } => {
+            matrix::write_ragged(unit, product, has_ragged_rows, table)
         }
+        LibraryCall::Convolution { convolution, input, filter, output } => {
+            convolution::write(unit, convolution, [input, filter, output], kernels, table);
+        }
+        LibraryCall::Attention(call) => attention::write(unit, call, table)?,
         LibraryCall::Transpose { element_bytes, shape, permutation } => {
             transpose::write(unit, *element_bytes, shape, permutation);
         }

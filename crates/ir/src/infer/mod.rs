@@ -23,6 +23,7 @@ macro_rules! require {
     };
 }
 
+mod attention;
 mod checks;
 mod control;
 mod devices;
@@ -144,6 +145,7 @@ fn apply(operation: &Operation, operands: &[&TensorType]) -> Result<Types> {
 
         Dot(dot) => linear::dot(dot, exactly(operands)?)?,
         RaggedDot(_) => linear::ragged_dot(exactly(operands)?)?,
+        Attention(pass) => return attention::pass(pass, operands),
         Convolution(convolution) => linear::convolution(convolution, exactly(operands)?)?,
         Fft(fft) => linear::fft(fft, exactly(operands)?)?,
         Cholesky { .. } => linear::cholesky(exactly(operands)?)?,

@@ -50,7 +50,12 @@ impl Function {
     }
 
     pub fn launch(self, unit: &mut Unit, blocks: usize, threads: usize) {
-        unit.launch(Launch { blocks, threads, parameters: self.parameters, body: self.body });
+        self.launch_with_shared_memory(unit, blocks, threads, 0);
+    }
+
+    /// The function gets `bytes` of dynamic shared memory.
+    pub fn launch_with_shared_memory(self, unit: &mut Unit, blocks: usize, threads: usize, bytes: usize) {
+        unit.launch_with_shared_memory(Launch { blocks, threads, parameters: self.parameters, body: self.body }, bytes);
     }
 
     /// Launches a thread for each of `items`.

@@ -16,6 +16,38 @@ pub struct Architecture {
     /// How the vendor's BLAS multiplies `F16` here.
     pub f16_products: NarrowProducts,
     pub bf16_products: NarrowProducts,
+    /// The most shared memory that a block can have.
+    pub shared_bytes: usize,
+    /// The GPU copies to shared memory in the background.
+    pub has_async_copies: bool,
+    /// Its matrix instructions. Other types are multiplied with scalar arithmetic.
+    pub matrix_units: &'static [MatrixUnit],
+}
+
+/// A matrix instruction, as a unit in the vendor's `matrix.cu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixUnit {
+    /// Its type in the source.
+    pub name: &'static str,
+    pub element: ElementType,
+    /// It keeps all bits of its operands. Otherwise it serves only the default precision.
+    pub is_exact: bool,
+    /// The bytes after each row in shared memory that avoid bank conflicts: for an operand whose terms are adjacent, for
+    /// any other, and for the sums.
+    pub padding: [usize; 3],
+    /// How many adjacent columns of the sums a lane holds.
+    pub run: usize,
+    /// The registers that a thread can spend on sums and on operands that it is fetching.
+    pub registers: usize,
+}
+
+/// How much of the vendor's BLAS a program may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BlasLevel {
+    None,
+    Plain,
+    /// Also products with a bias or GELU, through cuBLASLt or hipBLASLt.
+    Fused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,11 +95,13 @@ pub enum Command {
         /// A grid of one dimension. There are fewer than 2^32 threads in all, which is AMD's limit.
         blocks: u32,
         threads: u32,
-        /// Each is a parameter of 8 bytes. Shared memory is always static.
+        /// The size of the function's dynamic shared memory.
+        shared_bytes: u32,
+        /// Each is a parameter of 8 bytes.
         arguments: Vec<Argument>,
     },
     /// Only for a device that has BLAS.
-    Gemm { gemm: Gemm, a: Pointer, b: Pointer, c: Pointer },
+    Gemm { gemm: Gemm, a: Pointer, b: Pointer, c: Pointer, bias: Option<Pointer> },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,10 +133,15 @@ impl Pointer {
 
 /// `C = op(A) op(B)` for each of `batch` column-major matrices, in the terms of BLAS. `op(A)` is `m` by `k`.
 /// Sizes and leading dimensions fit in an `i32`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gemm {
-    /// The type of A and B: `F16`, `Bf16`, `F32` or `F64`. C and the sums are `F64` if they are, and `F32` otherwise.
+    /// The type of A and B: `F16`, `Bf16`, `F32` or `F64`. The sums are `F64` if they are, and `F32` otherwise.
     pub element: ElementType,
+    /// The type of C and of the bias: that of the sums, or `element`.
+    pub result: ElementType,
+    /// Adds a vector to each column. This and `has_gelu` are only for one matrix, with everything aligned to 16 bytes.
+    pub has_bias: bool,
+    pub has_gelu: bool,
     pub precision: Precision,
     pub m: usize,
     pub n: usize,
@@ -115,4 +154,11 @@ pub struct Gemm {
     /// The batch strides of A, B and C, in elements. With `None`, each pointer is instead to an array of `batch`
     /// addresses in device memory.
     pub strides: Option<[usize; 3]>,
+}
+
+impl Gemm {
+    /// Whether it needs [`BlasLevel::Fused`].
+    pub fn is_fused(&self) -> bool {
+        self.has_bias || self.has_gelu
+    }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::Registry;
-use super::program::{Architecture, Argument, Command, CommandList, GpuProgram, Pointer};
+use super::program::{Architecture, Argument, BlasLevel, Command, CommandList, GpuProgram, Pointer};
 use crate::DeviceError;
 
 /// The GPU backend's own kernel library, whose helpers every function may use.
@@ -17,7 +17,7 @@ pub const MAX_BLOCKS: usize = 1 << 21;
 
 pub struct Unit {
     pub wave: usize,
-    pub has_blas: bool,
+    pub blas: BlasLevel,
     pub architecture: Architecture,
     /// The hand-written files to include, as library and file name, in dependency order.
     files: Vec<(&'static str, &'static str)>,
@@ -37,10 +37,10 @@ pub struct Launch {
 }
 
 impl Unit {
-    pub fn new(architecture: &Architecture, has_blas: bool) -> Self {
+    pub fn new(architecture: &Architecture, blas: BlasLevel) -> Self {
         Self {
             wave: architecture.wave_lanes,
-            has_blas,
+            blas,
             architecture: architecture.clone(),
             files: vec![(BACKEND, "dialect.cu"), (BACKEND, "common.cu")],
             functions: FxHashMap::default(),
@@ -71,7 +71,11 @@ impl Unit {
         self.command_list.commands.push(command);
     }
 
-    pub fn launch(&mut self, Launch { blocks, threads, parameters, body }: Launch) {
+    pub fn launch(&mut self, launch: Launch) {
+        self.launch_with_shared_memory(launch, 0);
+    }
+
+    pub fn launch_with_shared_memory(&mut self, Launch { blocks, threads, parameters, body }: Launch, bytes: usize) {
         let (declarations, arguments): (Vec<String>, _) = parameters.into_iter().unzip();
         let text = format!("({}) {{\n{body}}}\n", declarations.join(", "));
         let GpuProgram { source, functions, .. } = &mut self.program;
@@ -83,7 +87,7 @@ impl Unit {
             functions.len() - 1
         });
         let (blocks, threads) = (blocks.min(MAX_BLOCKS) as u32, threads as u32);
-        self.command(Command::Launch { function, blocks, threads, arguments });
+        self.command(Command::Launch { function, blocks, threads, shared_bytes: bytes as u32, arguments });
     }
 
     pub fn end_routine(&mut self) {

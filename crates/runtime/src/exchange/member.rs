@@ -53,7 +53,7 @@ impl Member {
         &self.exchanges.devices[self.local_rank]
     }
 
-    /// Waits until the run may begin. It is called once this member's arguments are ready.
+    /// Waits until the run may begin. It is called once this member has its arguments.
     pub async fn begin(&self, needs_ticket: bool) -> Result<Option<Arc<Ticket>>> {
         let _ = self.rendezvous.previous.clone().await;
         self.check_library()?;
@@ -63,13 +63,20 @@ impl Member {
         }
         // Every member must have its arguments before the run takes a ticket, or later runs could wait for ever.
         self.rendezvous.barrier(self.local_rank, START_BARRIER, 0..self.exchanges.devices.len(), None, false).await?;
-        let ticket = self.rendezvous.ticket.get_or_init(|| Ticket::reserve(&self.exchanges.devices[0]));
+        let ticket = self
+            .rendezvous
+            .ticket
+            .get_or_init(|| Ticket::reserve(&self.exchanges.devices[0], self.exchanges.devices.len()));
         Ok(Some(Arc::clone(ticket).wait().await))
     }
 
     /// Returns an error if the collective library has failed, since its output buffers may then hold garbage.
     pub fn check_library(&self) -> Result<()> {
-        if let Links::Library(library) = &self.exchanges.links { Ok(library.check()?) } else { Ok(()) }
+        Ok(self.library().map_or(Ok(()), |library| library.check())?)
+    }
+
+    pub fn library(&self) -> Option<&Arc<dyn CollectiveLibrary>> {
+        if let Links::Library(library) = &self.exchanges.links { Some(library) } else { None }
     }
 
     /// Whether a failure has left messages that may yet read or write the run's memory.

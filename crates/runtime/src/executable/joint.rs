@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tenon_sdk::{ExecuteOptions, Launch, Launched, Result};
 
-use super::Executable;
 use super::rounds::{self, DeviceRun};
+use super::{Executable, deliver};
 use crate::buffer::Buffer;
 use crate::contents::Contents;
 use crate::run::Host;
@@ -29,7 +29,7 @@ impl Executable {
         let ((first_local_rank, first), has_all_devices) = (prepared[0].0, launches.len() == self.local_programs.len());
         // Rounds need steps that never block. A host callback may block, even on another device's callback.
         let in_rounds = has_all_devices && first.owner.device.threads().is_some() && !first.calls_host();
-        let is_ready = prepared.iter().flat_map(|(_, arguments)| arguments).all(Contents::is_ready);
+        let is_ready = prepared.iter().flat_map(|(_, arguments)| arguments).all(Contents::is_queued);
         let mut is_short = has_all_devices && is_ready && first.is_short();
         let members: Vec<_> = match &self.exchanges {
             Some(exchanges) if has_all_devices => exchanges.all_members(in_rounds).collect(),
@@ -40,7 +40,7 @@ impl Executable {
         let (mut members, mut runs, mut started) = (members.into_iter(), Vec::new(), Vec::new());
         for (launch, ((_, program), arguments)) in launches.iter().zip(prepared) {
             let (owner, member) = (&program.owner, members.next());
-            let (contents, done, delivery) = Contents::promise(self.compilation.info.outputs.len());
+            let (contents, done, delivery) = Contents::promise(self.compilation.info.outputs.len(), owner.has_stream);
             let host =
                 program.calls_host().then(|| Host::new(program, self.compilation.devices, &launch.channels, options));
             if let Some(host) = &host {
@@ -49,14 +49,14 @@ impl Executable {
             }
             started.push(Launched::new(self.outputs(owner, contents), done));
             let program = Arc::clone(program);
-            let mut run = Box::pin(async move {
+            let run = Box::pin(async move {
                 let outcome = catch(pin!(program.run(arguments, host, member.as_ref()))).await;
                 outcome.inspect_err(|error| member.iter().for_each(|member| member.fail(error)))
             });
             if in_rounds {
                 runs.push(DeviceRun { run, delivery });
             } else {
-                owner.scheduler.spawn(async move { delivery.deliver(run.as_mut().await) });
+                owner.scheduler.spawn(deliver(run, delivery));
             }
         }
 

@@ -3,6 +3,7 @@
 mod joint;
 mod rounds;
 
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
@@ -13,10 +14,10 @@ use tenon_sdk::{Buffer as _, CompileOptions, Error, Event, ExecuteOptions, Launc
 use crate::buffer::Buffer;
 use crate::client::Client;
 use crate::compilation::Compilation;
-use crate::contents::Contents;
+use crate::contents::{Contents, Delivery};
 use crate::exchange::Exchanges;
 use crate::memory::DeviceState;
-use crate::run::{Host, List, LoadedPlan};
+use crate::run::{Host, List, LoadedPlan, Submitted};
 use crate::scheduler::{block_in_place, catch, poll_once};
 use crate::settings::Log;
 
@@ -69,7 +70,7 @@ impl Executable {
         let is_synchronous =
             like_xla && first.is_some_and(|it| it.owner.device.threads().is_some() && it.has_callbacks());
         let exclusive = plan.results.iter().filter_map(|result| result.donor.filter(|_| like_xla)).collect();
-        compilation.add_scratch(first.map_or(0, |it| it.scratch_bytes()));
+        compilation.add_scratch(&first.map(|it| it.scratch()).unwrap_or_default());
         Ok(Self { compilation, local_programs, exchanges, is_synchronous, exclusive, log })
     }
 
@@ -146,37 +147,45 @@ impl Executable {
             program.calls_host().then(|| Host::new(program, self.compilation.devices, &launch.channels, options));
         let is_next = host.as_ref().is_none_or(|host| host.previous.is_ready());
         let is_wanted_here = program.is_short() || self.is_synchronous;
-        let on_caller = is_wanted_here && is_next && arguments.iter().all(Contents::is_ready);
+        let on_caller = is_wanted_here && is_next && arguments.iter().all(Contents::is_queued);
         let thread = if on_caller { "on the caller's thread" } else { "in the background" };
         self.log.write(Log::Debug, format_args!("running {name:?} on device {} {thread}", owner.id));
         let mut run = Box::pin(Arc::clone(program).run(arguments, host, None));
         let outcome = match if on_caller { poll_once(run.as_mut()) } else { Poll::Pending } {
-            Poll::Ready(Ok(blocks)) => {
+            Poll::Ready(Ok(Submitted { results, completion: None })) => {
                 return Ok(Launched::new(
-                    self.outputs(owner, blocks.into_iter().map(Contents::Present)),
+                    self.outputs(owner, results.into_iter().map(Contents::Present)),
                     Event::ready(),
                 ));
             }
             // Fail the call itself: JAX would keep a failed output token, and fail every later effect with it.
             Poll::Ready(Err(error)) if program.calls_host() => return Err(error),
-            failed_or_pending => failed_or_pending,
+            other => other,
         };
 
         // Any other failure reaches the host through the outputs, wherever the run took place.
-        let (contents, done, delivery) = Contents::promise(info.outputs.len());
-        if let Poll::Ready(failure) = outcome {
-            delivery.deliver(failure);
+        let (contents, done, delivery) = Contents::promise(info.outputs.len(), owner.has_stream);
+        if let Poll::Ready(outcome) = outcome {
+            delivery.deliver_run(outcome).into_iter().for_each(|completion| owner.scheduler.spawn(completion));
         } else {
             if program.calls_host() {
                 Host::set_latest_run(owner, done.clone());
             }
-            owner.scheduler.spawn(async move { delivery.deliver(catch(run.as_mut()).await) });
+            owner.scheduler.spawn(deliver(run, delivery));
             if self.is_synchronous {
                 block_in_place(|| done.wait())?;
             }
-            owner.scheduler.apply_backpressure();
         }
+        owner.scheduler.apply_backpressure();
         Ok(Launched::new(self.outputs(owner, contents), done))
+    }
+}
+
+/// Carries a run to its end.
+async fn deliver(mut run: Pin<Box<impl Future<Output = Result<Submitted>> + ?Sized>>, delivery: Delivery) {
+    let outcome = catch(Pin::new(&mut run)).await;
+    if let Some(completion) = delivery.deliver_run(outcome) {
+        completion.await;
     }
 }
 

@@ -14,10 +14,10 @@ use tenon_sdk::Result;
 use tenon_sdk::fork::Mutex;
 
 use crate::contents::Delivery;
-use crate::memory::{Block, DeviceState};
-use crate::run::List;
+use crate::memory::DeviceState;
+use crate::run::Submitted;
 
-type Outcome = Result<List<Arc<Block>>>;
+type Outcome = Result<Submitted>;
 
 /// One device's run, which does not panic.
 pub(super) struct DeviceRun {
@@ -72,7 +72,8 @@ pub(super) async fn run(first: Arc<DeviceState>, runs: Vec<DeviceRun>) {
             // Delivering results runs host callbacks, so it happens here and not on the compute threads.
             for ended in running.extract_if(.., |it| it.state.get_mut().1.is_ready()) {
                 if let (device_run, Poll::Ready(outcome)) = ended.state.into_inner() {
-                    device_run.delivery.deliver(outcome);
+                    // Devices that share threads have no stream, so their results are complete.
+                    device_run.delivery.deliver(outcome.map(|submitted| submitted.results));
                 }
             }
         }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_ir::{Location, MemorySpace};
-use tenon_sdk::{Error, Result};
+use tenon_sdk::{Error, Event, Result};
 
 use super::{Boxed, locate};
-use crate::device::{Address, DeviceError, Place, Queue, Span, Work};
+use crate::device::{Address, DeviceError, Pending, Place, Queue, Span, Work};
 use crate::memory::{Block, DeviceState, on_host};
 use crate::packed::PackedBuffers;
 
@@ -30,23 +30,26 @@ pub(crate) struct Dispatcher<'a> {
     locations: Vec<Option<&'a Location>>,
     /// Pinned memory to which the device copies the scalars that branches read.
     scalar_staging: Option<Block>,
+    /// The ends of the earlier runs on the stream whose results this one takes.
+    producers: Vec<Event>,
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(queue: Box<dyn Queue + 'a>, owner: &'a Arc<DeviceState>) -> Box<Self> {
+    pub fn new(queue: Box<dyn Queue + 'a>, owner: &'a Arc<DeviceState>, producers: Vec<Event>) -> Box<Self> {
         Box::new(Self {
-            has_stream: queue.has_stream(),
+            has_stream: owner.has_stream,
             queue,
             owner,
             sequence: Vec::new(),
             locations: Vec::new(),
             scalar_staging: None,
+            producers,
         })
     }
 
     /// # Safety
     ///
-    /// As for [`Queue::submit`], for as long as the dispatcher lives.
+    /// As for [`Queue::submit`], until the device has finished.
     unsafe fn push(&mut self, work: Work, location: Option<&'a Location>) -> Result<()> {
         if self.has_stream {
             self.sequence.push(work);
@@ -59,7 +62,7 @@ impl<'a> Dispatcher<'a> {
 
     /// # Safety
     ///
-    /// As for [`Queue::submit`], for as long as the dispatcher lives.
+    /// As for [`Queue::submit`], until the device has finished.
     pub unsafe fn launch(
         &mut self,
         routine: usize,
@@ -73,7 +76,7 @@ impl<'a> Dispatcher<'a> {
 
     /// # Safety
     ///
-    /// As for [`Queue::submit`], for as long as the dispatcher lives.
+    /// As for [`Queue::submit`], until the device has finished.
     pub unsafe fn copy(&mut self, from: Place, to: Place, bytes: usize) -> Boxed<'_, Result<()>> {
         Box::pin(async move {
             let spaces = [from.space, to.space];
@@ -149,18 +152,35 @@ impl<'a> Dispatcher<'a> {
         Ok(self.queue.take_stamps()?)
     }
 
-    /// Submits the steps so far, and waits for them.
+    /// Submits the steps so far, and waits for them. It fails if an argument turns out not to have been computed, so the
+    /// host never acts on garbage.
     pub fn drain(&mut self) -> Boxed<'_, Result<()>> {
         Box::pin(async {
             self.submit()?;
-            Ok(self.owner.scheduler.on_device(self.queue.finish()).await?)
+            self.owner.scheduler.on_device(self.queue.finish()).await?;
+            all(std::mem::take(&mut self.producers)).await
         })
+    }
+
+    /// Leaves what has been submitted to the stream. Gives the wait for it, and the ends of the runs that it depends on.
+    pub fn flush(&mut self) -> Result<(Option<Pending>, Vec<Event>)> {
+        Ok((self.queue.flush()?, std::mem::take(&mut self.producers)))
     }
 
     /// Waits for what has been submitted.
     pub fn end(mut self: Box<Self>) -> Boxed<'a, Result<()>> {
-        Box::pin(async move { Ok(self.owner.scheduler.on_device(self.queue.finish()).await?) })
+        Box::pin(async move {
+            self.owner.scheduler.on_device(self.queue.finish()).await?;
+            all(self.producers).await
+        })
     }
+}
+
+pub(super) async fn all(events: Vec<Event>) -> Result<()> {
+    for event in events {
+        event.await?;
+    }
+    Ok(())
 }
 
 #[cold]

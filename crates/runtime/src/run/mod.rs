@@ -15,17 +15,17 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 use tenon_compiler::plan::{BufferId, Plan, Step, Storage};
 use tenon_ir::{Function, Literal, Location, MemorySpace};
-use tenon_sdk::{Error, Result};
+use tenon_sdk::{Error, Event, Result};
 
 pub(crate) use self::dispatch::Dispatcher;
 pub(crate) use self::host::Host;
 use self::host::HostSteps;
 use self::reuse::LoopForms;
-pub(crate) use self::ticket::Ticket;
+pub(crate) use self::ticket::{RecentRuns, Ticket};
 use self::timing::Timeline;
 use crate::contents::Contents;
 use crate::convert::evaluator_error;
-use crate::device::{Loaded, Place, Span};
+use crate::device::{Loaded, Pending, Place, Scratch, Span};
 use crate::exchange::Member;
 use crate::memory::{Block, DeviceState};
 use crate::scheduler::catch;
@@ -42,6 +42,13 @@ const MAX_CALLER_WORK: u64 = 1 << 29;
 
 pub(crate) type List<T> = SmallVec<[T; 4]>;
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// A run that needs nothing more from the host.
+pub(crate) struct Submitted {
+    pub results: List<Arc<Block>>,
+    /// Set if the device's stream may still be computing the results. It must be polled to its end.
+    pub completion: Option<Boxed<'static, Result<()>>>,
+}
 
 /// A plan, loaded on one device.
 pub(crate) struct LoadedPlan {
@@ -85,8 +92,8 @@ impl LoadedPlan {
         })
     }
 
-    pub fn scratch_bytes(&self) -> usize {
-        self.routines.scratch_bytes()
+    pub fn scratch(&self) -> Scratch {
+        self.routines.scratch()
     }
 
     pub fn code(&self) -> Vec<u8> {
@@ -103,7 +110,7 @@ impl LoadedPlan {
     }
 
     /// Whether a run is short enough to execute on the caller's thread. The plan's work estimate decides at first, and
-    /// then the duration of the last run.
+    /// then the time that the last run took the host.
     pub fn is_short(&self) -> bool {
         self.is_short.load(Relaxed)
     }
@@ -115,17 +122,19 @@ impl LoadedPlan {
         arguments: List<Contents>,
         host: Option<Box<Host>>,
         member: Option<&Member>,
-    ) -> Result<List<Arc<Block>>> {
+    ) -> Result<Submitted> {
         if let Some(host) = &host {
             let _ = host.previous.clone().await;
         }
-        let mut blocks = List::with_capacity(arguments.len());
+        let (mut blocks, mut producers) = (List::with_capacity(arguments.len()), Vec::new());
         for argument in arguments {
-            blocks.push(Some(argument.resolve().await?));
+            let (block, producer) = argument.resolve_in_stream().await?;
+            block.enter_stream();
+            blocks.push(Some(block));
+            producers.extend(producer);
         }
-        let queue = self.routines.queue();
         // A callback may wait for a later run. If its own run held a ticket, that later run could never start.
-        let needs_ticket = queue.has_stream() && host.is_none();
+        let needs_ticket = self.owner.has_stream && host.is_none();
         let ticket = match member {
             Some(member) => Box::pin(member.begin(needs_ticket)).await?,
             None if needs_ticket => Some(Ticket::take(&self.owner).await),
@@ -134,20 +143,30 @@ impl LoadedPlan {
         let started = (SHORT_RUN_WORK + 1..=MAX_CALLER_WORK).contains(&self.plan.work).then(Instant::now);
 
         let frame = Frame::bind(&self, blocks, ticket.as_deref()).await?;
-        let mut dispatcher = Dispatcher::new(queue, &self.owner);
-        let outcome = catch(pin!(frame.walk(&mut dispatcher, host.as_deref(), member))).await;
+        ticket.iter().for_each(|ticket| ticket.note_allocated());
+        let mut dispatcher = Dispatcher::new(self.routines.queue(), &self.owner, producers);
+        let mut outcome = catch(pin!(frame.walk(&mut dispatcher, host.as_deref(), member))).await;
+        let note_time = || started.inspect(|started| self.is_short.store(started.elapsed() < SHORT_RUN_TIME, Relaxed));
+        // What the host's code has put on the stream may need that code's state until it has run.
+        if needs_ticket && outcome.is_ok() {
+            match dispatcher.flush() {
+                Ok((pending, producers)) => {
+                    note_time();
+                    return Ok(frame.leave_to_stream(Arc::clone(&self), pending, producers, member));
+                }
+                Err(error) => outcome = Err(error),
+            }
+        }
         // Even after a failure, the device must be done with the frame before it is freed.
         let finished = dispatcher.end().await;
-
-        if let Some(started) = started {
-            self.is_short.store(started.elapsed() < SHORT_RUN_TIME, Relaxed);
-        }
+        note_time();
         if member.is_some_and(Member::has_messages_in_flight) {
             // A message in flight cannot be cancelled, so leak the memory that it may still touch.
             std::mem::forget((frame, Arc::clone(&self)));
             return outcome.and(Err(Error::internal("a run outlived its messages")));
         }
-        outcome.and(finished).and_then(|()| member.map_or(Ok(()), Member::check_library)).map(|()| frame.results)
+        outcome.and(finished).and_then(|()| member.map_or(Ok(()), Member::check_library))?;
+        Ok(Submitted { results: frame.results, completion: None })
     }
 }
 
@@ -158,6 +177,8 @@ struct Frame<'a> {
     arguments: List<Option<Arc<Block>>>,
     results: List<Arc<Block>>,
     arenas: SmallVec<[Block; 1]>,
+    /// The arguments that the run starts by copying, each with its destination.
+    copied: Vec<(Arc<Block>, Place)>,
 }
 
 impl<'a> Frame<'a> {
@@ -167,38 +188,58 @@ impl<'a> Frame<'a> {
         ticket: Option<&Ticket>,
     ) -> Result<Self> {
         let (plan, owner) = (&*program.plan, &program.owner);
-        let mut results = List::with_capacity(plan.results.len());
+        let allocate = async |space, bytes| match Block::allocate_in_stream(owner, space, bytes) {
+            Ok(block) => Ok(block),
+            Err(error) => Ticket::retry(ticket, error, owner, space, bytes).await,
+        };
+        let (mut results, mut copied) = (List::with_capacity(plan.results.len()), Vec::new());
         for result in &plan.results {
-            results.push(match result.donor {
-                None => Arc::new(match Block::allocate(owner, result.space, result.ty.bytes()) {
-                    Ok(block) => block,
-                    Err(error) => Ticket::retry(ticket, error, owner, result.space, result.ty.bytes()).await?,
-                }),
-                Some(parameter) => {
-                    let mut donor = arguments[parameter].take().expect("a parameter is the donor of one result");
-                    // Shared means kept by the host, passed twice, read by queued work, or externally referenced.
-                    let is_ours = Arc::get_mut(&mut donor).is_some_and(Block::take_over);
-                    if is_ours && donor.place().space == result.space {
-                        donor
-                    } else {
-                        Arc::new(donor.copy(owner, result.space).await?)
-                    }
-                }
-            });
+            let mut donor =
+                result.donor.map(|it| arguments[it].take().expect("a parameter is the donor of one result"));
+            // Shared means kept by the host, passed twice, read by waiting work, or externally referenced.
+            let is_ours = |donor: &mut Arc<Block>| {
+                Arc::get_mut(donor).is_some_and(Block::take_over) && donor.place().space == result.space
+            };
+            let block = match donor.take_if(is_ours) {
+                Some(donor) => donor,
+                None => Arc::new(allocate(result.space, result.ty.bytes()).await?),
+            };
+            copied.extend(donor.map(|donor| (donor, block.place())));
+            results.push(block);
         }
         for (argument, parameter) in arguments.iter_mut().zip(&plan.parameters) {
             if let Some(block) = argument.as_mut().filter(|block| block.place().space != parameter.space) {
-                *block = Arc::new(block.copy(owner, parameter.space).await?);
+                let copy = Arc::new(allocate(parameter.space, block.bytes()).await?);
+                copied.push((Arc::clone(block), copy.place()));
+                *block = copy;
             }
         }
         let mut arenas = SmallVec::new();
         for arena in &plan.arenas {
-            arenas.push(match Block::allocate(owner, arena.space, arena.bytes) {
-                Ok(block) => block,
-                Err(error) => Ticket::retry(ticket, error, owner, arena.space, arena.bytes).await?,
-            });
+            arenas.push(allocate(arena.space, arena.bytes).await?);
         }
-        Ok(Self { program, arguments, results, arenas })
+        Ok(Self { program, arguments, results, arenas, copied })
+    }
+
+    /// Frees the frame while its flushed work is in flight. Later runs can then reuse its memory and take its arguments.
+    fn leave_to_stream(
+        self,
+        program: Arc<LoadedPlan>,
+        pending: Option<Pending>,
+        producers: Vec<Event>,
+        member: Option<&Member>,
+    ) -> Submitted {
+        // Another library's memory knows nothing of the stream.
+        let arguments = self.arguments.into_iter().flatten().chain(self.copied.into_iter().map(|(block, _)| block));
+        let lent: Vec<_> = arguments.filter(|block| block.is_lent()).collect();
+        let library = member.and_then(Member::library).cloned();
+        let completion = async move {
+            let finished = program.owner.complete(Ok(pending)).await;
+            drop(lent);
+            dispatch::all(producers).await.and(finished)?;
+            Ok(library.map_or(Ok(()), |library| library.check())?)
+        };
+        Submitted { results: self.results, completion: Some(Box::pin(completion)) }
     }
 
     #[inline(always)]
@@ -228,6 +269,10 @@ impl<'a> Frame<'a> {
     /// Follows the plan's steps and jumps.
     async fn walk(&self, dispatcher: &mut Dispatcher<'a>, host: Option<&Host>, member: Option<&Member>) -> Result<()> {
         let plan = &self.program.plan;
+        for (from, to) in self.copied.iter().filter(|(from, _)| from.bytes() > 0) {
+            // SAFETY: the destination is a new block of that size, and the frame holds both.
+            unsafe { dispatcher.copy(from.place(), *to, from.bytes()) }.await?;
+        }
         let mut timeline = Timeline::if_wanted(self.program);
         let host_calls = match host {
             Some(host) => Some(Box::pin(self.prepare_host(host, dispatcher)).await?),
@@ -246,7 +291,7 @@ impl<'a> Frame<'a> {
                 Step::Launch { routine, buffers, location } => {
                     let packed = self.packed_forms(*routine, buffers, &mut loop_forms);
                     // SAFETY: these are the step's buffers. A plan writes only results and arenas, which are this
-                    // frame's alone, and the frame lives until the device has finished.
+                    // frame's alone, and the frame lives until its work is over or flushed.
                     unsafe { dispatcher.launch(*routine, buffers.iter().map(|&id| self.span(id)), packed, location) }?;
                 }
                 Step::Copy { from, .. } if self.bytes(*from) == 0 => {}
@@ -272,8 +317,8 @@ impl<'a> Frame<'a> {
                 Step::Collective { input, output, location, .. } => {
                     let member = member.expect("a plan with collectives runs with a member");
                     let buffers = [self.place(*input), self.place(*output)];
-                    // SAFETY: these are the step's buffers, and the frame lives until the device has finished, or for
-                    // ever if messages are left in flight.
+                    // SAFETY: these are the step's buffers, and the frame lives until its work is over or flushed, or
+                    // for ever if messages are left in flight.
                     let exchanged = unsafe { member.exchange(position - 1, buffers, dispatcher) };
                     Box::pin(exchanged).await.map_err(|error| locate(&error, location))?;
                 }

@@ -142,7 +142,7 @@ impl Model for Mark {
     }
 
     fn compile(&self, _: &[Routine]) -> Result<CompiledRoutines, DeviceError> {
-        Ok(CompiledRoutines { code: format!("code for {}", self.0).into(), scratch_bytes: 0 })
+        Ok(CompiledRoutines { code: format!("code for {}", self.0).into(), scratch: Default::default() })
     }
 }
 

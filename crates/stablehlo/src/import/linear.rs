@@ -1,17 +1,24 @@
 //! Products, transforms and factorizations.
 
 use tenon_ir::{
-    self as ir, Builder, Convolution, ConvolutionLayout, Dimensions, Dot, Fft, FftKind, Precision, TriangularSolve,
-    Value,
+    self as ir, Builder, Convolution, ConvolutionLayout, Dimensions, Dot, ElementType, Fft, FftKind, Precision,
+    TriangularSolve, Value,
 };
 
 use super::{constant, exactly, normalization, reduction};
 use crate::error::{Result, ensure, error};
-use crate::syntax::Operation;
+use crate::syntax::{Attribute, Operation, Type};
 
 fn precision(operation: &Operation) -> Result<Precision> {
-    // An algorithm names the least accuracy that it needs, and full accuracy meets any.
-    let mut highest = operation.attribute("lhs_precision_type").map_or(Precision::Default, |_| Precision::Highest);
+    // An algorithm names the least accuracy that it needs. The default meets one pass on 16-bit operands, and full accuracy
+    // meets any.
+    let is_single_pass = |ty: &Attribute| {
+        let passes = operation.attribute("num_primitive_operations").and_then(Attribute::integer);
+        let is_narrow = |ty: &Type| matches!(ty, Type::Element(ElementType::Bf16 | ElementType::F16));
+        passes == Some(1) && matches!(ty, Attribute::Type(ty) if is_narrow(ty))
+    };
+    let is_default = operation.attribute("lhs_precision_type").is_none_or(is_single_pass);
+    let mut highest = if is_default { Precision::Default } else { Precision::Highest };
     let operands = operation.list("precision_config")?;
     ensure!(operands.len() <= 2, Invalid, "there are {} precisions, for two operands", operands.len());
     for operand in operands {

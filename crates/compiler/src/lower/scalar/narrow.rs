@@ -68,6 +68,7 @@ fn decode_small(builder: &mut Builder, format: FloatFormat, bits: Value) -> Valu
 pub(super) fn encode(builder: &mut Builder, element: ElementType, single: Value) -> Value {
     match element {
         ElementType::F16 => builder.unary(Unary::ToHalf, Scalar::I32, single),
+        ElementType::Bf16 if builder.rounds_to_bfloat => builder.unary(Unary::ToBfloat, Scalar::I32, single),
         ElementType::Bf16 => {
             let bits = builder.bitcast(single, Scalar::I32);
             let (rounded, quiet) = (nudge(builder, bits, 16), builder.with_bits(Binary::Or, bits, 1 << 22));

@@ -16,7 +16,7 @@ const MIN_QUERY_VECTORS: usize = 2;
 /// One head has at least a score for this many bytes of a core's local memory, or starting its routines would take too long.
 const LOCAL_BYTES_PER_SCORE: usize = 32;
 /// Bounds each search, so that the pass takes linear time.
-const MAX_VISITS: usize = 512;
+pub(super) const MAX_VISITS: usize = 512;
 
 pub(super) struct Attention {
     pub space: Space,
@@ -53,13 +53,40 @@ pub(super) fn softmax_input(function: &Function, instruction: &Instruction, targ
 
 impl Search<'_> {
     pub fn attention(&self, exponential: &Instruction) -> Option<Attention> {
-        let [scores, shift] = softmax_input(self.function, exponential, self.target)?;
+        self.softmax(exponential, |space, scores, exponentials| self.attempt(space, scores, exponentials))
+    }
+
+    /// If `exponential` belongs to a softmax, gives its scores and exponentials to `attempt`. That is repeated with finer
+    /// axes for as long as it asks for them.
+    pub fn softmax<T>(
+        &self,
+        exponential: &Instruction,
+        attempt: impl Fn(&mut Space, Array, Array) -> Option<T>,
+    ) -> Option<T> {
+        let [mut scores, shift] = softmax_input(self.function, exponential, self.target)?;
+        // The scores may be rearranged after their greatest is taken, as `vmap` does.
+        let mut moves = Vec::new();
+        let reduced = loop {
+            if let Some(reduced) = self.users_of(scores).find_map(|it| self.reduced_dimension(it, BinaryOp::Maximum)) {
+                break reduced;
+            }
+            let is_move = |it: &&Instruction| matches!(it.operation, Operation::Reshape(_) | Operation::Transpose(_));
+            let instruction = self.function.definition(scores).filter(is_move)?;
+            moves.push(instruction);
+            scores = instruction.operands[0];
+        };
         let shape = &self.function.ty(scores).shape;
-        let reduced = self.users_of(scores).find_map(|it| self.reduced_dimension(it, BinaryOp::Maximum))?;
         let sizes: Vec<usize> = shape.iter().copied().filter(|&size| size > 1).collect();
         let mut space = Space::new(sizes, shape[..reduced].iter().filter(|&&size| size > 1).count());
         loop {
-            let found = self.attempt(&mut space, [scores, shift], exponential.results[0]);
+            let scores = Array { value: scores, axes: (0..space.score_axes).collect() };
+            let moved = moves.iter().try_rfold(scores.clone(), |array, it| space.forward(self.function, &array, it));
+            let found = moved.and_then(|moved| {
+                let [shift, exponentials] =
+                    [shift, exponential.results[0]].map(|value| Array { value, ..moved.clone() });
+                self.is_row_total(&mut space, shift, BinaryOp::Maximum, std::slice::from_ref(&scores)).then_some(())?;
+                attempt(&mut space, scores, exponentials)
+            });
             match space.refined() {
                 Some(finer) => space = finer,
                 None => return found,
@@ -67,11 +94,8 @@ impl Search<'_> {
         }
     }
 
-    fn attempt(&self, space: &mut Space, [scores, shift]: [Value; 2], exponentials: Value) -> Option<Attention> {
+    fn attempt(&self, space: &mut Space, scores: Array, exponentials: Array) -> Option<Attention> {
         let function = self.function;
-        let whole = |value| Array { value, axes: (0..space.score_axes).collect() };
-        let [scores, shift, exponentials] = [scores, shift, exponentials].map(whole);
-        self.is_row_total(space, shift, BinaryOp::Maximum, std::slice::from_ref(&scores)).then_some(())?;
         let exponentials = self.copies(space, exponentials);
         // The division by the sums comes before the product with the values, or after it.
         let weights = self.normalized(space, &exponentials, &exponentials);
@@ -98,12 +122,13 @@ impl Search<'_> {
             .filter(|&axis| axis != space.key)
             .filter(is_query)
             .max_by_key(|&it| space.sizes[it])?;
+        let products: Vec<Value> = scores.products.iter().map(|it| it.value).collect();
         let (hardware, queries) = (&self.target.hardware, space.sizes[query]);
         let is_suitable = queries >= MIN_QUERY_VECTORS * hardware.vector_lanes
             && queries * space.sizes[space.key] >= hardware.local_bytes / LOCAL_BYTES_PER_SCORE
             // Tiles are counted and placed with 32-bit integers.
             && [space.sizes[space.key], function.ty(output.value).elements()].iter().all(|&it| it < 1 << 30)
-            && (self.dies_with(&scores.products, output.value) || self.has_backward_pass(&scores.products));
+            && (self.dies_with(&products, output.value) || self.has_backward_pass(&products));
         let (output, Mixture { feature, weight_element, precision, .. }) =
             (self.last_arrangement(space, output), mixture);
         is_suitable.then(|| Attention {
@@ -119,23 +144,23 @@ impl Search<'_> {
         })
     }
 
-    fn users_of(&self, value: Value) -> impl Iterator<Item = &Instruction> {
+    pub fn users_of(&self, value: Value) -> impl Iterator<Item = &Instruction> {
         self.users[value.index()].iter().take(MAX_VISITS).map(|&position| &self.function.instructions()[position])
     }
 
     /// The one dimension that an instruction reduces, if it does so with `op` and from that operation's identity.
-    fn reduced_dimension(&self, instruction: &Instruction, op: BinaryOp) -> Option<usize> {
+    pub fn reduced_dimension(&self, instruction: &Instruction, op: BinaryOp) -> Option<usize> {
         let Operation::Reduce { dimensions, combiner } = &instruction.operation else { return None };
         let identity = if op == BinaryOp::Maximum { f64::NEG_INFINITY } else { 0.0 };
         let is_plain = monoids(combiner)? == [op] && self.is_filled(instruction.operands[1], identity);
         only_long(dimensions.iter().copied(), &self.function.ty(instruction.operands[0]).shape).filter(|_| is_plain)
     }
 
-    fn is_filled(&self, value: Value, number: f64) -> bool {
+    pub fn is_filled(&self, value: Value, number: f64) -> bool {
         self.function.splat(value).is_some_and(|scalar| scalar.float(0) == number)
     }
 
-    fn is_float_conversion(&self, instruction: &Instruction) -> bool {
+    pub fn is_float_conversion(&self, instruction: &Instruction) -> bool {
         matches!(instruction.operation, Operation::Convert(to) if is_usual_float(to))
             && is_usual_float(self.function.ty(instruction.operands[0]).element)
     }
@@ -165,7 +190,7 @@ impl Search<'_> {
     }
 
     /// An array, and what reshapes, transpositions and conversions make of it.
-    fn copies(&self, space: &mut Space, array: Array) -> Vec<Array> {
+    pub fn copies(&self, space: &mut Space, array: Array) -> Vec<Array> {
         let (mut copies, mut visited) = (vec![array], 0);
         while let Some(array) = copies.get(visited).filter(|_| copies.len() < MAX_VISITS).cloned() {
             visited += 1;
@@ -178,7 +203,7 @@ impl Search<'_> {
     }
 
     /// One of `arrays`, divided by the sums of the exponentials or multiplied by their reciprocals.
-    fn normalized(&self, space: &mut Space, arrays: &[Array], exponentials: &[Array]) -> Option<Array> {
+    pub fn normalized(&self, space: &mut Space, arrays: &[Array], exponentials: &[Array]) -> Option<Array> {
         let divide = Operation::Binary(BinaryOp::Divide);
         arrays.iter().flat_map(|array| self.users_of(array.value).map(move |it| (array, it))).find_map(
             |(array, user)| {
@@ -202,41 +227,41 @@ impl Search<'_> {
 
     /// A product that sums one of `weights` over the keys.
     fn mixture(&self, space: &mut Space, weights: &[Array]) -> Option<Mixture> {
-        let function = self.function;
-        weights.iter().flat_map(|array| self.users_of(array.value).map(move |it| (array, it))).find_map(
-            |(weights, user)| {
-                let Operation::Dot(dot) = &user.operation else { return None };
-                let side = usize::from(user.operands[0] != weights.value);
-                let (value, own) = (user.operands[1 - side], space.dimensions(function, weights)?);
-                let (batch, summed) =
-                    ([&dot.left_batch, &dot.right_batch], [&dot.left_contracting, &dot.right_contracting]);
-                let free = |side: usize, rank: usize| {
-                    (0..rank).filter(move |it| !batch[side].contains(it) && !summed[side].contains(it))
-                };
-                let shape = &function.ty(value).shape;
-                let features = only_long(free(1 - side, shape.len()), shape)?;
-                let sums_keys = summed[side].iter().flat_map(|&it| &own[it]).eq([&space.key]);
-                (sums_keys && [dot.element, function.ty(value).element].into_iter().all(is_usual_float))
-                    .then_some(())?;
+        let mut uses = weights.iter().flat_map(|array| self.users_of(array.value).map(move |it| (array, it)));
+        uses.find_map(|(weights, user)| {
+            self.contraction(space, weights, user).filter(|it| it.summed[..] == [space.key])
+        })
+    }
 
-                let (feature, mut other) = (space.add_axis(shape[features]), vec![Dimensions::new(); shape.len()]);
-                other[features].push(feature);
-                for pairs in [batch, summed] {
-                    pairs[side].iter().zip(pairs[1 - side]).for_each(|(&mine, &its)| other[its] = own[mine].clone());
-                }
-                let both = if side == 0 { [&own, &other] } else { [&other, &own] };
-                let free_axes =
-                    (0..2).flat_map(|side| free(side, both[side].len()).flat_map(move |it| &both[side][it]));
-                let axes = batch[side].iter().flat_map(|&it| &own[it]).chain(free_axes).copied().collect();
-                Some(Mixture {
-                    values: Array { value, axes: other.iter().flatten().copied().collect() },
-                    feature,
-                    weight_element: function.ty(weights.value).element,
-                    precision: dot.precision,
-                    result: Array { value: user.results[0], axes },
-                })
-            },
-        )
+    /// Describes `user` if it is a product of `weights` and an array with one dimension of its own.
+    pub fn contraction(&self, space: &mut Space, weights: &Array, user: &Instruction) -> Option<Mixture> {
+        let (function, Operation::Dot(dot)) = (self.function, &user.operation) else { return None };
+        let side = usize::from(user.operands[0] != weights.value);
+        let (value, own) = (user.operands[1 - side], space.dimensions(function, weights)?);
+        let (batch, summed) = ([&dot.left_batch, &dot.right_batch], [&dot.left_contracting, &dot.right_contracting]);
+        let free = |side: usize, rank: usize| {
+            (0..rank).filter(move |it| !batch[side].contains(it) && !summed[side].contains(it))
+        };
+        let shape = &function.ty(value).shape;
+        let features = only_long(free(1 - side, shape.len()), shape)?;
+        [dot.element, function.ty(value).element].into_iter().all(is_usual_float).then_some(())?;
+
+        let (feature, mut other) = (space.add_axis(shape[features]), vec![Dimensions::new(); shape.len()]);
+        other[features].push(feature);
+        for pairs in [batch, summed] {
+            pairs[side].iter().zip(pairs[1 - side]).for_each(|(&mine, &its)| other[its] = own[mine].clone());
+        }
+        let both = if side == 0 { [&own, &other] } else { [&other, &own] };
+        let free_axes = (0..2).flat_map(|side| free(side, both[side].len()).flat_map(move |it| &both[side][it]));
+        let axes = batch[side].iter().flat_map(|&it| &own[it]).chain(free_axes).copied().collect();
+        Some(Mixture {
+            values: Array { value, axes: other.iter().flatten().copied().collect() },
+            summed: summed[side].iter().flat_map(|&it| &own[it]).copied().collect(),
+            feature,
+            weight_element: function.ty(weights.value).element,
+            precision: dot.precision,
+            result: Array { value: user.results[0], axes },
+        })
     }
 
     /// Follows transpositions, so that the tiles are written in the order that the output is used in.
@@ -283,12 +308,13 @@ impl Search<'_> {
 }
 
 /// The product of the weights and the values.
-struct Mixture {
-    values: Array,
-    feature: Axis,
-    weight_element: ElementType,
-    precision: Precision,
-    result: Array,
+pub(super) struct Mixture {
+    pub values: Array,
+    pub summed: Dimensions,
+    pub feature: Axis,
+    pub weight_element: ElementType,
+    pub precision: Precision,
+    pub result: Array,
 }
 
 /// The one of some dimensions whose size is above 1, if there is just one.

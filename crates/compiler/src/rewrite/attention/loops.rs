@@ -15,7 +15,8 @@ use tenon_ir::{
 
 use super::axes::Axis;
 use super::find::Attention;
-use super::scores::{Tile, multiply, reduce};
+use super::scores::reduce;
+use super::tile::{Tile, multiply};
 use crate::Target;
 use crate::error::Result;
 use crate::rewrite::declare;
@@ -39,7 +40,7 @@ pub(super) fn write(
     let arrays = scores.arrays.iter().map(|it| builder.reshape(copies[&it.value], &space.shape(&it.axes)));
     let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
     let (ty, [rows, keys]) = (function.ty(output.value), tile_shape(attention, target));
-    let has_f64 = scores.products.iter().chain([&output.value]).any(|&it| function.ty(it).element == ElementType::F64)
+    let has_f64 = scores.products.iter().chain([output]).any(|it| function.ty(it.value).element == ElementType::F64)
         || attention.weight_element == ElementType::F64;
     let element = if has_f64 { ElementType::F64 } else { ElementType::F32 };
     let order: Dimensions = output.axes.iter().copied().filter(|axis| axis != feature).chain([*feature]).collect();

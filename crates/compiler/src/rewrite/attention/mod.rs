@@ -4,14 +4,16 @@
 //! which covers scales, masks, biases and soft caps. Transpositions and reshapes may stand anywhere.
 //!
 //! [`axes`] follows the scores' axes through the program, [`find`] matches the pattern, and [`scores`] describes the
-//! expression and writes it for one tile. [`loops`] writes the loops around that.
-//!
-//! A backward pass keeps its own copy of the scores, which nothing stores either: `blocking` computes it again in blocks.
+//! expression. A target with parallel loops gets [`loops`] over [`tile`]s. Its backward pass keeps its own copy of the
+//! scores, which `blocking` computes again in blocks. A target with a routine for attention gets [`passes`], forward and
+//! backward.
 
 mod axes;
 mod find;
 mod loops;
+mod passes;
 mod scores;
+mod tile;
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -23,10 +25,14 @@ use crate::error::Result;
 
 /// Returns `None` if there is no attention that is worth tiling.
 pub(crate) fn tile_attention(function: &Function, target: &Target) -> Result<Option<Function>> {
-    if !target.library.offers_parallel_loops || !may_have_attention(function, target) {
+    let library = &target.library;
+    if !(library.offers_parallel_loops || library.offers_attention) || !may_have_attention(function, target) {
         return Ok(None);
     }
     let search = find::Search { function, target, users: users(function), use_counts: function.use_counts() };
+    if library.offers_attention {
+        return passes::rewrite(&search);
+    }
     let found = function.instructions().iter().filter_map(|it| search.attention(it));
     let found: FxHashMap<Value, _> = found.map(|attention| (attention.output.value, attention)).collect();
     let mut has_changed = !found.is_empty();

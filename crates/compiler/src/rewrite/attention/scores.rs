@@ -1,10 +1,10 @@
-//! The expression that gives attention's scores, and that expression for one tile of queries and keys.
+//! The expressions that give attention's scores and weights, and upper bounds of the scores.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tenon_ir::{
-    BinaryOp, Builder, Dimensions, Direction, Dot, ElementType, Function, Instruction, Literal, Operation, Precision,
-    TensorType, UnaryOp, Value, Values,
+    BinaryOp, Builder, Direction, Dot, ElementType, Function, Instruction, Literal, Operation, Precision, TensorType,
+    UnaryOp, Value, Values,
 };
 
 use super::axes::{Array, Axis, Space};
@@ -22,10 +22,14 @@ pub(super) fn is_usual_float(element: ElementType) -> bool {
     matches!(element, ElementType::F16 | ElementType::Bf16 | ElementType::F32 | ElementType::F64)
 }
 
-enum Term {
+pub(super) enum Term {
     Constant(Literal),
     /// An element of the array at this position.
     Element(usize),
+    /// One over an element of the array at this position, as an `F32`.
+    Reciprocal(usize),
+    /// The softmax's exponential, as an `F32`.
+    Exponential,
     /// The coordinate along an axis.
     Position(Axis),
     Elementwise(Operation, SmallVec<[usize; 3]>),
@@ -38,22 +42,34 @@ enum Term {
     },
 }
 
-struct Node {
-    term: Term,
-    element: ElementType,
+pub(super) struct Node {
+    pub term: Term,
+    pub element: ElementType,
     has_product: bool,
+    /// It depends on a [`Term::Exponential`], and is computed in `F32` if the program has it in a narrower float.
+    is_weight: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Scores {
     /// Operands come before their users, and the scores come last.
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     known: FxHashMap<Array, usize>,
     visits: usize,
     /// What the tiles are sliced from.
     pub arrays: Vec<Array>,
     /// The program's values that the products stand for.
-    pub products: Vec<Value>,
+    pub products: Vec<Array>,
+    /// For weights, the softmax's exponentials and their sums.
+    softmax: Option<(Array, Vec<Value>)>,
+}
+
+/// Where an expression gets its inputs, all of one shape.
+pub(super) trait Leaves {
+    fn shape(&self) -> &[usize];
+
+    /// The value of a node that is neither a constant nor elementwise.
+    fn leaf(&self, builder: &mut Builder, node: &Node) -> Result<Value>;
 }
 
 impl Scores {
@@ -62,6 +78,19 @@ impl Scores {
         let mut scores = Self::default();
         scores.add(function, space, array);
         (!scores.products.is_empty() && scores.visits < MAX_NODES).then_some(scores)
+    }
+
+    /// An expression that may use a softmax's `exponentials`, and divide by their `totals`.
+    pub fn weights(
+        function: &Function,
+        space: &mut Space,
+        array: Array,
+        exponentials: &Array,
+        totals: &[Value],
+    ) -> Option<Self> {
+        let mut weights = Self { softmax: Some((exponentials.clone(), totals.into())), ..Self::default() };
+        weights.add(function, space, array);
+        (weights.visits < MAX_NODES).then_some(weights)
     }
 
     pub fn add_array(&mut self, array: Array) -> usize {
@@ -82,13 +111,28 @@ impl Scores {
         let definition = function.definition(array.value).filter(|_| self.visits < MAX_NODES);
         let term = definition.and_then(|it| self.term(function, space, &array, it));
         let term = term.unwrap_or_else(|| Term::Element(self.add_array(array.clone())));
-        let has_product = match &term {
-            Term::Elementwise(_, operands) => operands.iter().any(|&it| self.nodes[it].has_product),
-            other => matches!(other, Term::Product { .. }),
-        };
-        self.nodes.push(Node { term, element: function.ty(array.value).element, has_product });
-        self.known.insert(array, self.nodes.len() - 1);
+        let node = self.push(term, function.ty(array.value).element);
+        self.known.insert(array, node);
+        node
+    }
+
+    fn push(&mut self, term: Term, element: ElementType) -> usize {
+        let operands = if let Term::Elementwise(_, operands) = &term { &operands[..] } else { &[] };
+        let is_weight = matches!(term, Term::Exponential) || operands.iter().any(|&it| self.nodes[it].is_weight);
+        let has_product =
+            is_weight || matches!(term, Term::Product { .. }) || operands.iter().any(|&it| self.nodes[it].has_product);
+        self.nodes.push(Node { term, element, has_product, is_weight });
         self.nodes.len() - 1
+    }
+
+    /// Whether a value holds the softmax's sums, which are at least 1 and so have accurate reciprocals.
+    fn is_total(&self, function: &Function, mut value: Value) -> bool {
+        while let Some(Instruction { operation: Operation::Convert(_) | Operation::Reshape(_), operands, .. }) =
+            function.definition(value).filter(|_| is_usual_float(function.ty(value).element))
+        {
+            value = operands[0];
+        }
+        self.softmax.as_ref().is_some_and(|(_, totals)| totals.contains(&value))
     }
 
     /// How a tile of `array` is computed, unless it is better read from memory.
@@ -101,6 +145,22 @@ impl Scores {
     ) -> Option<Term> {
         let (is_whole, has_keys) = (array.axes.len() == space.score_axes, array.axes.contains(&space.key));
         match &instruction.operation {
+            _ if self.softmax.as_ref().is_some_and(|(exponentials, _)| exponentials == array) => {
+                Some(Term::Exponential)
+            }
+            Operation::Binary(BinaryOp::Divide)
+                if is_whole
+                    && self.softmax.is_some()
+                    && let divisor =
+                        space.source(function, Array { value: instruction.operands[1], ..array.clone() })
+                    && self.is_total(function, divisor.value) =>
+            {
+                let dividend = self.add(function, space, Array { value: instruction.operands[0], ..array.clone() });
+                let reciprocal = Term::Reciprocal(self.add_array(divisor));
+                let reciprocal = self.push(reciprocal, ElementType::F32);
+                self.nodes[reciprocal].is_weight = true;
+                Some(Term::Elementwise(Operation::Binary(BinaryOp::Multiply), smallvec![dividend, reciprocal]))
+            }
             Operation::Constant(literal) => Some(Term::Constant(literal.splat()?)),
             Operation::Iota { dimension, .. } => match space.dimensions(function, array)?[*dimension][..] {
                 [axis] => Some(Term::Position(axis)),
@@ -146,12 +206,12 @@ impl Scores {
         operands.sort_by_key(|operand| operand.axes.contains(&space.key));
         (!operands[0].axes.contains(&space.key)).then_some(())?;
         let [queries, keys] = operands.map(|operand| self.add_array(space.source(function, operand)));
-        self.products.push(array.value);
+        self.products.push(array.clone());
         Some(Term::Product { queries, keys, depth, precision: dot.precision })
     }
 
     /// Whether the scores have a bias that varies.
-    fn has_bias(&self) -> bool {
+    pub fn has_bias(&self) -> bool {
         self.joins(|operation| matches!(operation, Operation::Binary(BinaryOp::Add | BinaryOp::Subtract)))
     }
 
@@ -182,65 +242,26 @@ impl Scores {
             _ => false,
         }
     }
-}
 
-/// A block of queries and keys, at one position along each other axis.
-#[derive(Clone, Copy)]
-pub(super) struct Tile<'a> {
-    pub space: &'a Space,
-    pub scores: &'a Scores,
-    pub query: Axis,
-    /// The numbers of queries and of keys.
-    pub shape: [usize; 2],
-    /// One for each of the scores' arrays, with a dimension for each of its axes.
-    pub arrays: &'a [Value],
-    /// An `I32` for each of the scores' axes.
-    pub starts: &'a [Value],
-}
-
-impl Tile<'_> {
-    pub fn extent(&self, axis: Axis) -> usize {
-        match axis {
-            _ if axis == self.query => self.shape[0],
-            _ if axis == self.space.key => self.shape[1],
-            _ if axis < self.space.score_axes => 1,
-            _ => self.space.sizes[axis],
-        }
+    pub fn write(&self, builder: &mut Builder, leaves: &dyn Leaves) -> Result<Value> {
+        self.write_with(builder, leaves, |_, _, _| Ok(None))
     }
 
-    pub fn starts_of(&self, builder: &mut Builder, axes: &[Axis]) -> Result<Values> {
-        let zero = builder.fill(&TensorType::scalar(ElementType::I32), 0.0)?;
-        Ok(axes.iter().map(|&axis| self.starts.get(axis).copied().unwrap_or(zero)).collect())
-    }
-
-    /// This tile's part of an array, as a matrix over two axes.
-    pub fn matrix(&self, builder: &mut Builder, array: usize, frame: [Axis; 2]) -> Result<Value> {
-        let axes = &self.scores.arrays[array].axes;
-        let extents = |axes: &[Axis]| -> Dimensions { axes.iter().map(|&axis| self.extent(axis)).collect() };
-        let operands = [&[self.arrays[array]], &self.starts_of(builder, axes)?[..]].concat();
-        let part = builder.single(Operation::DynamicSlice(extents(axes)), &operands)?;
-        let kept: Dimensions = axes.iter().copied().filter(|axis| frame.contains(axis)).collect();
-        let part = builder.reshape(part, &extents(&kept))?;
-        let places: Dimensions = kept.iter().map(|&axis| usize::from(axis == frame[1])).collect();
-        Ok(match places[..] {
-            [1, 0] => builder.transpose(part, &places)?,
-            _ => builder.broadcast(part, &extents(&frame), &places)?,
-        })
-    }
-
-    pub fn scores(&self, builder: &mut Builder) -> Result<Value> {
-        self.write(builder, |_, _, _| Ok(None))
-    }
-
-    /// An upper bound for each score that needs no product. It is NaN or +infinity where none is known, or the
-    /// score may be NaN.
-    pub fn bounds(&self, builder: &mut Builder) -> Result<Value> {
-        self.write(builder, |builder, node, bounds| {
-            let ty = TensorType::new(node.element, &self.shape);
+    /// An upper bound for each score that needs no product. It is NaN or +infinity where none is known, or the score may
+    /// be NaN. `largest` gives the largest magnitude in the array at a position, as an `F64`.
+    pub fn bounds(
+        &self,
+        builder: &mut Builder,
+        space: &Space,
+        leaves: &dyn Leaves,
+        largest: impl Fn(&mut Builder, usize, Axis) -> Result<Value>,
+    ) -> Result<Value> {
+        self.write_with(builder, leaves, |builder, node, bounds| {
+            let ty = TensorType::new(node.element, leaves.shape());
             match node.term {
                 _ if !node.has_product => Ok(None),
                 Term::Elementwise(ref operation, ref operands)
-                    if is_usual_float(node.element) && self.scores.is_monotone(operation, operands) =>
+                    if is_usual_float(node.element) && self.is_monotone(operation, operands) =>
                 {
                     Ok(None)
                 }
@@ -251,90 +272,53 @@ impl Tile<'_> {
                     Ok(Some(builder.select(is_known, one?, unknown?)?))
                 }
                 // Without a bias, only a score that a mask replaces can be negligible.
-                Term::Product { queries, keys, depth, .. } if self.scores.has_bias() => {
+                Term::Product { queries, keys, depth, .. } if self.has_bias() => {
                     // The factor of 2 allows for rounding.
                     let mut bound =
-                        builder.fill(&TensorType::scalar(ElementType::F64), 2.0 * self.space.sizes[depth] as f64)?;
-                    for (array, axis) in [(queries, self.query), (keys, self.space.key)] {
-                        let largest = self.largest_magnitude(builder, array, [axis, depth], ElementType::F64)?;
+                        builder.fill(&TensorType::scalar(ElementType::F64), 2.0 * space.sizes[depth] as f64)?;
+                    for array in [queries, keys] {
+                        let largest = largest(builder, array, depth)?;
                         bound = builder.binary(BinaryOp::Multiply, bound, largest)?;
                     }
                     let bound = builder.convert(bound, node.element)?;
-                    Ok(Some(builder.broadcast(bound, &self.shape, &[])?))
+                    Ok(Some(builder.broadcast(bound, leaves.shape(), &[])?))
                 }
                 _ => Ok(Some(builder.fill(&ty, f64::NAN)?)),
             }
         })
     }
 
-    /// The largest magnitude in this tile's part of an array, or NaN if there is one.
-    pub fn largest_magnitude(
-        &self,
-        builder: &mut Builder,
-        array: usize,
-        frame: [Axis; 2],
-        element: ElementType,
-    ) -> Result<Value> {
-        let matrix = self.matrix(builder, array, frame)?;
-        let magnitudes = builder.unary(UnaryOp::Abs, matrix)?;
-        let largest = reduce(builder, BinaryOp::Maximum, magnitudes, &[0, 1], 0.0)?;
-        Ok(builder.convert(largest, element)?)
-    }
-
     /// Writes the expression. `replace` sees the values so far, and may give another for each node.
-    fn write(
+    fn write_with(
         &self,
         builder: &mut Builder,
+        leaves: &dyn Leaves,
         replace: impl Fn(&mut Builder, &Node, &[Value]) -> Result<Option<Value>>,
     ) -> Result<Value> {
-        let (frame, mut values) = ([self.query, self.space.key], Vec::new());
-        for node in &self.scores.nodes {
+        let mut values = Vec::new();
+        for node in &self.nodes {
             let value = match (replace(builder, node, &values)?, &node.term) {
                 (Some(replacement), _) => replacement,
                 (_, Term::Constant(scalar)) => {
                     let scalar = builder.constant(scalar.clone())?;
-                    builder.broadcast(scalar, &self.shape, &[])?
-                }
-                (_, &Term::Element(array)) => self.matrix(builder, array, frame)?,
-                (_, &Term::Position(axis)) => {
-                    let mut position = builder.broadcast(self.starts[axis], &self.shape, &[])?;
-                    if let Some(dimension) = frame.iter().position(|&it| it == axis) {
-                        let within = builder.iota(TensorType::new(ElementType::I32, &self.shape), dimension)?;
-                        position = builder.binary(BinaryOp::Add, within, position)?;
-                    }
-                    builder.convert(position, node.element)?
+                    builder.broadcast(scalar, leaves.shape(), &[])?
                 }
                 (_, Term::Elementwise(operation, operands)) => {
-                    builder.single(operation.clone(), &operands.iter().map(|&it| values[it]).collect::<Values>())?
+                    let widened =
+                        |element| if node.is_weight && is_usual_float(element) { ElementType::F32 } else { element };
+                    let widen = |&it: &usize| builder.convert(values[it], widened(builder.ty(values[it]).element));
+                    let operands = operands.iter().map(widen).collect::<Result<Values, _>>()?;
+                    match *operation {
+                        Operation::Convert(element) => builder.convert(operands[0], widened(element))?,
+                        _ => builder.single(operation.clone(), &operands)?,
+                    }
                 }
-                (_, &Term::Product { queries, keys, depth, precision }) => {
-                    let left = self.matrix(builder, queries, [self.query, depth])?;
-                    let right = self.matrix(builder, keys, [depth, self.space.key])?;
-                    multiply(builder, [left, right], precision, node.element)?
-                }
+                _ => leaves.leaf(builder, node)?,
             };
             values.push(value);
         }
         Ok(values[values.len() - 1])
     }
-}
-
-pub(super) fn multiply(
-    builder: &mut Builder,
-    matrices: [Value; 2],
-    precision: Precision,
-    element: ElementType,
-) -> Result<Value> {
-    let (left_batch, right_batch) = Default::default();
-    let dot = Dot {
-        left_batch,
-        right_batch,
-        left_contracting: smallvec![1],
-        right_contracting: smallvec![0],
-        precision,
-        element,
-    };
-    Ok(builder.single(Operation::Dot(dot.into()), &matrices)?)
 }
 
 pub(super) fn reduce(
@@ -350,4 +334,11 @@ pub(super) fn reduce(
         Operation::Reduce { dimensions: dimensions.into(), combiner: combiner(op, element)? },
         &[array, initial],
     )?)
+}
+
+/// The largest magnitude in an array, or NaN if it has one.
+pub(super) fn largest_magnitude(builder: &mut Builder, array: Value, element: ElementType) -> Result<Value> {
+    let (magnitudes, all) = (builder.unary(UnaryOp::Abs, array)?, (0..builder.ty(array).rank()).collect::<Vec<_>>());
+    let largest = reduce(builder, BinaryOp::Maximum, magnitudes, &all, 0.0)?;
+    Ok(builder.convert(largest, element)?)
 }

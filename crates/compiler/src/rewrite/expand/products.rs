@@ -183,8 +183,8 @@ pub(super) fn convolution(
     let element = *target.library.convolution_types.iter().filter(holds).min_by_key(|it| it.bits()).unwrap_or(&wide);
     // With few outputs in a group, the library vectorizes along the input, which it must then read in place.
     let groups = convolution.feature_groups * convolution.batch_groups;
-    let is_dense =
-        builder.ty(operands[1]).shape[convolution.filter.batch] / groups > (target.hardware.vector_lanes / 2).max(1);
+    let is_dense = target.hardware.has_thread_blocks()
+        || builder.ty(operands[1]).shape[convolution.filter.batch] / groups > (target.hardware.vector_lanes / 2).max(1);
     let narrow =
         narrow_type(builder, operands, element).filter(|it| is_dense && target.library.convolution_types.contains(it));
     let mut widen = |operand: Value| {

@@ -107,6 +107,7 @@ impl Hoisting {
                 Operation::Reshape(_) | Operation::Transpose(_) => is_stored[instruction.results[0].index()],
                 Operation::Dot(_) => !self.may_block,
                 Operation::RaggedDot(_)
+                | Operation::Attention(_)
                 | Operation::Convolution(_)
                 | Operation::CustomCall(_)
                 | Operation::TriangularSolve(_) => true,

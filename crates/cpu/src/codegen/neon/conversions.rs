@@ -26,7 +26,7 @@ impl Emitter<'_> {
                 emit!(self; uxtl V(to).S4, V(to).H4);
             }
             Unary::FromHalf => emit!(self; xtn V(to).H4, V(a).S4; fcvtl V(to).S4, V(to).H4),
-            Unary::ZeroExtend | Unary::Bitcast => return None,
+            Unary::ZeroExtend | Unary::Bitcast | Unary::ToBfloat => return None,
         }
         Some(())
     }

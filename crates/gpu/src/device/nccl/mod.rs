@@ -23,7 +23,7 @@ use super::Machine;
 use super::stream::RecordedEvent;
 use crate::driver::{DeviceError, Result, SharedLibrary};
 
-/// How often the watchdog polls the streams while collectives are in copy.
+/// How often the watchdog polls the streams while collectives are in flight.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
 
 pub(super) struct Nccl {
@@ -51,7 +51,7 @@ struct Watched {
 }
 
 struct WatchedStream {
-    /// The completion event of each collective in copy, oldest first.
+    /// The completion event of each collective in flight, oldest first.
     ends: VecDeque<(RecordedEvent, Arc<Group>)>,
     /// When the oldest collective reached the front. The timeout counts from here.
     since: Instant,

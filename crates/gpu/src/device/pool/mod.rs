@@ -2,7 +2,11 @@
 //!
 //! The pool takes *segments* from the driver as they are needed, splits them into *chunks* by best fit, and joins
 //! neighbours as they are freed. The same requests get the same addresses, which is what lets graphs be replayed.
+//!
+//! A run frees its memory as soon as its work is on the compute stream. Later runs on that stream reuse it at once, so
+//! their addresses do not depend on how far the GPU has got. Uploads and copies take only memory that is known to be idle.
 
+mod busy;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use self::busy::BusyRanges;
+use super::stream::Stream;
 use crate::driver::{Address, Context, DeviceError, Memory, Result};
 
 const ALIGNMENT: usize = 256;
@@ -20,8 +26,20 @@ const ALIGNMENT: usize = 256;
 const GRANULE: usize = 2 << 20;
 /// An idle segment is not split for a request this many times smaller, which could keep it from ever being released.
 const MAX_SPLIT: usize = 8;
+/// Rather than wait for busy memory, the pool grows to twice its peak use and this much more. That bounds the inputs that
+/// a host can upload ahead of the GPU.
+const SPARE_BYTES: usize = 256 << 20;
 
-/// Where segments come from.
+/// What uses an allocation.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    /// Anything, from when it is allocated until it is freed.
+    Any,
+    /// Work on the compute stream, which may run after the memory is freed.
+    Stream,
+}
+
+/// Where segments come from, and the stream that uses them.
 pub(super) trait Source {
     fn take(&self, bytes: usize) -> Result<Address>;
 
@@ -29,18 +47,42 @@ pub(super) trait Source {
     ///
     /// The address is from [`take`](Self::take), and is no longer used.
     unsafe fn give_back(&self, address: Address);
+
+    /// The fence that follows all flushed work.
+    fn last_fence(&self) -> u64;
+
+    fn has_passed(&self, fence: u64) -> bool;
+
+    /// Blocks until the stream has passed its last fence.
+    fn synchronize(&self);
 }
 
-pub(super) struct DriverMemory(pub Arc<dyn Context>, pub Memory);
+pub(super) struct DriverMemory {
+    pub context: Arc<dyn Context>,
+    pub memory: Memory,
+    pub stream: Arc<Stream>,
+}
 
 impl Source for DriverMemory {
     fn take(&self, bytes: usize) -> Result<Address> {
-        self.0.allocate(self.1, bytes)
+        self.context.allocate(self.memory, bytes)
     }
 
     unsafe fn give_back(&self, address: Address) {
         // SAFETY: by the caller.
-        unsafe { self.0.free(self.1, address) }
+        unsafe { self.context.free(self.memory, address) }
+    }
+
+    fn last_fence(&self) -> u64 {
+        self.stream.last_fence()
+    }
+
+    fn has_passed(&self, fence: u64) -> bool {
+        self.stream.has_passed(fence)
+    }
+
+    fn synchronize(&self) {
+        self.stream.synchronize();
     }
 }
 
@@ -71,14 +113,16 @@ pub(super) struct Pool<S: Source = DriverMemory> {
 struct State {
     chunks: BTreeMap<usize, Chunk>,
     /// The free chunks as `(is_small, bytes, address)`, ordered for a best-fit search.
-    idle: BTreeSet<(bool, usize, usize)>,
+    free: BTreeSet<(bool, usize, usize)>,
+    /// Parts of the free chunks.
+    busy: BusyRanges,
     usage: Usage,
 }
 
 #[derive(Clone, Copy)]
 struct Chunk {
     bytes: usize,
-    /// `None` if idle.
+    /// `None` if free.
     requested: Option<usize>,
     segment: Segment,
 }
@@ -111,26 +155,36 @@ impl<S: Source> Pool<S> {
         self.releases.load(Relaxed)
     }
 
-    pub fn allocate(&self, requested: usize) -> Result<Address> {
+    pub fn allocate(&self, requested: usize, usage: Use) -> Result<Address> {
         let state = &mut *self.state.lock();
         let bytes = if self.is_pooled() { requested.checked_next_multiple_of(ALIGNMENT) } else { Some(requested) };
         let bytes = bytes.ok_or_else(|| self.exhausted(state, requested, None))?;
         let is_small = self.granule.is_some_and(|granule| bytes <= granule / 2);
         let is_wasteful =
-            |chunk: Chunk| !is_small && chunk.bytes == chunk.segment.bytes && chunk.bytes / MAX_SPLIT > bytes;
-        let address = match state.best_fit(is_small, bytes).filter(|address| !is_wasteful(state.chunks[address])) {
-            Some(address) => address,
-            None => self.grow(state, is_small, bytes).map_err(|refusal| match refusal {
+            |chunk: &Chunk| !is_small && chunk.bytes == chunk.segment.bytes && chunk.bytes / MAX_SPLIT > bytes;
+        let fit = |state: &State, usage| {
+            self.fit(state, is_small, bytes, usage).filter(|it| !is_wasteful(&state.chunks[&it.0]))
+        };
+        let mut found = fit(state, usage);
+        if found.is_none() && state.usage.held > 2 * state.usage.peak + SPARE_BYTES && fit(state, Use::Stream).is_some()
+        {
+            self.source.synchronize();
+            found = fit(state, usage);
+        }
+        let (start, address) = match found {
+            Some(found) => found,
+            None => self.grow(state, is_small, bytes).map(|it| (it, it)).map_err(|refusal| match refusal {
                 Some(DeviceError::Exhausted(reason)) => self.exhausted(state, requested, Some(&reason)),
                 Some(other) => other,
                 None => self.exhausted(state, requested, None),
             })?,
         };
 
-        let chunk = state.remove(address);
+        let chunk = state.remove(start);
+        state.busy.remove(address..address + bytes);
         state.insert(address, Chunk { bytes, requested: Some(requested), ..chunk });
-        if chunk.bytes > bytes {
-            state.insert(address + bytes, Chunk { bytes: chunk.bytes - bytes, ..chunk });
+        for rest in [start..address, address + bytes..start + chunk.bytes].into_iter().filter(|it| !it.is_empty()) {
+            state.insert(rest.start, Chunk { bytes: rest.len(), ..chunk });
         }
         let usage = &mut state.usage;
         usage.in_use += requested;
@@ -140,8 +194,25 @@ impl<S: Source> Pool<S> {
         Ok(Address(address))
     }
 
-    /// Returns a free chunk from a new segment. If memory is short, releases idle segments and accepts any chunk that
-    /// fits. The error is the driver's, or `None` if the pool's limit was reached.
+    /// The smallest free chunk with room that `usage` may take, and where in it that room starts.
+    fn fit(&self, state: &State, is_small: bool, bytes: usize, usage: Use) -> Option<(usize, usize)> {
+        let mut chunks = state.free.range((is_small, bytes, 0)..=(is_small, usize::MAX, usize::MAX));
+        chunks.find_map(|&(_, size, start)| match usage {
+            _ if !self.is_pooled() => None,
+            Use::Stream => Some((start, start)),
+            Use::Any if self.is_idle(state, start, bytes) => Some((start, start)),
+            Use::Any => {
+                Some((start, state.busy.find_idle(start..start + size, bytes, |it| self.source.has_passed(it))?))
+            }
+        })
+    }
+
+    fn is_idle(&self, state: &State, start: usize, bytes: usize) -> bool {
+        state.busy.find_idle(start..start + bytes, bytes, |fence| self.source.has_passed(fence)).is_some()
+    }
+
+    /// Returns an idle chunk from a new segment. If memory is short, waits for the stream, releases free segments and
+    /// accepts any chunk that fits. The error is the driver's, or `None` if the pool's limit was reached.
     fn grow(&self, state: &mut State, is_small: bool, bytes: usize) -> std::result::Result<usize, Option<DeviceError>> {
         let add = |state: &mut State, bytes: usize| {
             if bytes > self.limit - state.usage.held {
@@ -153,10 +224,10 @@ impl<S: Source> Pool<S> {
             Ok(start)
         };
         match add(state, bytes.checked_next_multiple_of(self.granule.unwrap_or(1)).unwrap_or(bytes)) {
-            Err(None | Some(DeviceError::Exhausted(_))) if self.is_pooled() => {
-                self.release_idle(state);
-                let any_fit = state.best_fit(is_small, bytes).or_else(|| state.best_fit(!is_small, bytes));
-                any_fit.map_or_else(|| add(state, bytes), Ok)
+            Err(None | Some(DeviceError::Exhausted(_))) if self.is_pooled() || !state.free.is_empty() => {
+                self.release_free(state);
+                let any_fit = [is_small, !is_small].into_iter().find_map(|it| self.fit(state, it, bytes, Use::Stream));
+                any_fit.map_or_else(|| add(state, bytes), |(start, _)| Ok(start))
             }
             outcome => outcome,
         }
@@ -164,10 +235,14 @@ impl<S: Source> Pool<S> {
 
     /// # Safety
     ///
-    /// The address is from [`allocate`](Self::allocate), and neither the host nor a GPU uses it any more.
-    pub unsafe fn free(&self, Address(mut address): Address) {
+    /// The address is from [`allocate`](Self::allocate), and nothing uses it any more. With [`Use::Stream`], flushed
+    /// work on the compute stream still may.
+    pub unsafe fn free(&self, Address(mut address): Address, usage: Use) {
         let state = &mut *self.state.lock();
-        let mut chunk = state.remove(address);
+        let (mut chunk, fence) = (state.remove(address), self.source.last_fence());
+        if usage == Use::Stream && !self.source.has_passed(fence) {
+            state.busy.insert(address..address + chunk.bytes, fence);
+        }
         state.usage.in_use -= chunk.requested.take().expect("memory is freed once");
         let segment = chunk.segment;
         let joins = |other: &Chunk| other.requested.is_none() && other.segment == segment;
@@ -184,18 +259,35 @@ impl<S: Source> Pool<S> {
         }
     }
 
-    /// Gives wholly idle segments back to the driver, and says whether there were any.
+    /// Without pooling, gives back the memory that the stream has finished with.
+    pub fn collect(&self) {
+        if !self.is_pooled() {
+            self.release_idle(&mut self.state.lock());
+        }
+    }
+
+    /// Gives wholly free segments back to the driver, and says whether there were any.
     pub fn trim(&self) -> bool {
-        self.release_idle(&mut self.state.lock())
+        self.release_free(&mut self.state.lock())
+    }
+
+    /// Afterwards, every free chunk is idle.
+    fn release_free(&self, state: &mut State) -> bool {
+        if !state.free.iter().all(|&(_, bytes, start)| self.is_idle(state, start, bytes)) {
+            self.source.synchronize();
+        }
+        self.release_idle(state)
     }
 
     fn release_idle(&self, state: &mut State) -> bool {
-        let idle = state.idle.iter().map(|&(_, _, address)| state.chunks[&address]);
-        let segments: Vec<_> = idle.filter(|chunk| chunk.bytes == chunk.segment.bytes).map(|it| it.segment).collect();
+        let free = state.free.iter().map(|&(_, _, address)| state.chunks[&address]);
+        let whole = free.filter(|chunk| chunk.bytes == chunk.segment.bytes).map(|chunk| chunk.segment);
+        let segments: Vec<_> = whole.filter(|it| self.is_idle(state, it.start, it.bytes)).collect();
         for segment in &segments {
+            state.busy.remove(segment.start..segment.start + segment.bytes);
             state.usage.held -= state.remove(segment.start).bytes;
             self.releases.fetch_add(1, Relaxed);
-            // SAFETY: the segment is the source's, and all of it has been freed.
+            // SAFETY: the segment is the source's, and all of it is free and idle.
             unsafe { self.source.give_back(Address(segment.start)) };
         }
         !segments.is_empty()
@@ -219,14 +311,9 @@ impl<S: Source> Drop for Pool<S> {
 }
 
 impl State {
-    fn best_fit(&self, is_small: bool, bytes: usize) -> Option<usize> {
-        let fit = self.idle.range((is_small, bytes, 0)..=(is_small, usize::MAX, usize::MAX)).next();
-        fit.map(|&(_, _, address)| address)
-    }
-
     fn insert(&mut self, address: usize, chunk: Chunk) {
         if chunk.requested.is_none() {
-            self.idle.insert((chunk.segment.is_small, chunk.bytes, address));
+            self.free.insert((chunk.segment.is_small, chunk.bytes, address));
         }
         self.chunks.insert(address, chunk);
     }
@@ -234,7 +321,7 @@ impl State {
     fn remove(&mut self, address: usize) -> Chunk {
         let chunk = self.chunks.remove(&address).expect("the address is that of a chunk");
         if chunk.requested.is_none() {
-            self.idle.remove(&(chunk.segment.is_small, chunk.bytes, address));
+            self.free.remove(&(chunk.segment.is_small, chunk.bytes, address));
         }
         chunk
     }
@@ -243,21 +330,22 @@ impl State {
 /// An allocation that frees itself.
 pub(super) struct ScopedAllocation<'a> {
     pool: &'a Pool,
+    usage: Use,
     pub address: Address,
 }
 
 impl<'a> ScopedAllocation<'a> {
     /// # Safety
     ///
-    /// No GPU uses the memory by the time this is dropped.
-    pub unsafe fn new(pool: &'a Pool, bytes: usize) -> Result<Self> {
-        Ok(Self { pool, address: pool.allocate(bytes)? })
+    /// [`Pool::free`] may be called on the memory by the time this is dropped.
+    pub unsafe fn new(pool: &'a Pool, bytes: usize, usage: Use) -> Result<Self> {
+        Ok(Self { pool, usage, address: pool.allocate(bytes, usage)? })
     }
 }
 
 impl Drop for ScopedAllocation<'_> {
     fn drop(&mut self) {
         // SAFETY: by the contract of `new`.
-        unsafe { self.pool.free(self.address) }
+        unsafe { self.pool.free(self.address, self.usage) }
     }
 }
