@@ -6,6 +6,7 @@ the time of the first call, where work put off by the compiler would show.
 """
 
 import argparse
+import functools
 import json
 import pathlib
 import re
@@ -21,10 +22,11 @@ import numpy as np
 
 from cliffs import CLIFFS
 from fields import FIELDS
+from large_programs import CHAINS, LARGE
 from models import MODELS
 from workloads import WORKLOADS, Tree, Workload
 
-SUITES = {"main": WORKLOADS, "models": MODELS, "fields": FIELDS, "cliffs": CLIFFS}
+SUITES = {"main": WORKLOADS, "models": MODELS, "fields": FIELDS, "cliffs": CLIFFS, "large": LARGE}
 ROUNDS, ROUND_SECONDS, WORKLOAD_SECONDS = 7, 0.06, 600
 SETTLE_SECONDS = 0.01  # lets the other platform's spinning threads go to sleep
 
@@ -53,17 +55,23 @@ def check(ours: Tree, theirs: Tree, inexact: float = 1e-3) -> None:
                 sys.exit(f"results differ from the peer's: error {error:.2g} in {size:.2g}")
 
 
-def measure(build: Callable[[], Workload], platforms: list[str], tolerance: float) -> dict[str, Any]:
+def chained(run: Callable[..., Tree], count: int) -> Callable[..., Tree]:
+    """Passes each run's results to the next, without waiting."""
+    return lambda *arguments: functools.reduce(lambda state, _: run(*state), range(count), arguments)
+
+
+def measure(build: Callable[[], Workload], platforms: list[str], tolerance: float, chain: int | None) -> dict[str, Any]:
     function, host_arguments = build()
     sides = []
     for platform in platforms:
         device = jax.devices(platform)[0]
         jax.jit(lambda x: x + 1)(jax.device_put(1.0, device))  # start-up is not compile time
         arguments = jax.device_put(host_arguments, device)
-        lowered = jax.jit(lambda *a: function(*a)).lower(*arguments)
+        with jax.default_device(device):
+            lowered = jax.jit(lambda *a: function(*a)).lower(*arguments)
         start = time.perf_counter()
         run = lowered.compile()
-        sides.append((run, arguments, time.perf_counter() - start))
+        sides.append((chained(run, chain) if chain else run, arguments, time.perf_counter() - start))
     start = time.perf_counter()
     ours = jax.block_until_ready(sides[0][0](*sides[0][1]))
     first = time.perf_counter() - start
@@ -98,7 +106,8 @@ def main() -> None:
     jax.config.update("jax_platforms", ",".join(dict.fromkeys([args.peer, args.platform])))
     jax.config.update("jax_enable_compilation_cache", False)
     if args.one:
-        print(json.dumps(measure(SUITES[args.suite][args.one], [args.platform, args.peer], args.tolerance)))
+        platforms, chain = [args.platform, args.peer], CHAINS.get(args.one)
+        print(json.dumps(measure(SUITES[args.suite][args.one], platforms, args.tolerance, chain)))
         return
 
     results, failed = {}, []

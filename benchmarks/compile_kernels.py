@@ -1,6 +1,7 @@
 """Compile every workload's kernels to machine code with the vendors' own compilers, and fail on a spill.
 
-It needs no GPU. Each is compiled with the kernels that stand in for BLAS too.
+It needs no GPU. Each is compiled with the kernels that stand in for BLAS too. The large programs also fail unless their
+loops hold matrix instructions.
 """
 
 import argparse
@@ -16,12 +17,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+import large_programs
 import tenon
+from machine_code import Usage, usage
 from tenon import embedding
 from workloads import WORKLOADS, Workload, integers, normal
 
 TARGETS = ["sm_80", "sm_90", "sm_100", "gfx90a", "gfx942", "gfx1100"]
-SAMPLE = "softmax|cumsum|conv_3x3|sort_and_top_k|remainder|factorizations|embeddings", "sm_90|gfx942"
+SAMPLE = (
+    "softmax|cumsum|conv_bias_relu|attention_32k|sort_and_top_k|remainder|factorizations|embeddings",
+    "sm_90|gfx942",
+)
 
 
 def remainder() -> Workload:
@@ -74,24 +80,8 @@ def embeddings() -> Workload:
     return run, (normal(50, 128), normal(50, 1024), integers(50, 5000), integers(5000, 5001))
 
 
-def usage(image: Path, cuobjdump: str) -> tuple[int, int, int]:
-    """The kernels in an image, the most registers that any uses, and how much they spill in all."""
-    if image.suffix == ".cubin":
-        text = subprocess.run([cuobjdump, "-res-usage", image], capture_output=True, text=True, check=True).stdout
-        # Spills go to the stack.
-        registers, spills = ([int(it) for it in re.findall(rf"\b{name}:(\d+)", text)] for name in ("REG", "STACK"))
-    else:
-        # The metadata is MessagePack, in which a small number is one byte, perhaps after a marker.
-        fields = (rb"\.vgpr_count(?:\xcc?([^\xcd])|\xcd(..))", rb"\.vgpr_spill_count(?:\xcc?([^\xcd])|\xcd(..))")
-        contents = image.read_bytes()
-        registers, spills = ([int.from_bytes(a + b) for a, b in re.findall(it, contents, re.DOTALL)] for it in fields)
-    if not registers or len(registers) != len(spills):
-        sys.exit(f"{image.name} describes no kernel")
-    return len(registers), max(registers), sum(spills)
-
-
-def build(program: Path, target: str, cuobjdump: str | None) -> tuple[int, ...]:
-    """The usage of the program's kernels. With no `cuobjdump`, it is enough that they compile."""
+def build(program: Path, target: str, tools: Path | None) -> Usage | None:
+    """The usage of the program's kernels. With no `tools`, it is enough that they compile."""
     images = {}
     for blas in "on", "off":
         with tempfile.TemporaryDirectory() as folder:
@@ -100,19 +90,16 @@ def build(program: Path, target: str, cuobjdump: str | None) -> tuple[int, ...]:
             command = [binary, "compile", str(program), "--target", target, "-o", "out"]
             subprocess.run(command, cwd=folder, env=os.environ | settings, check=True, stdout=subprocess.DEVNULL)
             for image in Path(folder).glob("kernels-*"):
-                if image.read_bytes().startswith(b"\x7fELF"):
-                    images[image.name] = usage(image, cuobjdump) if cuobjdump else None
+                if image.read_bytes().startswith(b"\x7fELF") and image.name not in images:
+                    images[image.name] = usage(image, target, tools) if tools else None
     if not images:
         sys.exit(f"{program.stem} gave no machine code for {target}")
-    if not cuobjdump:
-        return ()
-    kernels, registers, spills = zip(*images.values(), strict=True)
-    return max(kernels), max(registers), sum(spills)
+    return Usage(*map(max, zip(*filter(None, images.values()), strict=True))) if tools else None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cuobjdump", default="cuobjdump")
+    parser.add_argument("--tools", type=Path, default="/usr/local/cuda/bin", help="has cuobjdump and nvdisasm")
     parser.add_argument("--match", default="", help="a regular expression for the workloads' names")
     parser.add_argument("--targets", default="", help="a regular expression for the targets")
     parser.add_argument("--sample", action="store_true", help="a few workloads, on one target of each vendor")
@@ -120,21 +107,25 @@ def main() -> None:
     args = parser.parse_args()
     names, targets = SAMPLE if args.sample else ("", "")
     chosen = [it for it in TARGETS if re.search(args.targets, it) and re.search(targets, it)]
-    chosen, cuobjdump = ([args.only_compile], None) if args.only_compile else (chosen, args.cuobjdump)
+    chosen, tools = ([args.only_compile], None) if args.only_compile else (chosen, args.tools)
     workloads = WORKLOADS | {"remainder": remainder, "factorizations": factorizations, "embeddings": embeddings}
+    workloads |= {name: plan[0] for name, plan in large_programs.PLANS.items()}
+    # This platform keeps `ragged_dot` whole, as the GPUs do.
     jax.config.update("jax_platforms", "tenon_cpu")
 
-    print(f"{'kernels/registers/spills':24}", *(f"{target:>11}" for target in chosen))
-    spilled = False
+    print(f"{'kernels/registers/spills/matrix':32}", *(f"{target:>14}" for target in chosen))
+    faults = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         for name in (it for it in workloads if re.search(args.match, it) and re.search(names, it)):
             function, arguments = workloads[name]()
             program = Path(folder, f"{name}.mlir")
             program.write_text(jax.jit(function).lower(*arguments).as_text())
-            rows = [job.result() for job in [pool.submit(build, program, it, cuobjdump) for it in chosen]]
-            print(f"{name:24}", *(f"{'/'.join(map(str, row)) or 'compiles':>11}" for row in rows), flush=True)
-            spilled |= any(row[2] for row in rows if row)
-    sys.exit("a kernel spills" if spilled else 0)
+            rows = [job.result() for job in [pool.submit(build, program, it, tools) for it in chosen]]
+            print(f"{name:32}", *(f"{'/'.join(map(str, it)) if it else 'compiles':>14}" for it in rows), flush=True)
+            faults += [f"{name} spills"] * any(row.spills for row in rows if row)
+            if name in large_programs.PLANS and not all(row.matrix_instructions for row in rows if row):
+                faults.append(f"{name} has no loop of matrix instructions")
+    sys.exit("\n".join(faults) or 0)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ const HEADERS_PACKAGE: &str = "tensorflow-cpu==2.22.0";
 const PACKAGES: [&str; 3] = ["libclang==18.1.1", "pypjrt==0.1.1", "numpy"];
 /// From conda-forge. It has the runtime and hipRTC.
 const ROCM_PACKAGE: &str = "hip-runtime-amd=6.3.3";
-const CUOBJDUMP: &str = "nvidia-cuda-cuobjdump==13.5.76";
+const NVIDIA_TOOLS: [&str; 2] = ["nvidia-cuda-cuobjdump==13.5.76", "nvidia-cuda-nvdisasm==13.5.76"];
 const OLDEST_NVRTC: &str = "nvidia-cuda-nvrtc-cu12==12.0.76";
 const PRODUCT: &str = "func.func @main(%x: tensor<1000xf16>, %y: tensor<1000xf16>) -> tensor<1000xf16> {
   %z = stablehlo.multiply %x, %y : tensor<1000xf16>
@@ -41,9 +41,9 @@ pub fn run(interpreter: &Interpreter) -> Result<()> {
 /// Compiles the benchmark's kernels to machine code for both vendors.
 pub fn compilers(interpreter: &Interpreter, arguments: &[String]) -> Result<()> {
     let nvidia = crate::sim::nvrtc(interpreter)?;
-    let tools = interpreter.cached("cuobjdump", &[CUOBJDUMP], "")?.package("nvidia")?;
+    let tools = interpreter.cached("nvidia-tools", &NVIDIA_TOOLS, "")?.package("nvidia")?;
     let mut python = interpreter.development()?.python_on(&workspace::build()?);
-    python.args(["benchmarks/compile_kernels.py", "--cuobjdump"]).arg(tools.join("cu13/bin/cuobjdump"));
+    python.args(["benchmarks/compile_kernels.py", "--tools"]).arg(tools.join("cu13/bin"));
     match rocm()? {
         Some(rocm) => python.env("ROCM_PATH", rocm),
         None => python.arg("--targets=sm_"),
