@@ -60,7 +60,7 @@ def test_blas_adds_the_bias_and_applies_gelu(stand_in):
 
 
 def test_masked_tiles_are_skipped(stand_in):
-    arrays, counts = heads(512, 512, 16, count=1, groups=1), []
+    arrays, counts = heads(448, 448, 16, count=1, groups=1), []
     for attend in causal, jax.nn.dot_product_attention:
         with stand_in.counting() as growth:
             jax.jit(attend)(*arrays).block_until_ready()

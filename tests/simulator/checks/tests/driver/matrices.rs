@@ -62,13 +62,11 @@ fn ldmatrix_and_mma_multiply_matrices() {
 
 #[test]
 fn a_matrix_instruction_for_another_size_of_wave_is_caught() {
-    let types = "using Halves = _Float16 __attribute__((ext_vector_type(16)));
-        using Floats = float __attribute__((ext_vector_type(8)));
-        struct Words { int word[8]; };";
-    let body = "const Floats sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(Halves{}, Halves{}, Floats{});
-        b[t] = __builtin_bit_cast(Words, sums).word[0];";
+    let body = r#"float d;
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %0, %0, %0}, {%1, %1, %1, %1}, {%1, %1}, {%2, %2, %2, %2};"
+            : "=f"(d) : "r"(t), "f"(0.0f));
+        b[t] = d;"#;
     let gpu = Gpu::new(true);
-    let kernel = gpu.kernel_after(types, body);
-    gpu.launch(kernel, [1, 64, 0], 0, [0, gpu.allocate(256)]);
+    gpu.start(body, 1, 64);
     gpu.fails(FAILED, &["bad fragment", "waves of 32 lanes"]);
 }
