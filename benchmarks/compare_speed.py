@@ -47,7 +47,7 @@ def check(ours: Tree, theirs: Tree, inexact: float = 1e-3) -> None:
     for actual, expected in zip(*(map(np.asarray, jax.tree.leaves(r)) for r in (ours, theirs)), strict=True):
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
             sys.exit(f"got {actual.dtype}{actual.shape}, the peer {expected.dtype}{expected.shape}")
-        tolerance = 0 if expected.dtype.kind in "biu" else 2e-2 if expected.dtype.itemsize == 2 else inexact
+        tolerance = 0 if expected.dtype.kind in "biu" else max(inexact, 2e-2 * (expected.dtype.itemsize == 2))
         actual, expected = actual.astype(np.complex128).ravel(), expected.astype(np.complex128).ravel()
         for order, slack in (2, 1), (np.inf, 3):
             error, size = np.linalg.norm(actual - expected, order), np.linalg.norm(expected, order)
@@ -100,7 +100,9 @@ def main() -> None:
     parser.add_argument("--min-run", type=float, default=0, help="least geometric mean of run ratios")
     parser.add_argument("--min-each", type=float, default=0, help="least run ratio of any workload")
     parser.add_argument("--min-compile", type=float, default=0, help="least geometric mean of compile ratios")
-    parser.add_argument("--tolerance", type=float, default=1e-3, help="of the norm of a result with 32 bits or more")
+    parser.add_argument(
+        "--tolerance", type=float, default=1e-3, help="of the norm of a result; at least 0.02 for 16 bits"
+    )
     parser.add_argument("--one", help=argparse.SUPPRESS)
     args = parser.parse_args()
     jax.config.update("jax_platforms", ",".join(dict.fromkeys([args.peer, args.platform])))

@@ -38,8 +38,9 @@ def causal(q: Array, k: Array, v: Array) -> Array:
 
 
 def causal_beside_cudnn(q: Array, k: Array, v: Array) -> Array:
-    is_ours = tenon.jax.is_tenon(jax.config.values["jax_default_device"])
-    return jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation=None if is_ours else "cudnn")
+    device = jax.config.values["jax_default_device"]
+    has_cudnn = device.platform == "gpu" and not tenon.jax.is_tenon(device)
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation="cudnn" if has_cudnn else None)
 
 
 def attention(length: int, attend: Callable[..., Array] = causal) -> Workload:
@@ -64,6 +65,12 @@ def encoder(width: int, depth: int, batch: int, length: int, is_causal: bool) ->
 def gpt2_gradient() -> Workload:
     forward, arguments = encoder(768, 12, 16, 1024, True)
     return jax.grad(lambda *it: forward(*it).astype(np.float32).mean()), arguments
+
+
+def comparable_gpt2_gradient() -> Workload:
+    """The gradient of a key's bias is zero but for rounding, so no two backends agree on it."""
+    gradient, arguments = gpt2_gradient()
+    return lambda *it: [layer | {"k": layer["k"][0]} for layer in gradient(*it)], arguments
 
 
 def gpt2_100_steps() -> Workload:
@@ -144,6 +151,7 @@ def with_values(build: Callable[[], Workload]) -> Workload:
 # XLA's default attention stores the scores, so beside it the lengths are shorter.
 _TIMED: dict[str, Callable[[], Workload]] = {
     **{name: build for name, (build, _) in PLANS.items() if "attention" not in name},
+    "gpt2_gradient": comparable_gpt2_gradient,
     "attention_8k": partial(attention, 8192),
     "attention_gradient_4k": partial(attention_gradient, 4096),
     "cudnn_attention_32k": partial(attention, 32768, causal_beside_cudnn),

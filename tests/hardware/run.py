@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # Both sides round the operands of products to TF32, and not in the same places.
 TOLERANCE = "1e-2"
+# The rounding of `bf16` adds up through a deep network.
+LARGE_TOLERANCE = "5e-2"
 # The large workloads of each part, and the least ratios to XLA.
 LARGE_PARTS = {
     "large-products": ("conv|dense|int|experts", "--min-run=1", "--min-each=0.8"),
@@ -40,7 +42,8 @@ def parts(args):
     speed, uncached = [python, "benchmarks/compare_speed.py", platform, *options], {"TENON_CACHE_DIR": "off"}
     for name, (workloads, *limits) in LARGE_PARTS.items():
         chosen = f"^(?=.*({args.match}))({workloads})"
-        yield name, [*speed, "--suite", "large", "--match", chosen, *([] if args.rehearse else limits)], uncached
+        large = ["--suite", "large", "--match", chosen, "--tolerance", LARGE_TOLERANCE]
+        yield name, [*speed, *large, *([] if args.rehearse else limits)], uncached
     for kind in "product", "attention":
         table, shapes = args.report.with_name(f"tiles-{kind}.txt"), f"{kind} {'4 2' if args.rehearse else ''}"
         yield f"{kind}-tiles", [python, "benchmarks/tiles.py", platform, "--match", shapes, "--output", table], {}
