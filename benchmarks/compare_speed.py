@@ -84,7 +84,7 @@ def measure(build: Callable[[], Workload], platforms: list[str], tolerance: floa
     return {
         "first": first,
         "run": [own, peer],
-        "run_ratio": peer / own,
+        "run_ratio": statistics.median(theirs / ours for ours, theirs in rounds),
         "compile": [seconds for _, _, seconds in sides],
         "compile_ratio": sides[1][2] / sides[0][2],
     }

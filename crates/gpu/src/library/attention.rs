@@ -19,6 +19,8 @@ use crate::unit::{Unit, cell_type};
 const WAVES_PER_MULTIPROCESSOR: usize = 4;
 /// Each part of a split gets at least this many columns, to pay for writing and joining its partial results.
 const MIN_PART_COLUMNS: usize = 256;
+/// With 32 lanes and no asynchronous copies, hipRTC spills if the scores and operands of a tile take more.
+const MAX_TEMPORARY_REGISTERS: usize = 52;
 
 struct Writer<'a> {
     call: &'a Attention,
@@ -115,8 +117,10 @@ impl Writer<'_> {
         // Besides the products, a pass holds the elements that it loads, and weights on their way to the next product.
         let scores =
             shape.tile()[1] * (pass.products.len() + usize::from(!self.is_softmax() || !pass.elements.is_empty()));
-        let registers = shape.tile()[0] * (features + scores) / threads
-            + staged[1].iter().map(|it| it.1.registers(threads)).sum::<usize>();
+        let held: usize = staged[1].iter().map(|it| it.1.registers(threads)).sum();
+        let [sums, temporary] = [shape.tile()[0] * features / threads, shape.tile()[0] * scores / threads + held];
+        let is_tight = unit.wave == 32 && !architecture.has_async_copies;
+        let fits = sums + temporary <= self.multiplier.registers && !(is_tight && temporary > MAX_TEMPORARY_REGISTERS);
         let tiling = Tiling {
             shape,
             stages,
@@ -125,8 +129,7 @@ impl Writer<'_> {
             blocks: self.size(&self.batch) * self.rows.div_ceil(shape.tile()[0]),
         };
         let is_last = shape.tile() == [SIDE; 2] && stages == 2;
-        ((registers <= self.multiplier.registers || is_last) && tiling.shared_bytes() <= architecture.shared_bytes)
-            .then_some(tiling)
+        ((fits || is_last) && tiling.shared_bytes() <= architecture.shared_bytes).then_some(tiling)
     }
 
     /// The first shape that fits and is not mostly padding. A tall one must also leave no multiprocessor idle.
