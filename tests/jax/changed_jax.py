@@ -34,6 +34,7 @@ PATCHED = [
     ("jaxlib.xla_client", "Client", "_get_all_devices"),
     ("jaxlib.xla_client", None, "register_custom_call_target"),
     ("jaxlib.xla_client", None, "register_custom_type"),
+    ("jax._src.nn.functions", None, "cudnn_dot_product_attention"),
 ]
 
 
